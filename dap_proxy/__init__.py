@@ -1,0 +1,1 @@
+"""One debug session for Python and C++."""

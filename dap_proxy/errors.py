@@ -1,0 +1,5 @@
+"""Errors that the user is meant to read."""
+
+
+class UserError(Exception):
+    """A request cannot be carried out. The message gives the cause and, where there is one, the remedy."""
