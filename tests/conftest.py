@@ -1,0 +1,94 @@
+"""Options and fixtures for the tests that drive a real server."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.harness.client import Client
+from tests.harness.story import Debug
+from tests.harness.toolchain import PYTHON
+
+BACKENDS = ("gdb", "lldb")
+_CLIENTS = pytest.StashKey[list[Client]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--backend", choices=BACKENDS, help="test one native debugger only")
+    parser.addoption("--debugger-path", help="the miDebuggerPath of every session; needs --backend")
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+    parser.addoption("--frameworks", action="store_true", help="run the tests on PyTorch and TVM instead")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("debugger_path") and not config.getoption("backend"):
+        raise pytest.UsageError("--debugger-path needs --backend")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "backend" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("backend")
+        metafunc.parametrize("backend", only.args if only else BACKENDS)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    def wanted(item: pytest.Item) -> bool:
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        if backend and config.getoption("backend") not in (None, backend):
+            return False
+        if item.get_closest_marker("full") and not config.getoption("full"):
+            return False
+        return bool(item.get_closest_marker("frameworks")) == config.getoption("frameworks")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item):
+    report = yield
+    if report.failed:
+        for client in item.stash.get(_CLIENTS, []):
+            report.sections += [(title, text) for title, text in client.report().items() if text]
+    return report
+
+
+@pytest.fixture
+def adopt(request: pytest.FixtureRequest) -> Iterator[Callable[[Client], Client]]:
+    """Takes a client, reports on it if the test fails, and closes it with all its checks."""
+    clients = request.node.stash.setdefault(_CLIENTS, [])
+    with contextlib.ExitStack() as stack:
+
+        def keep(client: Client) -> Client:
+            clients.append(client)
+            stack.callback(client.close)
+            return client
+
+        yield keep
+
+
+@pytest.fixture
+def new_client(adopt: Callable[[Client], Client], tmp_path: Path) -> Callable[..., Client]:
+    """Starts a server. Takes the `command` and `env` of `Client.spawn`."""
+    numbers = itertools.count(1)
+    return lambda **options: adopt(Client.spawn(tmp_path / f"server{next(numbers)}", **options))
+
+
+@pytest.fixture
+def launch_defaults(backend: str, pytestconfig: pytest.Config) -> dict[str, object]:
+    path = pytestconfig.getoption("debugger_path")
+    return {"python": PYTHON, "MIMode": backend} | ({"miDebuggerPath": path} if path else {})
+
+
+@pytest.fixture
+def new_debug(new_client: Callable[..., Client], launch_defaults: dict[str, object]) -> Callable[..., Debug]:
+    """Starts one more session on this test's backend."""
+    return lambda **options: Debug(new_client(**options), launch_defaults)
+
+
+@pytest.fixture
+def debug(new_debug: Callable[..., Debug]) -> Debug:
+    """A session on each backend in turn. `@pytest.mark.backend("gdb")` keeps a test to one."""
+    return new_debug()

@@ -1,0 +1,191 @@
+"""Interpreters, compilers, and native modules built once into .build/cache.
+
+A builder returns the folder that holds what it built, ready for PYTHONPATH. A missing tool fails the test.
+"""
+
+import fcntl
+import functools
+import hashlib
+import importlib.metadata
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import attrs
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / ".build"
+VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
+PYTHON = Path(sys.executable)
+
+File = os.PathLike[str]
+
+
+def _existing(path: Path, remedy: str = "scripts/setup") -> Path:
+    assert path.exists(), f"{path} is missing: run {remedy}"
+    return path
+
+
+def interpreter(name: str) -> Path:
+    """One of `interpreters()`, or of the unsupported ones: "3.9", "free-threaded" and "pypy"."""
+    return _existing(
+        Path("/usr/bin/python3") if name == "debian" else BUILD / "pythons" / name / "bin/python3"
+    )
+
+
+def interpreters() -> dict[str, Path]:
+    return {name: interpreter(name) for name in (*VERSIONS, "debian")}
+
+
+def frameworks_python() -> Path:
+    return _existing(BUILD / "frameworks/bin/python", "scripts/setup --frameworks")
+
+
+@functools.cache
+def tool(name: str) -> str:
+    """The path of a program, also under a versioned name such as clang++-19."""
+    for candidate in (name, *(f"{name}-{version}" for version in range(30, 13, -1))):
+        if found := shutil.which(candidate):
+            return found
+    raise AssertionError(f"{name} is not installed: run scripts/setup")
+
+
+def run(*command: str | File, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
+    """The standard output of a command that must succeed."""
+    words = [os.fspath(word) for word in command]
+    done = subprocess.run(words, cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+    assert done.returncode == 0, f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr[-4000:]}"
+    return done.stdout
+
+
+def undebugged(program: File, *args: str, path: Sequence[Path] = (), python: Path = PYTHON) -> str:
+    """What the program prints without a debugger."""
+    return run(python, program, *args, env={"PYTHONPATH": os.pathsep.join(map(str, path))})
+
+
+@functools.cache
+def python_include(python: Path = PYTHON) -> str:
+    return run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").strip()
+
+
+def cached(name: str, sources: Sequence[File], settings: object, build: Callable[[Path], object]) -> Path:
+    """The folder that `build` filled, once for these sources, the headers beside them, and `settings`."""
+    files = {Path(source) for source in sources}
+    files |= {header for file in files for header in file.parent.glob("*.h")}
+    digest = hashlib.sha256(json.dumps(settings, default=os.fspath).encode())
+    for file in sorted(files):
+        digest.update(bytes(file) + b"\0" + file.read_bytes())
+    folder = BUILD / "cache" / f"{name}-{digest.hexdigest()[:12]}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".built").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            build(folder)
+            (folder / ".built").touch()
+    return folder
+
+
+@attrs.frozen
+class Compiler:
+    name: str = "g++"
+    optimization: str = "-O0"
+
+    @property
+    def command(self) -> list[str]:
+        return [tool(self.name), "-std=c++17", "-g", self.optimization, "-fPIC", "-pthread"]
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.optimization}"
+
+
+GCC = Compiler("g++", "-O0")
+GCC_O2 = Compiler("g++", "-O2")
+CLANG = Compiler("clang++", "-O0")
+CLANG_O2 = Compiler("clang++", "-O2")
+
+
+def _compile(name: str, sources: Sequence[File], compiler: Compiler, flags: Sequence[str | File]) -> Path:
+    command = [*compiler.command, *sources, *flags, "-o", name]
+    return cached(Path(name).stem, sources, command, lambda folder: run(*command, cwd=folder))
+
+
+def executable(name: str, *sources: File, compiler: Compiler = GCC, flags: Sequence[str] = ()) -> Path:
+    return _compile(name, sources, compiler, flags)
+
+
+def library(name: str, *sources: File, compiler: Compiler = GCC, flags: Sequence[str | File] = ()) -> Path:
+    """Builds libNAME.so."""
+    return _compile(f"lib{name}.so", sources, compiler, ["-shared", *flags])
+
+
+def extension(
+    name: str,
+    *sources: File,
+    python: Path = PYTHON,
+    compiler: Compiler = GCC,
+    flags: Sequence[str | File] = (),
+) -> Path:
+    """Builds the C API module NAME.so."""
+    return _compile(f"{name}.so", sources, compiler, ["-shared", f"-I{python_include(python)}", *flags])
+
+
+def package_file(distribution: str, path: str) -> Path:
+    return Path(importlib.metadata.distribution(distribution).locate_file(path))
+
+
+def pybind11_extension(
+    name: str, *sources: File, python: Path = PYTHON, compiler: Compiler = GCC, flags: Sequence[str] = ()
+) -> Path:
+    include = package_file("pybind11", "pybind11/include")
+    flags = [f"-I{include}", "-fvisibility=hidden", *flags]
+    return extension(name, *sources, python=python, compiler=compiler, flags=flags)
+
+
+def nanobind_extension(name: str, *sources: File, python: Path = PYTHON, compiler: Compiler = GCC) -> Path:
+    root = package_file("nanobind", "nanobind")
+    flags = [f"-I{root}/include", f"-I{root}/ext/robin_map/include", "-fvisibility=hidden"]
+    runtime_flags = ["-c", f"-I{python_include(python)}", "-fno-strict-aliasing", *flags]
+    runtime = _compile("nanobind.o", [root / "src/nb_combined.cpp"], GCC, runtime_flags) / "nanobind.o"
+    return extension(name, *sources, python=python, compiler=compiler, flags=[*flags, runtime])
+
+
+def cython_extension(name: str, source: File, *, python: Path = PYTHON, compiler: Compiler = GCC) -> Path:
+    """The generated C++ file stays in the cache, without #line directives."""
+    command = [PYTHON, "-m", "cython", "-3", "--cplus", source, "-o", f"{name}.cpp"]
+    generated = cached(f"{name}-cython", [source], command, lambda folder: run(*command, cwd=folder))
+    return extension(name, generated / f"{name}.cpp", python=python, compiler=compiler)
+
+
+def swig_extension(
+    name: str, interface: File, *sources: File, python: Path = PYTHON, compiler: Compiler = GCC
+) -> list[Path]:
+    """The folders of the generated NAME.py and of _NAME.so."""
+    command = [tool("swig"), "-c++", "-python", "-outdir", ".", "-o", f"{name}_wrap.cpp", interface]
+    generated = cached(f"{name}-swig", [interface], command, lambda folder: run(*command, cwd=folder))
+    flags = [f"-I{Path(interface).parent}"]
+    wrapper = generated / f"{name}_wrap.cpp"
+    return [
+        generated,
+        extension(f"_{name}", wrapper, *sources, python=python, compiler=compiler, flags=flags),
+    ]
+
+
+def rust_library(name: str, source: File, optimization: str = "-O0") -> Path:
+    """Builds the cdylib libNAME.so."""
+    level = f"-Copt-level={optimization.removeprefix('-O')}"
+    command = [
+        tool("rustc"),
+        "--edition=2021",
+        "--crate-type=cdylib",
+        f"--crate-name={name}",
+        "-g",
+        level,
+        source,
+    ]
+    return cached(f"lib{name}", [source], command, lambda folder: run(*command, cwd=folder))
