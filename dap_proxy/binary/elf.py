@@ -1,0 +1,142 @@
+"""The container: an x86-64 ELF file's segments, sections and notes."""
+
+import os
+import struct
+import weakref
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+
+from attrs import frozen
+
+from dap_proxy.binary.cursor import Cursor
+from dap_proxy.errors import UserError
+
+PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_PHDR, PT_GNU_EH_FRAME = 1, 2, 4, 6, 0x6474E550
+PAGE = 4096
+_NOBITS, _COMPRESSED, _X86_64 = 8, 0x800, 62
+
+
+class BadElf(UserError):
+    pass
+
+
+@frozen
+class Segment:
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    size: int
+
+
+@frozen
+class Section:
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+
+class Elf:
+    """Reads with pread, not mmap: a library may be rebuilt in place while it is being debugged."""
+
+    def __init__(self, path: str, image: bytes | None = None) -> None:
+        self.path = path
+        if image is None:
+            self._fd = os.open(path, os.O_RDONLY)
+        else:
+            self._fd = os.memfd_create("elf")
+            os.write(self._fd, image)
+        weakref.finalize(self, os.close, self._fd)
+        self.stat = os.fstat(self._fd)
+        self._kept: dict[str, bytes] = {}
+        header = self.read(0, 64)
+        if len(header) < 64 or header[:5] != b"\x7fELF\x02" or header[18] != _X86_64:
+            raise BadElf(f"{path} is not an x86-64 ELF file.")
+        phoff, self._shoff, _, _, _, phnum, _, self._shnum, self._names = struct.unpack_from(
+            "<QQIHHHHHH", header, 32
+        )
+        self.segments = [
+            Segment(kind, flags, offset, address, file_size, size)
+            for kind, flags, offset, address, _, file_size, size, _ in self._table("<IIQQQQQQ", phoff, phnum)
+        ]
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self._fd, max(0, min(size, self.stat.st_size - offset)), offset)
+
+    def read_loaded(self, address: int, size: int) -> bytes:
+        """What the file puts at an address, up to the end of that segment."""
+        for segment in self.segments:
+            into = address - segment.address
+            if segment.kind == PT_LOAD and 0 <= into < segment.file_size:
+                return self.read(segment.offset + into, min(size, segment.file_size - into))
+        return b""
+
+    def _table(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
+        size = struct.calcsize(layout)
+        data = self.read(offset, size * count)
+        return list(struct.iter_unpack(layout, data[: len(data) // size * size]))
+
+    @cached_property
+    def sections(self) -> dict[str, Section]:
+        headers = self._table("<IIQQQQIIQQ", self._shoff, self._shnum)
+        if self._names >= len(headers):
+            return {}
+        names = self.read(*headers[self._names][4:6])
+        return {
+            os.fsdecode(Cursor(names, name).string()): Section(flags, address, offset, size)
+            for name, kind, flags, address, offset, size, *_ in headers
+            if kind != _NOBITS and size
+        }
+
+    def _contents(self, name: str) -> bytes:
+        section = self.sections.get(name)
+        if section is None:
+            return b""
+        data = self.read(section.offset, section.size)
+        if not section.flags & _COMPRESSED:
+            return data
+        return zlib.decompress(data[24:]) if data[0] == 1 else b""
+
+    def data(self, name: str) -> bytes:
+        """A section's contents, kept for the next use. Empty if absent, or packed by other than zlib."""
+        if name not in self._kept:
+            self._kept[name] = self._contents(name)
+        return self._kept[name]
+
+    def mentions(self, name: str, text: bytes) -> bool:
+        """Whether a section holds these bytes. Unlike `data`, this keeps nothing in memory."""
+        return text in (self._kept.get(name) or self._contents(name))
+
+    def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
+        for segment in self.segments:
+            if segment.kind == PT_NOTE:
+                cursor = Cursor(self.read(segment.offset, segment.file_size))
+                while cursor.at + 12 <= len(cursor.data):
+                    name_size, size, kind = struct.unpack("<III", cursor.take(12))
+                    name = cursor.take(name_size + 3 & ~3).rstrip(b"\0")
+                    yield name, kind, cursor.take(size + 3 & ~3)[:size]
+
+    @cached_property
+    def build_id(self) -> str:
+        return next((body.hex() for name, kind, body in self.notes() if (name, kind) == (b"GNU", 3)), "")
+
+    @cached_property
+    def debug_file(self) -> "Elf":
+        """The file that holds the debug information: a separate one if there is any, else this one."""
+        if ".debug_line" in self.sections:
+            return self
+        candidates = [f"/usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"]
+        if link := os.fsdecode(self.data(".gnu_debuglink").partition(b"\0")[0]):
+            folder = os.path.dirname(self.path)
+            candidates += [f"{at}/{link}" for at in (folder, f"{folder}/.debug", f"/usr/lib/debug{folder}")]
+        for path in candidates:
+            try:
+                other = Elf(path)
+            except (OSError, BadElf):
+                continue
+            if other.build_id == self.build_id and ".debug_line" in other.sections:
+                return other
+        return self

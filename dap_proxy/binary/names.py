@@ -1,0 +1,72 @@
+"""C++ and Rust function names."""
+
+import functools
+import re
+from collections.abc import Callable
+
+_NOISE = re.compile(r"\[abi:\w+\]| \[clone [^]]*\]|::h[0-9a-f]{16}$")
+_TOKEN = re.compile(
+    r"\(anonymous namespace\)|operator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+ ?| [\w :*&]+)|[<>(){} ]|\w+|."
+)
+_QUALIFIERS = re.compile(r"(?: (?:const|volatile|&&|&|noexcept))+(?=$|::)")
+
+
+@functools.cache
+def _demangler() -> Callable[[bytes], bytes | None]:
+    import ctypes
+
+    call = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    call.restype = ctypes.c_void_p
+    free = ctypes.CDLL(None).free
+
+    def run(name: bytes) -> bytes | None:
+        pointer = ctypes.c_void_p(call(name, None, None, None))
+        try:
+            return ctypes.string_at(pointer) if pointer else None
+        finally:
+            free(pointer)
+
+    return run
+
+
+def demangle(symbol: bytes) -> str:
+    plain = _demangler()(symbol) if symbol.startswith(b"_Z") else None
+    return (plain or symbol).decode(errors="replace")
+
+
+def demangle_type(name: bytes) -> str:
+    """The type that a `std::type_info` names."""
+    return (_demangler()(name.removeprefix(b"*")) or name).decode(errors="replace")
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def qualified(signature: str, templates: bool = True) -> str:
+    """`int ns::f<int>(int) const` as `ns::f<int>`, or as `ns::f` without templates."""
+    name, brackets = "", ""
+    for token in _TOKEN.findall(_QUALIFIERS.sub("", _NOISE.sub("", signature))):
+        if token in "<({":
+            brackets += token
+        outermost = brackets[:1]
+        if token in ">)}":
+            brackets = brackets[:-1]
+        if token == " " and not outermost:
+            name = name if name.endswith("thunk") else ""
+        elif outermost != "(" and (templates or outermost != "<"):
+            name += token
+    return name.lstrip("*&").rstrip() or signature
+
+
+def is_named(signature: str, wanted: str) -> bool:
+    """Whether a function breakpoint on `wanted`, which may leave out namespaces, means this function."""
+    name = qualified(signature, "<" in wanted).replace(" ", "")
+    tail = qualified(wanted).replace(" ", "")
+    if not f"::{name}".endswith(tail if tail.startswith("::") else f"::{tail}"):
+        return False
+    parameters = wanted[wanted.find(tail) + len(tail) :].replace(" ", "") if tail in wanted else ""
+    return parameters in signature.replace(" ", "")
+
+
+def identifier(wanted: str) -> str:
+    """The last word of a name that stands as it is in the mangled symbol."""
+    words = re.findall(r"\w+", qualified(wanted, False).partition("operator")[0] or "operator")
+    return words[-1] if words else wanted

@@ -1,0 +1,111 @@
+"""Questions to a file's symbol tables, answered by searching their bytes instead of parsing each entry."""
+
+import itertools
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+
+from dap_proxy.binary import names
+from dap_proxy.binary.cursor import Cursor
+from dap_proxy.binary.elf import Elf
+
+_ENTRY = 24
+_IS_FUNCTION = bytes(info & 15 == 2 for info in range(256))
+
+
+def occurrences(data: bytes, needle: bytes) -> Iterator[int]:
+    at = data.find(needle)
+    while at >= 0:
+        yield at
+        at = data.find(needle, at + 1)
+
+
+class Symbols:
+    """Addresses are the file's own, before relocation."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._exports: dict[str, int | None] = {}
+
+    @cached_property
+    def _fullest(self) -> tuple[Elf, str, str]:
+        for elf in (self._elf, self._elf.debug_file):
+            if ".symtab" in elf.sections:
+                return elf, ".symtab", ".strtab"
+        return self._elf, ".dynsym", ".dynstr"
+
+    @property
+    def stripped(self) -> bool:
+        return self._fullest[1] == ".dynsym"
+
+    def exported(self, name: str) -> int | None:
+        if name not in self._exports:
+            self._exports[name] = self._find(name, self._elf, ".dynsym", ".dynstr")
+        return self._exports[name]
+
+    def defined(self, name: str) -> int | None:
+        """Like `exported`, but finds local symbols too."""
+        return self.exported(name) or self._find(name, *self._fullest)
+
+    @staticmethod
+    def _find(name: str, elf: Elf, table: str, strings: str) -> int | None:
+        needle = name.encode() + b"\0"
+        if not elf.mentions(strings, needle):
+            return None
+        for offset in occurrences(elf.data(strings), needle):
+            for at in occurrences(elf.data(table), struct.pack("<I", offset)):
+                if at % _ENTRY == 0:
+                    section, value = struct.unpack_from("<HQ", elf.data(table), at + 6)
+                    if section:
+                        return int(value)
+        return None
+
+    @cached_property
+    def _functions(self) -> tuple[list[int], list[int]]:
+        """The name offsets and the addresses of all functions."""
+        elf, table, _ = self._fullest
+        data = elf.data(table)
+        view, wanted = memoryview(data), data[4::_ENTRY].translate(_IS_FUNCTION)
+        return (
+            list(itertools.compress(view.cast("I")[::6], wanted)),
+            list(itertools.compress(view.cast("Q")[1::3], wanted)),
+        )
+
+    @cached_property
+    def _by_address(self) -> dict[int, int]:
+        offsets, addresses = self._functions
+        return dict(zip(addresses, offsets, strict=True))
+
+    def name_at(self, start: int) -> str | None:
+        """The demangled name of the function that starts at an address."""
+        offset = self._by_address.get(start)
+        elf, _, strings = self._fullest
+        return None if offset is None else names.demangle(Cursor(elf.data(strings), offset).string())
+
+    def functions_named(self, wanted: str) -> list[int]:
+        elf, _, section = self._fullest
+        word = names.identifier(wanted).encode()
+        if not elf.mentions(section, word):
+            return []
+        strings = elf.data(section)
+        offsets = {strings.rfind(0, 0, at) + 1 for at in occurrences(strings, b"%d%s" % (len(word), word))}
+        offsets.update(occurrences(strings, word + b"\0"), occurrences(strings, word + b"."))
+        found = set()
+        for offset, address in zip(*self._functions, strict=True) if offsets else ():
+            if offset in offsets and address:
+                symbol, _, clone = Cursor(strings, offset).string().partition(b".")
+                # Cold and split-off parts are entered from the function's own start.
+                if b"cold" not in clone and b"part" not in clone:
+                    name = names.demangle(symbol)
+                    if names.is_named(name, wanted) and "thunk to " not in name:
+                        found.add(address)
+        return sorted(found)
+
+    def cold_part(self, start: int) -> int | None:
+        """Where the compiler put the rarely run part of a function, such as its catch handlers."""
+        offset = self._by_address.get(start)
+        elf, _, strings = self._fullest
+        if offset is None:
+            return None
+        name = Cursor(elf.data(strings), offset).string().decode(errors="replace")
+        return self.defined(name.removesuffix(".cold") if name.endswith(".cold") else name + ".cold")

@@ -1,0 +1,62 @@
+"""A thread's machine frames, from its registers and the libraries' unwind tables."""
+
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from dap_proxy.binary.elf import PAGE
+from dap_proxy.binary.unwind import FRAME_POINTER, FUNCTION_ENTRY, Registers
+from dap_proxy.process.libraries import Libraries, Library
+from dap_proxy.process.memory import Memory, Unreadable
+
+
+@frozen(eq=False)
+class MachineFrame:
+    registers: Registers
+    library: Library | None
+    # Inside the call for a caller, since the return address may belong to the next line or function.
+    site: int
+    # The caller's stack pointer, which is the same all through a call. None where unwinding failed.
+    end: int | None
+
+    @property
+    def pc(self) -> int:
+        return self.registers["rip"]
+
+    @property
+    def sp(self) -> int:
+        return self.registers["rsp"]
+
+
+def backtrace(memory: Memory, libraries: Libraries, registers: Registers) -> Iterator[MachineFrame]:
+    pages: dict[int, bytes] = {}
+
+    def read(address: int) -> int:
+        page = address & -PAGE
+        if page not in pages:
+            pages[page] = memory.read_some(page, PAGE + 8)
+        word = pages[page][address - page : address - page + 8]
+        if len(word) < 8:
+            raise Unreadable(address)
+        return int.from_bytes(word, "little")
+
+    interrupted, signal_frames = True, set()
+    while registers.get("rip") or (interrupted and "rip" in registers):
+        site = registers["rip"] - (not interrupted)
+        library = libraries.at(site)
+        recipe = library.unwind.recipe(site - library.bias) if library else None
+        if recipe is None:
+            wild_call = interrupted and not memory.read_some(site, 1)
+            recipe = FUNCTION_ENTRY if wild_call else FRAME_POINTER
+        try:
+            caller = recipe.caller(registers, read)
+        except (LookupError, Unreadable):
+            caller = {}
+        interrupted = recipe.is_signal_frame
+        # Only a signal frame may lead to another stack, and each does so once.
+        if caller and (caller["rsp"] in signal_frames if interrupted else caller["rsp"] <= registers["rsp"]):
+            caller = {}
+        if caller and interrupted:
+            signal_frames.add(caller["rsp"])
+        yield MachineFrame(registers, library, site, caller.get("rsp"))
+        registers = caller

@@ -1,0 +1,146 @@
+"""The program and the shared libraries that a process has loaded."""
+
+import bisect
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from dap_proxy.binary.elf import PAGE, PT_LOAD, PT_PHDR, BadElf, Elf
+from dap_proxy.binary.lines import LineTable, Row
+from dap_proxy.binary.symbols import Symbols
+from dap_proxy.binary.unwind import UnwindTable
+from dap_proxy.process.memory import Unreadable
+from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, Mapping, Process
+
+_MOST_LIBRARIES = 1 << 14
+
+
+class Library:
+    """One loaded file. Unlike in `binary`, addresses here are those of the process."""
+
+    def __init__(self, elf: Elf, bias: int) -> None:
+        self.elf = elf
+        self.path = elf.path
+        self.name = os.path.basename(elf.path)
+        self.bias = bias
+        self.symbols = Symbols(elf)
+        self.unwind = UnwindTable(elf)
+        loaded = [segment for segment in elf.segments if segment.kind == PT_LOAD]
+        self.span = self.moved(range(loaded[0].address, loaded[-1].address + loaded[-1].size))
+        self.code = [
+            self.moved(range(s.address & -PAGE, s.address + s.size + PAGE - 1 & -PAGE))
+            for s in loaded
+            if s.flags & 1
+        ]
+
+    def moved(self, span: range, sign: int = 1) -> range:
+        return range(span.start + sign * self.bias, span.stop + sign * self.bias)
+
+    @cached_property
+    def lines(self) -> LineTable:
+        return LineTable(self.elf.debug_file)
+
+    def exported(self, name: str) -> int | None:
+        address = self.symbols.exported(name)
+        return address and address + self.bias
+
+    def defined(self, name: str) -> int | None:
+        address = self.symbols.defined(name)
+        return address and address + self.bias
+
+    def function(self, address: int) -> range | None:
+        span = self.unwind.function(address - self.bias)
+        return self.moved(span) if span else None
+
+    def function_starts(self, span: range) -> list[int]:
+        return [start + self.bias for start in self.unwind.starts(self.moved(span, -1))]
+
+    def name_at(self, address: int) -> str | None:
+        span = self.unwind.function(address - self.bias)
+        return self.symbols.name_at(span.start) if span else None
+
+    def rows(self, span: range) -> list[Row]:
+        rows = self.lines.rows(self.moved(span, -1))
+        return [Row(address + self.bias, file, line, prologue) for address, file, line, prologue in rows]
+
+
+class Libraries:
+    """Follows the dynamic loader's list, the only source of a library's true load address."""
+
+    def __init__(self, process: Process, search_path: Sequence[str] = ()) -> None:
+        self._process = process
+        self._search_path = search_path
+        self._linked: dict[tuple[int, int], Library | None] = {}
+        self._sorted: list[Library] = []
+        self.unreadable: list[str] = []
+        vector, mappings = process.auxiliary_vector(), process.mappings()
+        self.program = self._open(mappings, vector.get(AT_PHDR, 0), 0)
+        if self.program:
+            headers = next((s.address for s in self.program.elf.segments if s.kind == PT_PHDR), None)
+            self.program = Library(self.program.elf, 0 if headers is None else vector[AT_PHDR] - headers)
+        self._loader = self._open(mappings, vector.get(AT_BASE, 0), vector.get(AT_BASE, 0))
+        self._fixed = [library for library in (self.program, self._loader) if library]
+        if image := process.read_some(vector.get(AT_SYSINFO_EHDR, 0), 4 * PAGE):
+            self._fixed.append(Library(Elf("linux-vdso.so.1", image), vector[AT_SYSINFO_EHDR]))
+        self.refresh()
+
+    @property
+    def change_hook(self) -> int | None:
+        """The function that the loader calls after it has mapped libraries, and before it runs them."""
+        return self._loader.exported("_dl_debug_state") if self._loader else None
+
+    @property
+    def _debug_record(self) -> int | None:
+        return self._loader.exported("_r_debug") if self._loader else None
+
+    @property
+    def settled_condition(self) -> str:
+        """True at the one of the hook's two calls per load when the list is complete."""
+        return f"*(int*){(self._debug_record or 0) + 24:#x} == 0"
+
+    def _open(self, mappings: list[Mapping], address: int, bias: int) -> Library | None:
+        path = next((mapping.path for mapping in mappings if address in mapping.span), None)
+        if path is None:
+            return None
+        candidates = [path, *(os.path.join(folder, os.path.basename(path)) for folder in self._search_path)]
+        for candidate in candidates:
+            try:
+                return Library(Elf(candidate), bias)
+            except (OSError, BadElf):
+                continue
+        self.unreadable.append(path)
+        return None
+
+    def _links(self) -> Iterator[tuple[int, int]]:
+        """Each library's load bias and the address of its dynamic section."""
+        try:
+            link = self._process.integer(self._debug_record + 8) if self._debug_record else 0
+            for _ in range(_MOST_LIBRARIES):
+                bias, _, dynamic, link = struct.unpack("<4Q", self._process.read(link, 32))
+                yield bias, dynamic
+        except Unreadable:
+            return
+
+    def refresh(self) -> None:
+        links = [link for link in self._links() if not any(link[1] in fixed.span for fixed in self._fixed)]
+        if links == list(self._linked) and self._sorted:
+            return
+        mappings = self._process.mappings()
+        self._linked = {
+            link: self._linked[link] if link in self._linked else self._open(mappings, link[1], link[0])
+            for link in links
+        }
+        self._sorted = sorted(self, key=lambda library: library.span.start)
+
+    def __iter__(self) -> Iterator[Library]:
+        yield from self._fixed
+        yield from filter(None, self._linked.values())
+
+    def at(self, address: int) -> Library | None:
+        index = bisect.bisect(self._sorted, address, key=lambda library: library.span.start) - 1
+        return self._sorted[index] if index >= 0 and address in self._sorted[index].span else None
+
+    def exported(self, name: str) -> int | None:
+        """A symbol's address, by the loader's rule: the first definition wins."""
+        return next(filter(None, (library.exported(name) for library in self)), None)

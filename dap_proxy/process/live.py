@@ -1,0 +1,79 @@
+"""A running process, through /proc."""
+
+import contextlib
+import os
+import re
+import weakref
+from pathlib import Path
+
+from attrs import frozen
+
+from dap_proxy.errors import UserError
+from dap_proxy.process.process import Mapping, Process
+
+_MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
+
+
+@frozen
+class Syscall:
+    """The system call that a thread is asleep or halted in."""
+
+    number: int
+    first_argument: int
+    sp: int
+    pc: int
+
+
+class LiveProcess(Process):
+    """Good for one program image: after an exec, make a new one."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._fd = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+        weakref.finalize(self, os.close, self._fd)
+
+    def read_some(self, address: int, size: int) -> bytes:
+        try:
+            return os.pread(self._fd, size, address)
+        except (OSError, OverflowError):
+            return b""
+
+    def write(self, address: int, data: bytes) -> None:
+        with contextlib.suppress(OSError, OverflowError):
+            if os.pwrite(self._fd, data, address) == len(data):
+                return
+        raise UserError(f"The memory at {address:#x} cannot be written.")
+
+    def _file(self, name: str) -> bytes:
+        try:
+            return Path(f"/proc/{self.pid}/{name}").read_bytes()
+        except OSError:
+            return b""
+
+    def threads(self) -> list[int]:
+        try:
+            return [int(name) for name in os.listdir(f"/proc/{self.pid}/task")]
+        except OSError:
+            return []
+
+    def thread_name(self, tid: int) -> str:
+        return self._file(f"task/{tid}/comm").decode(errors="replace").strip()
+
+    def mappings(self) -> list[Mapping]:
+        return [
+            Mapping(range(int(low, 16), int(high, 16)), os.fsdecode(path.replace(b"\\012", b"\n")))
+            for low, high, path in _MAPPED_FILE.findall(self._file("maps"))
+        ]
+
+    def raw_auxiliary_vector(self) -> bytes:
+        return self._file("auxv")
+
+    def syscall(self, tid: int) -> Syscall | None:
+        fields = self._file(f"task/{tid}/syscall").split()
+        if len(fields) < 9:
+            return None
+        return Syscall(int(fields[0]), int(fields[1], 16), int(fields[7], 16), int(fields[8], 16))
+
+    def blocks(self, tid: int, signal: int) -> bool:
+        mask = re.search(rb"^SigBlk:\s*(\w+)", self._file(f"task/{tid}/status"), re.MULTILINE)
+        return bool(mask and int(mask[1], 16) >> signal - 1 & 1)

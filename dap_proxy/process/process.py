@@ -1,0 +1,36 @@
+"""What a live process and a core file have in common."""
+
+import abc
+import struct
+
+from attrs import frozen
+
+from dap_proxy.process.memory import Memory
+
+AT_PHDR, AT_BASE, AT_SYSINFO_EHDR = 3, 7, 33
+
+
+@frozen
+class Mapping:
+    span: range
+    path: str
+
+
+class Process(Memory):
+    pid: int
+
+    @abc.abstractmethod
+    def threads(self) -> list[int]: ...
+
+    @abc.abstractmethod
+    def thread_name(self, tid: int) -> str: ...
+
+    @abc.abstractmethod
+    def mappings(self) -> list[Mapping]:
+        """The mapped files, by address."""
+
+    @abc.abstractmethod
+    def raw_auxiliary_vector(self) -> bytes: ...
+
+    def auxiliary_vector(self) -> dict[int, int]:
+        return dict(struct.iter_unpack("<QQ", self.raw_auxiliary_vector()))

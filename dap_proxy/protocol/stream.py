@@ -1,0 +1,87 @@
+"""A byte stream over file descriptors, whose writes never wait."""
+
+import os
+
+import anyio
+from anyio.abc import ByteReceiveStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from dap_proxy.waiting import Signal
+
+
+class Reader(ByteReceiveStream):
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        os.set_blocking(fd, False)
+
+    def receive_now(self, max_bytes: int = 1 << 16) -> bytes:
+        """Raises BlockingIOError if nothing has arrived."""
+        try:
+            data = os.read(self.fd, max_bytes)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise anyio.EndOfStream
+        return data
+
+    async def receive(self, max_bytes: int = 1 << 16) -> bytes:
+        while True:
+            try:
+                return self.receive_now(max_bytes)
+            except BlockingIOError:
+                await anyio.wait_readable(self.fd)
+
+    async def aclose(self) -> None:
+        os.close(self.fd)
+
+
+class Stream:
+    """`send` writes at once what fits and queues the rest, so messages keep the order of the calls."""
+
+    def __init__(self, read_fd: int, write_fd: int) -> None:
+        self.input = BufferedByteReceiveStream(Reader(read_fd))
+        self._fds = {read_fd, write_fd}
+        self._out: int | None = write_fd
+        self._backlog = bytearray()
+        self._changed = Signal()
+        os.set_blocking(write_fd, False)
+
+    def send(self, data: bytes) -> None:
+        was_waiting = bool(self._backlog)
+        self._backlog += data
+        if not was_waiting:
+            self._write()
+            if self._backlog:
+                self._changed.notify()
+
+    def _write(self) -> None:
+        try:
+            del self._backlog[: None if self._out is None else os.write(self._out, self._backlog)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            # The reading side of this stream tells of the peer's end.
+            self._backlog.clear()
+
+    async def keep_writing(self) -> None:
+        """Runs beside the stream's users, for as long as they do."""
+        while self._out is not None:
+            if self._backlog:
+                await anyio.wait_writable(self._out)
+                self._write()
+                self._changed.notify()
+            else:
+                await self._changed.wait()
+
+    async def drained(self) -> None:
+        while self._backlog:
+            await self._changed.wait()
+
+    def close(self) -> None:
+        self._out = None
+        self._backlog.clear()
+        while self._fds:
+            fd = self._fds.pop()
+            anyio.notify_closing(fd)
+            os.set_blocking(fd, True)
+            os.close(fd)
