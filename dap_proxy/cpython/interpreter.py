@@ -1,0 +1,104 @@
+"""A CPython runtime in another process, seen through its memory alone.
+
+The methods that look give a partial or empty answer where memory is corrupt. Those that make patches raise
+Unreadable instead, since a call must not go ahead on half of them.
+"""
+
+from dap_proxy.cpython.frames import Frame, StackWalk
+from dap_proxy.cpython.gil import Gil, Patch
+from dap_proxy.cpython.heap import Heap
+from dap_proxy.cpython.layout import LAYOUTS, with_published_offsets
+from dap_proxy.cpython.objects import Objects
+from dap_proxy.cpython.reader import Reader
+from dap_proxy.cpython.threads import Threads, ThreadState
+from dap_proxy.cpython.variables import frame_globals, frame_locals
+from dap_proxy.cpython.version import Symbols, find_version
+from dap_proxy.errors import UserError
+from dap_proxy.process.memory import Memory, Unreadable
+
+__all__ = ["Frame", "Interpreter", "Patch", "ThreadState", "find_version"]
+
+
+class Interpreter:
+    def __init__(
+        self, memory: Memory, version: tuple[int, int], symbol: Symbols, *, pid: int | None = None
+    ) -> None:
+        """`version` comes from `find_version`, and `symbol` gives an exported symbol's run-time address."""
+        runtime = symbol("_PyRuntime")
+        if runtime is None:
+            raise UserError("The interpreter does not export _PyRuntime, so its frames cannot be read.")
+        self.version = version
+        self._runtime = runtime
+        self._memory = Reader(memory)
+        self._layout = with_published_offsets(LAYOUTS[version], self._memory, runtime)
+        self._heap = Heap(self._memory, self._layout)
+        self._threads = Threads(self._memory, self._layout, runtime, pid)
+        self._gil = Gil(self._memory, self._layout, runtime)
+        self.objects = Objects(self._heap)
+
+    def initialized(self) -> bool:
+        """Whether the runtime has finished starting and has not begun to finalise."""
+        try:
+            started = self._memory.integer(self._runtime + self._layout.runtime_initialized, 4)
+            return bool(started) and not self._memory.integer(self._runtime + self._layout.runtime_finalizing)
+        except Unreadable:
+            return False
+
+    def threads(self) -> list[ThreadState]:
+        """The thread states of all interpreters. An OS thread has one in each interpreter that it uses."""
+        return self._threads.all()
+
+    def frames(self, thread: ThreadState) -> list[Frame]:
+        """The frames that `f_back` would give, innermost first."""
+        self._heap.refresh()
+        return StackWalk(self._heap, thread.address).frames()
+
+    def locals(self, frame: Frame) -> list[tuple[str, int]]:
+        self._heap.refresh()
+        return frame_locals(self._heap, frame)
+
+    def globals(self, frame: Frame) -> list[tuple[str, int]]:
+        self._heap.refresh()
+        return frame_globals(self._heap, frame)
+
+    def gil_holder(self) -> ThreadState | None:
+        """Who holds the main interpreter's GIL, or None if it is not locked."""
+        try:
+            holder = self._gil.holder()
+        except Unreadable:
+            return None
+        return None if holder is None else self._threads.at(holder)
+
+    def gil_range(self) -> range:
+        """The addresses of the main interpreter's GIL. Empty if it has none yet."""
+        try:
+            start = self._gil.address()
+        except Unreadable:
+            return range(0)
+        return range(start, start + self._layout.gil_size) if start else range(0)
+
+    def collecting(self) -> bool:
+        """Whether a garbage collection is under way in any interpreter."""
+        offset = self._layout.interp_collecting
+        return any(
+            any(self._memory.read_some(address + offset, 4)) for address in self._threads.interpreters()
+        )
+
+    def private_gil(self, thread: ThreadState | None) -> list[Patch]:
+        """Hide the frozen threads' waits and drop requests from a caller. Who holds the GIL does not change.
+
+        `thread` is None for a caller that has no thread state yet.
+        """
+        return self._gil.make_private(thread.address if thread else None)
+
+    def main_thread(self, ident: int) -> list[Patch]:
+        """Choose the thread that runs signal handlers and the main thread's pending calls. 0 is none."""
+        return [Patch(self._runtime + self._layout.runtime_main_thread, ident.to_bytes(8, "little"))]
+
+    def wake_evaluator(self, thread: ThreadState) -> list[Patch]:
+        """Make the thread look for pending signals and calls. The evaluator clears these flags itself."""
+        return self._gil.wake(thread.address)
+
+    def request_gil_drop(self) -> list[Patch]:
+        """Ask the holder to drop the GIL. Having done so, it waits until some other thread has taken it."""
+        return self._gil.request_drop()
