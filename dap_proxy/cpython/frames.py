@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from dap_proxy.cpython.heap import Heap, Kind
+from dap_proxy.cpython.heap import BYTES_DATA, Heap, Kind
 from dap_proxy.cpython.layout import ABSENT
 from dap_proxy.cpython.lines import line_at
 from dap_proxy.cpython.reader import Corrupt, Reader, int_at, word_at
@@ -16,6 +16,7 @@ TAG_BITS = 3
 _OWNED_BY_GENERATOR = 1
 # This owner and those above it mark the evaluator's entry frames, from 3.12.
 _OWNED_BY_EVALUATOR = 3
+_YIELD_FROM = 72
 _MAX_FRAMES = 2_000_000
 _MAX_LINE_TABLE = 1 << 22
 
@@ -69,11 +70,33 @@ class StackWalk:
 
     def frames(self) -> list[Frame]:
         """Innermost first, as far as the chain is intact."""
-        minor = self._layout.minor
-        walk = self._by_order if minor == 10 else self._by_cframe if minor == 11 else self._by_entry_frame
+        layout = self._layout
+        if layout.minor == 10:
+            return self._decode(self._by_order())
+        try:
+            if layout.thread_frame != ABSENT:
+                return self._decode(
+                    self._by_entry_frame(self._memory.integer(self._thread + layout.thread_frame))
+                )
+            cframes = self._cframes()
+        except Unreadable:
+            return []
+        entries = [(word_at(data, layout.cframe_frame), address) for address, data in cframes]
+        # A starting evaluator links its CFrame before it fills it in, and then the next one is the truth.
+        for innermost, _ in entries[:2]:
+            walk = (
+                self._by_cframe(innermost, dict(entries))
+                if layout.minor == 11
+                else self._by_entry_frame(innermost)
+            )
+            if found := self._decode(walk):
+                return found
+        return []
+
+    def _decode(self, walk: Iterator[tuple[int, bytes, int]]) -> list[Frame]:
         found = []
         with contextlib.suppress(Unreadable):
-            for address, data, anchor in walk():
+            for address, data, anchor in walk:
                 if frame := self._frame(address, data, anchor):
                     found.append(frame)
         return found
@@ -84,51 +107,44 @@ class StackWalk:
         return chain(self._memory, innermost, layout.frame_previous, size, _MAX_FRAMES)
 
     def _cframes(self) -> list[tuple[int, bytes]]:
-        """Those on the C stack, innermost first. The last of the chain is part of the thread state."""
+        """Innermost first. The last is part of the thread state, and belongs to no evaluator entry."""
         link = self._layout.cframe_previous
         innermost = self._memory.integer(self._thread + self._layout.thread_cframe)
-        nodes = chain(self._memory, innermost, link, link + 8, _MAX_FRAMES)
-        return [(address, data) for address, data in nodes if word_at(data, link)]
+        return list(chain(self._memory, innermost, link, link + 8, _MAX_FRAMES))
 
     def _by_order(self) -> Iterator[tuple[int, bytes, int]]:
         """3.10: each frame has an evaluator entry of its own, whose CFrame does not point at it."""
         frames = list(self._raw_frames(self._memory.integer(self._thread + self._layout.thread_frame)))
-        anchors = [address for address, _ in self._cframes()]
+        anchors = [address for address, _ in self._cframes()[:-1]]
+        delegating = set()
+        if len(frames) > len(anchors):
+            delegating = {address for address, data in frames if self._is_delegating(data)}
         # A returning evaluator unlinks its CFrame before its frame.
-        anchors[:0] = [0] * (len(frames) - len(anchors))
-        for (address, data), anchor in zip(frames, anchors, strict=False):
-            yield address, data, anchor
+        position = min(0, len(anchors) + len(delegating) - len(frames))
+        for address, data in frames:
+            yield address, data, anchors[position] if 0 <= position < len(anchors) else 0
+            position += address not in delegating
 
-    def _by_cframe(self) -> Iterator[tuple[int, bytes, int]]:
-        """3.11: each CFrame points at the innermost of the frames that it runs."""
-        entries = [(word_at(data, self._layout.cframe_frame), address) for address, data in self._cframes()]
-        # A starting evaluator links its CFrame before it fills it in.
-        if entries and entries[0][0] and not self._is_frame(entries[0][0]):
-            del entries[0]
-        if not entries:
-            return
-        anchors = dict(entries)
-        anchor = 0
-        for address, data in self._raw_frames(entries[0][0]):
-            anchor = anchors.get(address, anchor)
-            yield address, data, anchor
-
-    def _is_frame(self, address: int) -> bool:
+    def _is_delegating(self, frame: bytes) -> bool:
+        """Whether a 3.10 frame waits in `yield from`: `throw` links such a frame without running it."""
+        layout = self._layout
         try:
-            self._code(self._memory.integer(address + self._layout.frame_code))
+            bytecode = self._memory.integer(word_at(frame, layout.frame_code) + layout.code_bytecode)
+            following = 2 * (int_at(frame, layout.frame_instruction) + 1)
+            return self._memory.integer(bytecode + BYTES_DATA + following, 1) == _YIELD_FROM
         except Unreadable:
             return False
-        return True
 
-    def _by_entry_frame(self) -> Iterator[tuple[int, bytes, int]]:
+    def _by_cframe(self, innermost: int, cframes: dict[int, int]) -> Iterator[tuple[int, bytes, int]]:
+        """3.11: each CFrame points at the innermost of the frames that it runs."""
+        anchor = 0
+        for address, data in self._raw_frames(innermost):
+            anchor = cframes.get(address, anchor)
+            yield address, data, anchor
+
+    def _by_entry_frame(self, innermost: int) -> Iterator[tuple[int, bytes, int]]:
         """From 3.12: each entry puts a frame of its own, on the C stack, below those that it runs."""
         layout, memory = self._layout, self._memory
-        if layout.thread_frame == ABSENT:
-            innermost = memory.integer(
-                memory.integer(self._thread + layout.thread_cframe) + layout.cframe_frame
-            )
-        else:
-            innermost = memory.integer(self._thread + layout.thread_frame)
         base = (
             0
             if layout.thread_base_frame == ABSENT

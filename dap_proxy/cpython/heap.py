@@ -14,7 +14,7 @@ from dap_proxy.cpython.reader import Corrupt, Reader, word_at
 OB_TYPE = 8
 OB_SIZE = 16
 BODY = 16
-_BYTES_DATA = 32
+BYTES_DATA = 32
 _BYTEARRAY_START = 40
 _INT_DIGITS = 24
 _STR_STATE = 32
@@ -200,8 +200,8 @@ class Heap:
 
     def byte_string(self, address: int, limit: int) -> bytes:
         """The first `limit` bytes of a bytes object."""
-        data = self._start_of(address, Kind.BYTES, _BYTES_DATA)
-        return self._part(address, data, _BYTES_DATA, min(word_at(data, OB_SIZE), limit))
+        data = self._start_of(address, Kind.BYTES, BYTES_DATA)
+        return self._part(address, data, BYTES_DATA, min(word_at(data, OB_SIZE), limit))
 
     def byte_array(self, address: int, limit: int) -> bytes:
         size = min(self.length(address + OB_SIZE), limit)

@@ -49,7 +49,11 @@ class Interpreter:
         return self._threads.all()
 
     def frames(self, thread: ThreadState) -> list[Frame]:
-        """The frames that `f_back` would give, innermost first."""
+        """The frames that `f_back` would give, innermost first.
+
+        To 3.12 the evaluator links a CFrame a few instructions before it fills it in. A thread frozen just
+        there may show no frames (3.11, 3.12), or anchors that are one entry too deep (3.10).
+        """
         self._heap.refresh()
         return StackWalk(self._heap, thread.address).frames()
 

@@ -60,6 +60,7 @@ class Layout:
     code_qualname: int
     code_line_table: int
     code_names: int
+    code_bytecode: int
     code_kinds: int = ABSENT
     code_cell_names: int
     code_free_names: int
@@ -104,7 +105,7 @@ _3_10 = Layout(
     frame_previous=24, frame_code=32, frame_globals=48, frame_locals=56, frame_instruction=96,
     frame_variables=352,
     code_flags=36, code_first_line=40, code_filename=104, code_name=112, code_qualname=112,
-    code_line_table=120, code_names=72, code_cell_names=88, code_free_names=80,
+    code_line_table=120, code_names=72, code_bytecode=48, code_cell_names=88, code_free_names=80,
     type_name=24, type_basic_size=32, type_item_size=40, type_flags=168, type_members=240, type_base=256,
     type_dict=264, type_dict_offset=288, type_qualname=864, type_shared_keys=872,
     str_ascii_data=48, str_compact_data=72,
@@ -124,7 +125,8 @@ _3_11 = attrs.evolve(
     frame_variables=72,
     code_flags=48, code_first_line=72, code_filename=112, code_name=120, code_qualname=128,
     code_line_table=136, code_names=96, code_kinds=104, code_cell_names=ABSENT, code_free_names=ABSENT,
-    code_first_traceable=168, code_instructions=184,
+    code_first_traceable=168,
+    code_bytecode=ABSENT, code_instructions=184,
 )
 _3_12 = attrs.evolve(
     _3_11, minor=12,
@@ -132,7 +134,7 @@ _3_12 = attrs.evolve(
     interp_threads=72, interp_collecting=312, interp_gil=384, interp_eval_breaker=368,
     interp_drop_request=372,
     thread_ident=136, thread_tid=144, thread_use_count=ABSENT,
-    cframe_previous=ABSENT, cframe_frame=0,
+    cframe_previous=8, cframe_frame=0,
     frame_previous=8, frame_code=0, frame_globals=24, frame_locals=40, frame_owner=70,
     code_first_line=68, code_first_traceable=176, code_instructions=192,
     type_qualname=872, type_shared_keys=880,
@@ -145,7 +147,7 @@ _3_13 = attrs.evolve(
     interp_next=7264, interp_threads=7344, interp_collecting=7600, interp_gil=16, interp_eval_breaker=ABSENT,
     interp_drop_request=ABSENT,
     thread_ident=152, thread_tid=160, thread_frame=72, thread_cframe=ABSENT, thread_eval_breaker=24,
-    cframe_frame=ABSENT,
+    cframe_previous=ABSENT, cframe_frame=ABSENT,
     code_first_traceable=184, code_instructions=200,
     debug_interp_next=64, debug_interp_threads=72, debug_interp_gc=80, debug_gc_collecting=576,
     debug_thread_frame=184, debug_thread_ident=192, debug_thread_tid=200,
