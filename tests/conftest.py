@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.harness.client import Client
+from tests.harness.gate import Gate
+from tests.harness.markers import Source
 from tests.harness.story import Debug
-from tests.harness.toolchain import PYTHON
+from tests.harness.toolchain import PYTHON, extension
 
 BACKENDS = ("gdb", "lldb")
 _CLIENTS = pytest.StashKey[list[Client]]()
@@ -92,3 +94,16 @@ def new_debug(new_client: Callable[..., Client], launch_defaults: dict[str, obje
 def debug(new_debug: Callable[..., Debug]) -> Debug:
     """A session on each backend in turn. `@pytest.mark.backend("gdb")` keeps a test to one."""
     return new_debug()
+
+
+@pytest.fixture
+def core() -> list[Path]:
+    """The `path` of a launch whose program imports tests/programs/core/core.cpp."""
+    return [extension("core", Source("core/core.cpp"))]
+
+
+@pytest.fixture
+def new_gate(tmp_path: Path) -> Iterator[Callable[[], Gate]]:
+    numbers = itertools.count(1)
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(contextlib.closing(Gate(tmp_path / f"gate{next(numbers)}")))

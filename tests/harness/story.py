@@ -240,6 +240,15 @@ class Debug:
         self.begin("stepOut")
         return self.wait_stop()
 
+    def step_over_to(self, place: Place, limit: int = 6) -> Stop:
+        """Step Over until `place`, never leaving its file. Stays put if already there."""
+        seen = []
+        while self.stop.frame.place != place:
+            seen.append(self.step_over().where)
+            here = self.stop.frame.place
+            assert here and here.path == place.path and len(seen) <= limit, f"{seen} on the way to {place}"
+        return self.stop
+
     def pause(self, thread: int | None = None) -> Stop:
         self.client.request("pause", {"threadId": thread or self.pid})
         return self.wait_stop()

@@ -155,25 +155,43 @@ def nanobind_extension(name: str, *sources: File, python: Path = PYTHON, compile
     return extension(name, *sources, python=python, compiler=compiler, flags=[*flags, runtime])
 
 
+def cythonized(source: File) -> Path:
+    """A copy of the .pyx file with its generated .cpp beside it, as cythonize leaves them."""
+    name = Path(source).name
+    command = [PYTHON, "-m", "cython", "-3", "--cplus", name]
+
+    def generate(folder: Path) -> None:
+        shutil.copy(source, folder)
+        run(*command, cwd=folder)
+
+    return cached(f"{Path(source).stem}-cython", [source], command, generate) / name
+
+
 def cython_extension(name: str, source: File, *, python: Path = PYTHON, compiler: Compiler = GCC) -> Path:
-    """The generated C++ file stays in the cache, without #line directives."""
-    command = [PYTHON, "-m", "cython", "-3", "--cplus", source, "-o", f"{name}.cpp"]
-    generated = cached(f"{name}-cython", [source], command, lambda folder: run(*command, cwd=folder))
-    return extension(name, generated / f"{name}.cpp", python=python, compiler=compiler)
+    """Breakpoints and frames are in `cythonized(source)`, not in `source`."""
+    return extension(name, cythonized(source).with_suffix(".cpp"), python=python, compiler=compiler)
 
 
 def swig_extension(
-    name: str, interface: File, *sources: File, python: Path = PYTHON, compiler: Compiler = GCC
+    name: str, interface: File, *sources: File, compiler: Compiler = GCC, options: Sequence[str] = ()
 ) -> list[Path]:
     """The folders of the generated NAME.py and of _NAME.so."""
-    command = [tool("swig"), "-c++", "-python", "-outdir", ".", "-o", f"{name}_wrap.cpp", interface]
+    command = [tool("swig"), "-c++", "-python", *options, "-outdir", ".", "-o", f"{name}_wrap.cpp", interface]
     generated = cached(f"{name}-swig", [interface], command, lambda folder: run(*command, cwd=folder))
     flags = [f"-I{Path(interface).parent}"]
     wrapper = generated / f"{name}_wrap.cpp"
-    return [
-        generated,
-        extension(f"_{name}", wrapper, *sources, python=python, compiler=compiler, flags=flags),
-    ]
+    return [generated, extension(f"_{name}", wrapper, *sources, compiler=compiler, flags=flags)]
+
+
+def padding(functions: int = 100_000) -> Path:
+    """An object file that makes a library huge. Its generated source stays on disk, so it is user code."""
+
+    def generate(folder: Path) -> None:
+        lines = (f"int padding_{n}(int value) {{ return value + {n}; }}\n" for n in range(functions))
+        (folder / "padding.cpp").write_text("".join(lines))
+        run(*CLANG.command, "-c", folder / "padding.cpp", cwd=folder)
+
+    return cached("padding", [], [functions, CLANG.command], generate) / "padding.o"
 
 
 def rust_library(name: str, source: File, optimization: str = "-O0") -> Path:

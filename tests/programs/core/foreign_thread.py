@@ -1,0 +1,8 @@
+import core
+
+
+def callback():
+    print("called back")  # @callback
+
+
+core.call_from_worker(callback)

@@ -1,0 +1,5 @@
+import core
+
+
+def test_compute():
+    assert core.compute(2) == 5  # @assert

@@ -1,0 +1,3 @@
+import steps
+
+print(steps.library_calls(), steps.recover(), steps.recurse())
