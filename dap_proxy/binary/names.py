@@ -50,7 +50,7 @@ def qualified(signature: str, templates: bool = True) -> str:
         if token in ">)}":
             brackets = brackets[:-1]
         if token == " " and not outermost:
-            name = name if name.endswith("thunk") else ""
+            name = ""
         elif outermost != "(" and (templates or outermost != "<"):
             name += token
     return name.lstrip("*&").rstrip() or signature
@@ -66,7 +66,7 @@ def is_named(signature: str, wanted: str) -> bool:
     return parameters in signature.replace(" ", "")
 
 
-def identifier(wanted: str) -> str:
-    """The last word of a name that stands as it is in the mangled symbol."""
-    words = re.findall(r"\w+", qualified(wanted, False).partition("operator")[0] or "operator")
-    return words[-1] if words else wanted
+def words(wanted: str) -> list[str]:
+    """The parts of a name that stand as they are in its mangled symbol."""
+    found = re.findall(r"\w+", qualified(wanted, False).partition("operator")[0])
+    return [word for word in found if word not in ("std", "anonymous", "namespace")] or ["operator"]

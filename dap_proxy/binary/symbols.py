@@ -84,7 +84,8 @@ class Symbols:
 
     def functions_named(self, wanted: str) -> list[int]:
         elf, _, section = self._fullest
-        word = names.identifier(wanted).encode()
+        words = [word.encode() for word in names.words(wanted)]
+        word = max(words, key=len)
         if not elf.mentions(section, word):
             return []
         strings = elf.data(section)
@@ -95,7 +96,7 @@ class Symbols:
             if offset in offsets and address:
                 symbol, _, clone = Cursor(strings, offset).string().partition(b".")
                 # Cold and split-off parts are entered from the function's own start.
-                if b"cold" not in clone and b"part" not in clone:
+                if b"cold" not in clone and b"part" not in clone and all(word in symbol for word in words):
                     name = names.demangle(symbol)
                     if names.is_named(name, wanted) and "thunk to " not in name:
                         found.add(address)

@@ -1,0 +1,241 @@
+"""Parks threads that stop, and answers the proxy.
+
+A request comes by the socket, where the listener takes it or hands it to the parked thread that it names, or
+by a call to `enter` that the proxy injects on a thread which the native debugger holds.
+"""
+
+import _queue
+import _signal  # type: ignore[import-not-found]
+import _thread
+import ctypes
+import gc
+import json
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from . import frames
+from .link import Json, Link
+
+if TYPE_CHECKING:
+    from .engine import Engine
+    from .values import Values
+
+_SYNCHRONOUS = {_signal.SIGTRAP, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
+
+
+class Agent:
+    def __init__(self) -> None:
+        self.link: Link | None = None
+        self.options: Json = {}
+        self.frames = frames.Frames()
+        self.enter = self._enter
+        self._engine: Engine | None = None
+        self._values: Values | None = None
+        self._last_reply = b""
+        self._last_uncaught = 0
+        self._reset()
+
+    def _reset(self) -> None:
+        self.listener = 0
+        self._busy: set[int] = set()
+        self._inboxes: dict[int, _queue.SimpleQueue[Json]] = {}
+        self._bystanders: set[int] = set()
+        self._holding = False
+        self._stops_on_uncaught = False
+        self._version = -1
+        self._started: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
+
+    # Life cycle
+
+    def serve(self, link: Link, options: Json, wait: bool) -> None:
+        self._reset()
+        self.link, self.options = link, options
+        # The listener inherits this mask, so the program's signals never land on it.
+        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - _SYNCHRONOUS)
+        try:
+            _thread.start_new_thread(self._listen, (link,))
+        finally:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+        if wait and (order := self._started.get()).get("step"):
+            self._unobserved(lambda: self.engine.arm(_thread.get_ident(), None, order["step"], order["serial"]))
+
+    def _listen(self, link: Link) -> None:
+        self.listener = _thread.get_ident()
+        self._busy.add(self.listener)
+        if sys.version_info >= (3, 11):
+            state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))()
+            ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(state))
+        ready = {"event": "ready", "listener": _thread.get_native_id(), "entry": id(self.enter)}
+        link.send({**ready, "libraries": frames.library_folders()})
+        while request := link.receive():
+            if inbox := self._inboxes.get(request.get("on", 0)):
+                inbox.put(request)
+            else:
+                link.send(self._answer(request))
+        self._leave()
+        self._busy.discard(_thread.get_ident())
+
+    def _leave(self) -> None:
+        link, self.link = self.link, None
+        if link:
+            link.socket.close()
+        self._holding = self._stops_on_uncaught = False
+        if self._engine:
+            self._engine.rest()
+        for inbox in [self._started, *self._inboxes.values()]:
+            inbox.put({"op": "resume"})
+
+    def forked(self) -> None:
+        if self._engine:
+            self._engine.forked()
+        self._leave()
+        self._reset()
+
+    @property
+    def engine(self) -> "Engine":
+        """debugpy takes a quarter of a second to import, so it waits until something needs it."""
+        if self._engine is None:
+            from .loading import apart_from_program
+
+            with apart_from_program(self.options["debugpy"]):
+                from .engine import Engine
+                from .values import Values
+
+                engine = Engine(self)
+                self._values, self._engine = Values(engine, self.frames), engine
+        return self._engine
+
+    @property
+    def values(self) -> "Values":
+        assert self.engine and self._values
+        return self._values
+
+    # Stopping
+
+    def is_busy(self) -> bool:
+        """Whether this thread works for the debugger, and so must not stop."""
+        return self.link is None or _thread.get_ident() in self._busy
+
+    def _unobserved(self, work: Callable[[], Any]) -> Any:
+        ident = _thread.get_ident()
+        if ident in self._busy:
+            return work()
+        self._busy.add(ident)
+        try:
+            return work()
+        finally:
+            self._busy.discard(ident)
+
+    def log(self, text: str) -> None:
+        if self.link:
+            self.link.send({"event": "output", "text": text})
+
+    def uncaught(self, error: BaseException | None) -> None:
+        if error is None or isinstance(error, SystemExit | KeyboardInterrupt) or not error.__traceback__:
+            return
+        if self._stops_on_uncaught and self._last_uncaught != id(error):
+            self._last_uncaught = id(error)
+            self.stop(None, {"reason": "exception", "mode": "unhandled"}, error)
+
+    def stop(self, frame: FrameType | None, report: Json, error: BaseException | None = None) -> None:
+        """Parks this thread until the proxy resumes it."""
+        if not self.is_busy():
+            self._unobserved(lambda: self._park(frame, report, error))
+
+    def _park(self, frame: FrameType | None, report: Json, error: BaseException | None) -> None:
+        tid, link = _thread.get_native_id(), self.link
+        inbox = self._inboxes[tid] = _queue.SimpleQueue()
+        interruptions: list[BaseException] = []
+        try:
+            if report["reason"] == "held":
+                self._bystanders.add(tid)
+            if link is None or (report["reason"] == "held" and not self._holding):
+                return
+            message = {**report, "event": "stopped", "tid": tid, "top": frame and frames.key(frame)}
+            if error is not None:
+                message["exception"] = self.frames.describe_exception(error, frame)
+            while (request := self._exchange(link, message, inbox, interruptions))["op"] != "resume":
+                message = self._answer(request)
+            if request.get("step"):
+                self.engine.arm(_thread.get_ident(), frame, request["step"], request["serial"])
+        finally:
+            self._bystanders.discard(tid)
+            self._inboxes.pop(tid, None)
+            self.frames.forget_exception()
+        if interruptions:
+            raise interruptions[0]
+
+    @staticmethod
+    def _exchange(link: Link, message: Json, inbox: Any, interruptions: list[BaseException]) -> Json:
+        data = link.encode(message)
+        while True:
+            try:
+                request: Json = link.send_then(data, inbox.get)
+                return request
+            except BaseException as error:
+                # A signal handler raised it, and it is the program's to get once the thread goes on.
+                interruptions.append(error.with_traceback(None))
+                data = b""
+
+    # Requests
+
+    def _enter(self, request: bytes, collector_was_on: int) -> bytes:
+        self._last_reply = self._unobserved(lambda: json.dumps(self._answer(json.loads(request))).encode())
+        if collector_was_on:
+            gc.enable()
+        return self._last_reply
+
+    def _answer(self, request: Json) -> Json:
+        try:
+            operation, arguments = request["op"], request.get("arguments", {})
+            handler = self._OPERATIONS.get(operation)
+            result = handler(self, **arguments) if handler else self.values.answer(operation, arguments)
+            return {"id": request.get("id"), "result": result}
+        except BaseException as error:
+            return {"id": request.get("id"), "error": frames.error_text(error)}
+
+    def _start(self, **order: Any) -> None:
+        self._started.put(order)
+
+    def _set_breakpoints(self, version: int, breakpoints: list[Json], filters: list[str]) -> Json | None:
+        if version < self._version:
+            return None
+        self._version = version
+        self._stops_on_uncaught = "uncaught" in filters
+        if self._engine is None and not breakpoints and not {"raised", "userUnhandled"} & set(filters):
+            return {"placed": [], "newThreads": None}
+        return self.engine.set_breakpoints(breakpoints, filters)
+
+    def _hold(self) -> None:
+        """Has every other thread park at its next line."""
+        self._holding = True
+        if others := {ident: top for ident, top in sys._current_frames().items() if ident not in self._busy}:
+            self.engine.hold(others)
+
+    def _release(self, keep: int) -> None:
+        self._holding = False
+        if self._engine:
+            self._engine.release(keep)
+        for tid in list(self._bystanders):
+            if inbox := self._inboxes.get(tid):
+                inbox.put({"op": "resume"})
+
+    def _arm(self, ident: int, frame: frames.Key | None, step: str, serial: int) -> None:
+        self.engine.arm(ident, frame and self.frames.find(ident, frame), step, serial)
+
+    def _forget(self) -> None:
+        if self._values:
+            self._values.forget()
+        self.frames.forget()
+
+    _OPERATIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
+        "start": _start,
+        "breakpoints": _set_breakpoints,
+        "hold": _hold,
+        "release": _release,
+        "arm": _arm,
+        "forget": _forget,
+        "resume": lambda self: None,
+    }

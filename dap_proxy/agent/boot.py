@@ -1,0 +1,112 @@
+"""Calls the proxy when a process starts or forks, and hooks what can stop a program without tracing."""
+
+import _thread
+import atexit
+import ctypes
+import os
+import sys
+import warnings
+from types import FrameType, TracebackType
+from typing import Any
+
+from . import children
+from .agent import Agent
+from .link import Json, Link
+
+_PendingCall = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+_pending: list[Any] = []
+_agent: Agent | None = None
+
+
+def start(address: str, wait: bool) -> None:
+    """With `wait`, returns only when the proxy has set its breakpoints."""
+    global _agent
+    if "threading" not in sys.modules and _thread.get_native_id() != os.getpid() and not wait:
+        # `threading` takes the thread that first imports it for the main one.
+        _pending.append(_PendingCall(lambda _: start(address, wait) or 0))  # type: ignore[func-returns-value]
+        ctypes.pythonapi.Py_AddPendingCall(_pending[-1], None)
+        return
+    if _agent is None:
+        _agent = Agent()
+        _install_hooks(_agent)
+    if _agent.link is None:
+        _join(_agent, address, wait, None)
+
+
+def _join(agent: Agent, address: str | None, wait: bool, forked_in: FrameType | None) -> None:
+    hello = {"event": "hello", "argv": sys.orig_argv, "role": children.role(forked_in)}
+    answer: Json | None = {"redirect": address}
+    while answer and (address := answer.get("redirect")):
+        try:
+            link = Link(address)
+        except OSError:
+            break
+        link.send(hello)
+        answer = link.receive()
+        if answer and "options" in answer:
+            children.hide(address if answer["options"]["subProcess"] else None)
+            agent.serve(link, answer["options"], wait)
+            return
+        link.socket.close()
+    # A process that is not debugged may still start one that is, as a wrapper script does.
+    children.hide(answer.get("passOn") if answer else None)
+
+
+def _install_hooks(agent: Agent) -> None:
+    import threading
+
+    def addresses() -> tuple[str | None, str | None]:
+        address = agent.link.address if agent.link else None
+        return address if agent.options.get("subProcess") else None, address
+
+    def after_fork() -> None:
+        address, frame = addresses()[0], sys._getframe().f_back
+        # `subprocess` forks this way for a `preexec_fn`, and goes straight on to an exec.
+        follow = frame is not None and frame.f_code.co_name != "_execute_child" and not agent.is_busy()
+        agent.forked()
+        if follow and address:
+            _join(agent, address, True, frame)
+
+    def before_fork() -> None:
+        # From 3.12 `fork` warns of other threads. The agent's own is no reason to.
+        if _QUIET_FORK in warnings.filters:
+            warnings.filters.remove(_QUIET_FORK)  # type: ignore[attr-defined]
+        if agent.link and sys.version_info >= (3, 12) and len(os.listdir("/proc/self/task")) == 2:
+            warnings.filters.insert(0, _QUIET_FORK)  # type: ignore[attr-defined]
+
+    def breakpoint_hook(*arguments: Any, **options: Any) -> Any:
+        if agent.link is None or os.environ.get("PYTHONBREAKPOINT"):
+            return next_breakpoint_hook(*arguments, **options)
+        return agent.stop(sys._getframe(1), {"reason": "breakpoint"})
+
+    def except_hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if sys._getframe().f_back is None or sys.excepthook is not except_hook:
+            agent.uncaught(error)
+        next_except_hook(kind, error, traceback)
+
+    def thread_except_hook(arguments: Any) -> None:
+        agent.uncaught(arguments.exc_value)
+        next_thread_except_hook(arguments)
+
+    next_breakpoint_hook, sys.breakpointhook = sys.breakpointhook, breakpoint_hook
+    next_except_hook, sys.excepthook = sys.excepthook, except_hook
+    next_thread_except_hook, threading.excepthook = threading.excepthook, thread_except_hook
+
+    @atexit.register
+    def after_replaced_hook() -> None:
+        if sys.excepthook is not except_hook and "pytest" not in sys.modules:
+            agent.uncaught(getattr(sys, "last_value", None))
+
+    os.register_at_fork(before=before_fork, after_in_child=after_fork)
+    children.follow(addresses)
+
+
+class _ForkWarning:
+    """Stands in for a compiled pattern in a warnings filter."""
+
+    @staticmethod
+    def match(text: str) -> bool:
+        return "is multi-threaded, use of fork" in text
+
+
+_QUIET_FORK = ("ignore", _ForkWarning(), DeprecationWarning, None, 0)

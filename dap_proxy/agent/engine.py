@@ -1,0 +1,287 @@
+"""debugpy's engine, pydevd, used as a library. Every use of its internals is in this file.
+
+pydevd decides where Python stops, and presents values. Its own threads and its socket are not started: they
+would compete for the GIL, and could be holding pydevd's locks when the native debugger freezes them.
+"""
+
+import atexit
+import sys
+import threading
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import debugpy._vendored.force_pydevd  # noqa: F401
+
+# isort: split
+import pydevd
+import pydevd_file_utils
+import pydevd_tracing
+from _pydev_bundle import _pydev_completer, pydev_log
+from _pydevd_bundle import pydevd_comm_constants as commands
+from _pydevd_bundle import pydevd_constants, pydevd_trace_dispatch, pydevd_vars
+from _pydevd_bundle.pydevd_additional_thread_info import set_additional_thread_info
+from _pydevd_bundle.pydevd_api import PyDevdAPI
+from _pydevd_bundle.pydevd_breakpoints import FunctionBreakpoint, LineBreakpoint
+from _pydevd_bundle.pydevd_process_net_command_json import _convert_rules_to_exclude_filters
+from _pydevd_bundle.pydevd_suspended_frames import _FrameVariable, _ObjectVariable
+from _pydevd_bundle.pydevd_utils import ScopeRequest
+from _pydevd_bundle.pydevd_xml import ExceptionOnEvaluate
+
+from .breakpoints import Breakpoint, line_with_code
+from .environment import SITE
+from .frames import chain, error_text
+from .link import Json
+from .tracing import Tracing
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+_MONITORING = pydevd_constants.PYDEVD_USE_SYS_MONITORING
+_HOLD = commands.CMD_THREAD_SUSPEND
+# Without and with justMyCode.
+_STEPS = {
+    "in": (commands.CMD_STEP_INTO, commands.CMD_STEP_INTO_MY_CODE),
+    "over": (commands.CMD_STEP_OVER, commands.CMD_STEP_OVER_MY_CODE),
+    "out": (commands.CMD_STEP_RETURN, commands.CMD_STEP_RETURN_MY_CODE),
+    "entry": (commands.CMD_STEP_INTO_MY_CODE, commands.CMD_STEP_INTO_MY_CODE),
+    "hold": (_HOLD, _HOLD),
+}
+_MODES = {pydevd_constants.EXCEPTION_TYPE_USER_UNHANDLED: "userUnhandled"}
+
+
+class Engine:
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+        self._api = PyDevdAPI()
+        self._known: dict[int, Breakpoint] = {}
+        self._steps: dict[int, tuple[Any, int]] = {}
+        self._local = threading.local()
+        self._options: Json | None = None
+        self._tracing = None if _MONITORING else Tracing(self._trace, self._has_breakpoints)
+        self._db = db = pydevd_constants.get_global_debugger() or self._new_debugger()
+        db.set_suspend, db.do_wait_suspend = self._mark, self._suspend
+        db.handle_breakpoint_condition = self._counts
+        if _MONITORING:
+            pydevd.pydevd_sys_monitoring.start_monitoring(all_threads=True)
+        else:
+            db.trace_dispatch = self._trace
+
+    def _new_debugger(self) -> Any:
+        pydev_log._LoggingGlobals._debug_stream = pydevd_constants.NULL
+        pydev_log._LoggingGlobals._debug_stream_initialized = True
+        db = pydevd.PyDB()
+        atexit.unregister(pydevd.stoptrace)
+        pydevd_tracing.restore_sys_set_trace_func()
+        db.writer = db.cmd_factory = pydevd_constants.NULL
+        db.ready_to_run = True
+        return db
+
+    def _configure(self) -> None:
+        if self._options is not self._agent.options:
+            self._options = options = self._agent.options
+            ours = (SITE.removesuffix("site"), options["debugpy"], "<breakpoint>")
+            self._api.set_dont_trace_start_end_patterns(self._db, ours, ("<breakpoint>",))
+            rules = _convert_rules_to_exclude_filters(options["rules"], self._agent.log)
+            self._api.set_exclude_filters(self._db, rules)
+            self._api.set_use_libraries_filter(self._db, options["justMyCode"])
+            self._api.set_show_return_values(self._db, options["showReturnValue"])
+            self._api.set_ignore_system_exit_codes(self._db, [0, None])
+
+    def forked(self) -> None:
+        pydevd_constants.after_fork()
+
+    def rest(self) -> None:
+        """Leaves the program as if no debugger had been there, ready for the next one."""
+        for ident in list(self._steps):
+            self._disarm(ident)
+        self.set_breakpoints([], [])
+
+    # Tracing, before 3.12
+
+    def _has_breakpoints(self, file: str) -> bool:
+        known = self._db.breakpoints
+        return bool(known) and pydevd_file_utils.get_abs_path_real_path_and_base_from_file(file)[1] in known
+
+    def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if self._agent.is_busy():
+            return None
+        thread = self._db.threading_active.get(threading.get_ident())
+        if thread is None and frame.f_code.co_filename == threading.__file__:
+            return None
+        info = set_additional_thread_info(thread or threading.current_thread())
+        if info.thread_tracer is None:
+            dispatch = pydevd_trace_dispatch
+            kind = sys.modules[dispatch.fix_top_level_trace_and_get_trace_func.__module__].ThreadTracer
+            caches = dispatch.global_cache_skips, dispatch.global_cache_frame_skips
+            info.thread_tracer = kind((self._db, threading.current_thread(), info, *caches))
+        return info.thread_tracer(frame, event, argument)
+
+    def _retrace(self) -> None:
+        db = self._db
+        on_raise = bool(db.break_on_caught_exceptions or db.break_on_user_uncaught_exceptions)
+        if self._tracing:
+            self._tracing.see_all(on_raise or bool(self._steps))
+            self._tracing.switch(bool(on_raise or self._steps or self._known), self._agent.listener)
+        else:
+            pydevd.pydevd_sys_monitoring.update_monitor_events(suspend_requested=bool(self._steps))
+            pydevd.pydevd_sys_monitoring.restart_events()
+
+    # Breakpoints
+
+    def set_breakpoints(self, specs: list[Json], filters: list[str]) -> Json:
+        """Swaps in the whole set at once, so that a breakpoint that stays is never absent."""
+        self._configure()
+        self._known = {spec["id"]: self._known.get(spec["id"]) or Breakpoint(spec) for spec in specs}
+        files: dict[str, dict[int, Any]] = {}
+        functions: dict[str, Any] = {}
+        placed = []
+        for spec in specs:
+            breakpoint, line, problem = self._known[spec["id"]], None, ""
+            if name := breakpoint.function.rpartition(".")[2]:
+                hook = functions.setdefault(name, FunctionBreakpoint(0, name, "ours", None))
+            else:
+                line, problem = self._place(breakpoint, spec["path"], spec["line"])
+                placed.append([breakpoint.id, line, problem])
+                if line is None:
+                    continue
+                lines = files.setdefault(pydevd_file_utils.canonical_normalized_path(spec["path"]), {})
+                hook = lines.setdefault(line, LineBreakpoint(0, line, "ours", "None", None))
+            vars(hook).setdefault("ours", []).append(breakpoint)
+        db = self._db
+        db.breakpoints, db.function_breakpoint_name_to_breakpoint = files, functions
+        self._api.remove_all_exception_breakpoints(db)
+        raised, unhandled = "raised" in filters, "userUnhandled" in filters
+        if raised or unhandled:
+            self._api.add_python_exception_breakpoint(
+                db, "BaseException", None, None, raised, False, unhandled, False, db.get_use_libraries_filter()
+            )
+        if self._tracing:
+            self._tracing.breakpoints_changed(set(functions))
+        db._clear_caches()
+        self._retrace()
+        for ident, frame in sys._current_frames().items():
+            if ident != self._agent.listener and (self._known or raised or unhandled):
+                self._trace_stack(ident, frame)
+        wanted = self._tracing and (self._known or raised or unhandled)
+        return {"placed": placed, "newThreads": self._tracing.for_new_threads() if self._tracing and wanted else None}
+
+    def _place(self, breakpoint: Breakpoint, path: str, wanted: int) -> tuple[int | None, str]:
+        try:
+            breakpoint.check()
+        except SyntaxError as error:
+            return None, f"The condition is not a Python expression: {error.msg}."
+        try:
+            line = line_with_code(path, wanted)
+        except (OSError, SyntaxError, ValueError) as error:
+            return None, f"The file cannot be read as Python: {error_text(error)}"
+        db = self._db
+        if not db.get_require_module_for_filters() and db.apply_files_filter(
+            self._api._DummyFrame(path), path, False
+        ):
+            return None, 'This file is not your code. Set "justMyCode": false, or change "rules".'
+        return line, "" if line else "There is no code on this line or after it."
+
+    def _counts(self, info: Any, hook: Any, frame: FrameType) -> bool:
+        if self._agent.is_busy():
+            return False
+        self._local.hits = [each.id for each in hook.ours if each.stops(frame, self._agent.log)]
+        return bool(self._local.hits)
+
+    # Steps
+
+    def _trace_stack(self, ident: int, frame: FrameType | None) -> None:
+        if _MONITORING and ident not in self._db.threading_active:
+            # A thread that native code made has no Thread object until it needs one.
+            for each in chain(frame):
+                sys.monitoring.set_local_events(0, each.f_code, sys.monitoring.events.LINE)  # type: ignore[attr-defined,unused-ignore]
+        self._db.set_trace_for_frame_and_parents(ident, frame)
+
+    def _set_step(self, ident: int, frame: FrameType | None, step: str, serial: int) -> None:
+        is_own = ident == threading.get_ident()
+        thread = threading.current_thread() if is_own else self._db.threading_active.get(ident)
+        if thread is None:
+            return
+        info = set_additional_thread_info(thread)
+        command = _STEPS[step][self._agent.options["justMyCode"]]
+        info.step_in_initial_location = (frame, frame.f_lineno) if frame and step == "in" else None
+        info.pydev_step_stop = frame if step in ("over", "out") else None
+        if step == "in" and frame and frame.f_code.co_flags & 0x80:
+            command, info.pydev_step_stop = commands.CMD_STEP_INTO_COROUTINE, frame
+        info.suspend_type = pydevd_constants.PYTHON_SUSPEND
+        info.pydev_original_step_cmd = info.pydev_step_cmd = command
+        self._steps[ident] = info, serial
+
+    def arm(self, ident: int, frame: FrameType | None, step: str, serial: int) -> None:
+        self._configure()
+        self._set_step(ident, frame, step if frame or step == "entry" else "in", serial)
+        if ident in self._steps:
+            self._steps[ident][0].update_stepping_info()
+        self._retrace()
+        self._trace_stack(ident, frame or sys._current_frames().get(ident))
+
+    def hold(self, tops: dict[int, FrameType]) -> None:
+        """A step of its own kind, not pydevd's suspension, under which a thread skips its breakpoints."""
+        self._configure()
+        for ident, frame in tops.items():
+            self._set_step(ident, frame, "hold", 0)
+        for info, _ in list(self._steps.values())[:1]:
+            info.update_stepping_info()
+        self._retrace()
+        for ident, frame in tops.items():
+            self._trace_stack(ident, frame)
+
+    def _disarm(self, ident: int) -> int:
+        info, serial = self._steps.pop(ident, (None, 0))
+        if info is not None:
+            info.pydev_original_step_cmd = info.pydev_step_cmd = -1
+            info.pydev_step_stop = info.step_in_initial_location = None
+        return serial
+
+    def release(self, keep: int) -> None:
+        """Ends every step but the one with that serial number."""
+        ended = [(ident, info) for ident, (info, serial) in self._steps.copy().items() if not serial or serial != keep]
+        for ident, _ in ended:
+            self._disarm(ident)
+        set_additional_thread_info(threading.main_thread()).update_stepping_info()
+        self._retrace()
+
+    def _mark(self, thread: Any, reason: int, *_: Any, **__: Any) -> None:
+        if not self._agent.is_busy():
+            set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_SUSPEND
+            self._local.reason = reason
+
+    def _suspend(self, thread: Any, frame: FrameType, event: str, argument: Any, exception_type: Any = None) -> None:
+        if self._agent.is_busy():
+            return
+        set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_RUN
+        serial = self._disarm(threading.get_ident())
+        if event == "exception":
+            report = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}
+            self._agent.stop(frame, report, argument[1])
+        elif self._local.reason in (commands.CMD_SET_BREAK, commands.CMD_SET_FUNCTION_BREAK):
+            self._agent.stop(frame, {"reason": "breakpoint", "ids": self._local.hits})
+        else:
+            report = {"reason": "step" if serial else "held", "serial": serial, "returned": event == "return"}
+            self._agent.stop(frame, report)
+
+    # Values
+
+    def variable(self, name: str, value: object, path: str | None, frame: Any) -> Any:
+        return _ObjectVariable(self._db, name, value, lambda _: None, evaluate_name=path, frame=frame)
+
+    def scope(self, frame: FrameType, name: str) -> list[Any]:
+        variable = _FrameVariable(self._db, frame, lambda _: None)
+        return list(variable.get_children_variables(scope=ScopeRequest(0, name)))
+
+    def evaluate(self, frame: Any, text: str, statements: bool) -> object:
+        # Unwrapped, since the wrapper starts a thread to warn of slow evaluations.
+        result = pydevd_vars.evaluate_expression.__wrapped__(self._db, frame, text, statements)
+        if type(result) is ExceptionOnEvaluate:
+            raise result.result
+        return result
+
+    def complete(self, frame: FrameType, text: str) -> tuple[list[str], str]:
+        """The names that may follow, and the part of one that is already typed."""
+        owner, typed = _pydev_completer.extract_token_and_qualifier(text, 0, len(text))
+        found = _pydev_completer.generate_completions(frame, owner and owner + ".")
+        return [name for name, *_ in found if name.lower().startswith(typed.lower())], typed

@@ -1,0 +1,69 @@
+"""The agent's end of its socket to the proxy."""
+
+import _socket
+import _thread
+import ctypes
+import json
+import os
+import sys
+from typing import Any
+
+Json = dict[str, Any]
+
+_PR_SET_PTRACER = 0x59616D61
+
+
+class Link:
+    def __init__(self, address: str) -> None:
+        """Raises OSError if no proxy of this user listens there."""
+        self.address = address
+        self.lock = _thread.allocate_lock()
+        self._received = b""
+        self.socket = _socket.socket(_socket.AF_UNIX)
+        try:
+            self.socket.settimeout(None)
+            self.socket.connect("\0" + address)
+            peer = self.socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+            pid, uid = (int.from_bytes(peer[at : at + 4], sys.byteorder) for at in (0, 4))
+            if uid not in (0, os.geteuid()):
+                raise PermissionError(address)
+        except OSError:
+            self.socket.close()
+            raise
+        # Under Yama this admits the proxy and its debugger. It fails harmlessly where there is no Yama.
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+
+    @staticmethod
+    def encode(message: Json) -> bytes:
+        body = json.dumps(message).encode()
+        return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    def send(self, message: Json) -> None:
+        self.send_then(self.encode(message), tuple)
+
+    def send_then(self, data: bytes, wait: Any) -> Any:
+        """Sends, then calls the built-in `wait`, with no Python frame coming or going in between.
+
+        The proxy reads a thread's frames from memory as soon as the message is there.
+        """
+        try:
+            with self.lock:
+                self.socket.sendall(data, _socket.MSG_NOSIGNAL)
+        except OSError:
+            pass  # `receive` tells of the proxy's end.
+        return wait()
+
+    def receive(self) -> Json | None:
+        while True:
+            header, found, rest = self._received.partition(b"\r\n\r\n")
+            if found and len(rest) >= (size := int(header.split(b":")[1])):
+                self._received = rest[size:]
+                message: Json = json.loads(rest[:size])
+                return message
+            try:
+                data = self.socket.recv(1 << 20)
+            except OSError:
+                return None
+            if not data:
+                return None
+            self._received += data

@@ -1,0 +1,140 @@
+"""Python values for the editor: scopes, children, evaluation and assignment, the same at any kind of stop."""
+
+import ctypes
+import itertools
+import sys
+from collections import deque
+from types import SimpleNamespace
+from typing import Any
+
+from .engine import Engine
+from .frames import Frames
+from .link import Json
+
+# Containers longer than this are paged by the editor.
+_PAGED_FROM = 100
+_MOST_CHILDREN = 10_000
+_MOST_TEXT = 1 << 20
+_CONTAINERS: tuple[Any, ...] = (list, tuple, deque, dict, set, frozenset)
+
+
+def _paged_as(value: object) -> Any:
+    kind = next((kind for kind in _CONTAINERS if issubclass(type(value), kind)), None)
+    return kind if kind and kind.__len__(value) > _PAGED_FROM else None
+
+
+def _object_at(address: int) -> object:
+    return ctypes.cast(address, ctypes.py_object).value
+
+
+class Values:
+    def __init__(self, engine: Engine, frames: Frames) -> None:
+        self._engine = engine
+        self._frames = frames
+        self._numbers = itertools.count(1)
+        self._open: dict[int, Any] = {}
+
+    def answer(self, operation: str, arguments: Json) -> Any:
+        if "frame" in arguments:
+            place = arguments.pop("frame")
+            arguments["frame"] = self._frames.find(place[0], place[1:]) if place else self._outside_any_frame()
+        handlers: Json = {
+            "scope": self._scope,
+            "children": self._children,
+            "evaluate": self._evaluate,
+            "assign": self._assign,
+            "complete": self._complete,
+            "objects": self._objects,
+        }
+        return handlers[operation](**arguments)
+
+    def forget(self) -> None:
+        self._open.clear()
+
+    @staticmethod
+    def _outside_any_frame() -> Any:
+        namespace = vars(sys.modules["__main__"])
+        return SimpleNamespace(f_globals=namespace, f_locals=namespace)
+
+    def _describe(self, variable: Any, style: Json | None = None, whole: bool = False) -> Json:
+        limits = dict.fromkeys(("maxstring_outer", "maxother_outer"), _MOST_TEXT) if whole else {}
+        data: Json = variable.get_var_data(fmt=style, **limits)
+        if data.pop("variablesReference"):
+            data["reference"] = next(self._numbers)
+            self._open[data["reference"]] = variable
+        if kind := _paged_as(variable.value):
+            data["length"] = kind.__len__(variable.value)
+        if data["type"]:
+            data["address"] = id(variable.value)
+        else:
+            data.pop("evaluateName", None)
+        return data
+
+    def _scope(self, frame: Any, name: str, style: Json | None) -> list[Json]:
+        return [self._describe(each, style) for each in self._engine.scope(frame, name)[:_MOST_CHILDREN]]
+
+    def _members(self, parent: Any, start: int, count: int) -> list[Any]:
+        value, path = parent.value, parent.evaluate_name
+        kind = _paged_as(value)
+        if kind is None:
+            return list(parent.get_children_variables())[start : start + count]
+        if kind in (list, tuple):
+            page = kind.__getitem__(value, slice(start, start + count))
+        else:
+            page = itertools.islice(dict.items(value) if kind is dict else kind.__iter__(value), start, start + count)
+        items = ((repr(key), item) for key, item in page) if kind is dict else zip(map(str, itertools.count(start)), page, strict=False)
+        has_path = path and kind not in (set, frozenset)
+        return [
+            self._engine.variable(name, item, f"{path}[{name}]" if has_path else None, parent.frame)
+            for name, item in items
+        ]
+
+    def _children(self, reference: int, start: int, count: int, style: Json | None) -> list[Json]:
+        members = self._members(self._open[reference], start, min(count or _MOST_CHILDREN, _MOST_CHILDREN))
+        return [self._describe(each, style) for each in members]
+
+    def _evaluate(self, frame: Any, text: str, context: str, style: Json | None, names: Json) -> Json:
+        """`names` are extra variables, each `{"address": ...}` of an object or `{"value": ...}`."""
+        if names:
+            extra = {name: _object_at(it["address"]) if "address" in it else it["value"] for name, it in names.items()}
+            frame = SimpleNamespace(f_globals=frame.f_globals, f_locals={**frame.f_locals, **extra})
+        result = self._engine.evaluate(frame, text, context == "repl")
+        if result is None and context == "repl":
+            return {"name": text, "value": "", "type": ""}
+        path = None if names else text if text.replace(".", "").isidentifier() else f"({text})"
+        variable = self._engine.variable(text, result, path, frame)
+        return self._describe(variable, style, whole=context in ("repl", "clipboard"))
+
+    def _assign(self, frame: Any, reference: int, scope: str, name: str, text: str) -> Json:
+        """Sets a name in a scope of the frame, or a child of an open value."""
+        parent = self._open[reference] if reference else None
+        frame = parent.frame if parent else frame
+        value = self._engine.evaluate(frame, text, False)
+        if scope == "globals":
+            frame.f_globals[name] = value
+            return self._describe(self._engine.variable(name, value, name, frame))
+        if parent is None:
+            target, owner = name, None
+        elif _paged_as(parent.value):
+            target, owner = f"__owner__[{name}]", parent.value
+        else:
+            child = self._engine.variable("", parent.value, "__owner__", frame).get_child_variable_named(name)
+            target, owner = child and child.evaluate_name, parent.value
+        if not target:
+            raise TypeError(f"{name} cannot be assigned to.")
+        if parent:
+            frame = SimpleNamespace(f_globals=frame.f_globals, f_locals={"__owner__": owner})
+        frame.f_globals["__assigned__"] = value
+        try:
+            self._engine.evaluate(frame, f"{target} = __assigned__", True)
+        finally:
+            del frame.f_globals["__assigned__"]
+        return self._describe(self._engine.variable(name, self._engine.evaluate(frame, target, False), None, frame))
+
+    def _complete(self, frame: Any, text: str) -> Json:
+        names, typed = self._engine.complete(frame, text)
+        return {"names": names, "typed": typed}
+
+    def _objects(self, addresses: list[int], style: Json | None) -> list[Json]:
+        frame = self._outside_any_frame()
+        return [self._describe(self._engine.variable("", _object_at(at), None, frame), style) for at in addresses]

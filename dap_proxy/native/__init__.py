@@ -1,0 +1,1 @@
+"""The native debugger, behind one interface that gdb and lldb both implement."""

@@ -1,0 +1,220 @@
+"""The interface to gdb and lldb.
+
+Its core is "hold these threads, run the rest". Unwinding, stepping and calls into the program are built on
+it once, elsewhere; the debugger controls threads and interprets debug information. Each backend has a script
+inside its debugger that answers `_ask`, with the operations that are named here.
+"""
+
+import abc
+import contextlib
+import os
+import signal
+import subprocess
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import anyio
+import anyio.abc
+import attrs
+
+from dap_proxy.binary.unwind import Registers
+from dap_proxy.errors import UserError
+from dap_proxy.native.records import FrameRef, Halt, Instruction, Place, Value
+from dap_proxy.process.libraries import Library
+from dap_proxy.protocol.stream import Stream
+from dap_proxy.waiting import Signal
+
+# A thread stops for these and does not get them unless it is released with them. Others pass untouched.
+STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+
+
+class Ended(UserError):
+    """The program or the debugger is gone."""
+
+
+class Debugger(abc.ABC):
+    """Any operation may leave running threads halted. `run` is what sets them going again."""
+
+    name: str
+
+    def __init__(self, path: str, changed: Signal) -> None:
+        self.path = path
+        self.halts: deque[Halt] = deque()
+        self.parked: set[int] = set()
+        self.exit_code: int | None = None
+        self.failure: str | None = None
+        self.process: anyio.abc.Process | None = None
+        self._changed = changed
+        self._signals: dict[int, int] = {}
+        self._registers: dict[int, Registers] = {}
+
+    # For backends
+
+    async def _spawn(self, arguments: Sequence[str], pass_fds: Sequence[int] = ()) -> Stream:
+        """Starts the debugger in a session of its own, where the terminal's Ctrl-C does not reach it."""
+        hidden = ("PYTHONHOME", "PYTHONPATH", "DEBUGINFOD_URLS")
+        environment = {name: value for name, value in os.environ.items() if name not in hidden}
+        (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
+        try:
+            self.process = await anyio.open_process(
+                [self.path, *arguments],
+                stdin=their_input,
+                stdout=their_output,
+                stderr=subprocess.DEVNULL,
+                env={**environment, "LC_ALL": "C.UTF-8"},
+                start_new_session=True,
+                pass_fds=pass_fds,
+            )
+        except OSError as error:
+            os.close(our_input), os.close(our_output)  # type: ignore[func-returns-value]
+            raise UserError(f'{self.path} cannot be run: {error.strerror}. Check "miDebuggerPath".') from error
+        finally:
+            os.close(their_input), os.close(their_output)  # type: ignore[func-returns-value]
+        return Stream(our_input, our_output)
+
+    def _report(self, halt: Halt) -> None:
+        self.parked.add(halt.tid)
+        self.halts.append(halt)
+        self._changed.notify()
+
+    def fail(self, reason: str) -> None:
+        self.failure = self.failure or reason
+        self._changed.notify()
+
+    def check(self) -> None:
+        if self.exit_code is not None:
+            raise Ended("The program has ended.")
+        if self.failure:
+            raise Ended(self.failure)
+
+    @abc.abstractmethod
+    async def _ask(self, operation: str, **arguments: Any) -> Any:
+        """Raises UserError with the debugger's message, or Ended."""
+
+    # Life cycle
+
+    @abc.abstractmethod
+    async def start(self, tasks: anyio.abc.TaskGroup) -> None:
+        """Starts the debugger, and refuses one that is too old."""
+
+    @abc.abstractmethod
+    async def attach(self, pid: int) -> None:
+        """Leaves every thread halted."""
+
+    async def open_core(self, program: str, core: str, search_path: Sequence[str]) -> None:
+        await self._ask("open_core", program=program, core=core, search_path=list(search_path))
+
+    @abc.abstractmethod
+    async def detach(self) -> None:
+        """Removes all breakpoints and lets every thread go."""
+
+    def kill(self) -> None:
+        if self.process and self.process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    # Threads
+
+    @abc.abstractmethod
+    async def run(self, only: Collection[int] | None = None) -> None:
+        """Resumes the threads that are not parked, or those of them that are named.
+
+        A thread that stands on a breakpoint does not hit it now, unless `halt` caught it just short of it.
+        """
+
+    @abc.abstractmethod
+    async def halt(self, only: Collection[int] | None = None) -> None:
+        """Returns when the threads stand still, and any halt of their own is in `halts`."""
+
+    def release(self, tid: int, with_signal: int = 0) -> None:
+        self.parked.discard(tid)
+        if with_signal:
+            self._signals[tid] = with_signal
+
+    @abc.abstractmethod
+    async def step_instruction(self, tid: int) -> None:
+        """Runs one instruction of a halted thread, alone. Reports a halt only for a signal or a watch."""
+
+    async def registers(self, tid: int) -> Registers:
+        """The names of `binary.unwind.REGISTERS`, and `eflags`."""
+        if tid not in self._registers:
+            self._registers[tid] = await self._ask("registers", tid=tid)
+        return self._registers[tid]
+
+    async def set_registers(self, tid: int, values: Registers) -> None:
+        old = await self.registers(tid)
+        changed = {name: value % 2**64 for name, value in values.items() if value != old[name]}
+        if changed:
+            await self._ask("set_registers", tid=tid, values=changed)
+            self._registers[tid] = {**old, **changed}
+
+    # Breakpoints
+
+    async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
+        """Gives a handle. One for a thread is ignored by the others. A condition that fails counts as true."""
+        return int(await self._ask("insert", address=address, condition=condition, tid=tid))
+
+    async def watch(self, address: int, size: int, access: str) -> int:
+        """`access` is DAP's: read, write or readWrite."""
+        return int(await self._ask("watch", address=address, size=size, access=access))
+
+    async def remove(self, handle: int) -> None:
+        await self._ask("remove", handle=handle)
+
+    # Debug information, of libraries whose symbols are loaded
+
+    async def load_symbols(self, library: Library, is_program: bool) -> None:
+        await self._ask("load_symbols", path=library.path, address=library.code[0].start, is_program=is_program)
+
+    @abc.abstractmethod
+    async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:
+        """Where to break for a line of a file as the library names it, or for the next line with code."""
+
+    @abc.abstractmethod
+    async def resolve_function(self, library: Library, name: str) -> list[int]:
+        """Where to break for a function, past its prologue, inlined copies included."""
+
+    async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
+        """For each address its chain of inlined calls, innermost first. Empty without debug information."""
+        return [[Place(*place) for place in chain] for chain in await self._ask("describe", addresses=addresses)]
+
+    async def disassemble(self, address: int, count: int) -> list[Instruction]:
+        return [Instruction(*each) for each in await self._ask("disassemble", address=address, count=count)]
+
+    # Values, with the frame's thread halted and the symbols of all newer frames loaded
+
+    async def locals(self, frame: FrameRef, hexadecimal: bool = False) -> list[Value]:
+        found = await self._ask("locals", frame=attrs.astuple(frame), hexadecimal=hexadecimal)
+        return [Value(**value) for value in found]
+
+    async def children(self, reference: int, start: int, count: int, hexadecimal: bool = False) -> list[Value]:
+        found = await self._ask("children", reference=reference, start=start, count=count, hexadecimal=hexadecimal)
+        return [Value(**value) for value in found]
+
+    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Value:
+        """A call in the expression runs on that thread alone, passes breakpoints, and is undone if it faults."""
+        self._registers.pop(frame.tid, None)
+        place = attrs.astuple(frame)
+        return Value(**await self._ask("evaluate", frame=place, text=text, may_call=may_call, hexadecimal=hexadecimal))
+
+    @abc.abstractmethod
+    def interrupt_evaluation(self) -> None:
+        """Makes an `evaluate` that is stuck in a call fail."""
+
+    async def assign(self, frame: FrameRef, reference: int, name: str, text: str) -> Value:
+        """Sets a child of a value, or with reference 0 a variable of the frame."""
+        self._registers.pop(frame.tid, None)
+        place = attrs.astuple(frame)
+        return Value(**await self._ask("assign", frame=place, reference=reference, name=name, text=text))
+
+    async def complete(self, frame: FrameRef, text: str) -> list[str]:
+        """The names that the last word of an expression may become."""
+        return list(await self._ask("complete", frame=attrs.astuple(frame), text=text))
+
+    async def forget(self) -> None:
+        await self._ask("forget")
+
+    @abc.abstractmethod
+    async def command(self, text: str, frame: FrameRef | None) -> str:
+        """Runs one command that the user wrote for this debugger. Refuses those that would resume."""

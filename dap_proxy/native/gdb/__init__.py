@@ -1,0 +1,1 @@
+"""gdb, in non-stop mode over MI."""

@@ -1,0 +1,331 @@
+"""Drives gdb."""
+
+import ctypes
+import itertools
+import json
+import os
+import re
+import signal
+from collections.abc import Collection
+from typing import Any
+
+import anyio
+import anyio.abc
+import attrs
+
+from dap_proxy.binary.unwind import Registers
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
+from dap_proxy.native.gdb import mi
+from dap_proxy.native.records import Cause, FrameRef, Halt
+from dap_proxy.process.libraries import Library
+from dap_proxy.protocol.stream import Stream
+from dap_proxy.protocol.wire import log
+from dap_proxy.waiting import Signal
+
+OLDEST = 12
+INSTALL = "sudo apt install gdb (or: conda install -c conda-forge gdb)"
+
+_SCRIPTS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inside")
+_SETTINGS = (
+    "set auto-load off",
+    "set debuginfod enabled off",
+    "set auto-solib-add off",
+    "set mi-async on",
+    "set non-stop on",
+    # gdb relocates some AVX-512 instructions wrongly when it steps a copy of them.
+    "set displaced-stepping off",
+    "set confirm off",
+    "set width 0",
+    "set exec-file-mismatch off",
+    "set print frame-arguments none",
+    "set print thread-events off",
+    "set print inferior-events off",
+    "set print static-members off",
+    "set print symbol off",
+    "set print null-stop on",
+    "set unwindonsignal on",
+    "handle all nostop noprint pass",
+    "handle SIGINT nostop noprint pass",
+    f"handle {' '.join(each.name for each in STOP_SIGNALS)} stop print nopass",
+)
+_RESUMES = re.compile(
+    r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont(inue)?|fg|[sn]i?|(step|next)i?|fin(ish?)?|u|until|adv(ance)?"
+    r"|j|jump|r|run|starti?|signal|k|kill|q|quit|exit|detach|attach|ret(urn)?|interrupt)(\s|&|$)"
+)
+_SYS_TGKILL = 234
+
+
+class Gdb(Debugger):
+    name = "gdb"
+
+    def __init__(self, path: str, changed: Signal) -> None:
+        super().__init__(path, changed)
+        self._stream: Stream
+        self._tokens = itertools.count(1)
+        self._replies: dict[int, mi.Record | None] = {}
+        self._console: list[str] = []
+        self._pid = 0
+        self._numbers: dict[int, str] = {}
+        self._tids: dict[str, int] = {}
+        self._running: set[int] = set()
+        self._addresses: dict[int, int | None] = {}
+        self._made = {0}
+        # Where `halt` caught each thread, and which have had their pc changed since they stopped.
+        self._caught_at: dict[int, int] = {}
+        self._moved: set[int] = set()
+        self._evaluating = 0
+
+    # The conversation
+
+    async def start(self, tasks: anyio.abc.TaskGroup) -> None:
+        load = f"python import sys; sys.path.append({_SCRIPTS!a}); import dap_commands; sys.path.pop()"
+        commands = (word for command in (*_SETTINGS, load) for word in ("-iex", command))
+        self._stream = await self._spawn(["--interpreter=mi3", "--nx", "--quiet", *commands])
+        tasks.start_soon(self._stream.keep_writing)
+        tasks.start_soon(self._read)
+        try:
+            await self._ask("forget")
+        except UserError as error:
+            banner = await anyio.run_process([self.path, "--version"], check=False)
+            version = banner.stdout.decode(errors="replace").partition("\n")[0] or "no gdb"
+            raise UserError(
+                f"{self.path} is {version}, but gdb {OLDEST} or newer with Python support is needed. "
+                f"Install it with: {INSTALL}"
+            ) from error
+
+    async def _read(self) -> None:
+        try:
+            while True:
+                line = (await self._stream.input.receive_until(b"\n", 1 << 28)).decode(errors="replace")
+                if not line.startswith("(gdb)"):
+                    log.debug("gdb -> %s", line)
+                    if record := mi.parse(line):
+                        self._take(record)
+        except (anyio.IncompleteRead, anyio.DelimiterNotFound):
+            self.fail("gdb has exited unexpectedly. Start dap-proxy with --log FILE to see its last words.")
+        finally:
+            self._stream.close()
+
+    def _take(self, record: mi.Record) -> None:
+        fields = record.fields
+        if record.kind == "~":
+            self._console.append(fields["text"])
+            return
+        if record.kind == "=dap-thread":
+            tid = int(fields["tid"])
+            self._numbers[tid], self._tids[fields["id"]] = fields["id"], tid
+            self._running.add(tid)
+        elif record.kind == "=thread-exited":
+            tid = self._tids.pop(fields.get("id", ""), 0)
+            if self._numbers.get(tid) == fields.get("id"):
+                del self._numbers[tid]
+                self._running.discard(tid)
+                self.parked.discard(tid)
+        elif record.kind == "*stopped":
+            self._stopped(fields)
+        elif record.token in self._replies:
+            self._replies[record.token] = record
+        self._changed.notify()
+
+    def _stopped(self, fields: dict[str, Any]) -> None:
+        reasons = fields.get("reason", "")
+        reason = reasons if isinstance(reasons, str) else reasons[0]
+        name = fields.get("signal-name", "0")
+        number = getattr(signal, name, None) or int(re.sub(r"\D", "", name) or 0)
+        if reason.startswith("exited"):
+            self.exit_code = 128 + number if number else int(fields.get("exit-code", "0"), 8)
+            return
+        tid = self._tids.get(fields.get("thread-id", ""), 0)
+        self._running.discard(tid)
+        watch = next((fields[key] for key in ("wpt", "hw-rwpt", "hw-awpt") if key in fields), None)
+        if not tid or tid == self._evaluating:
+            return
+        if reason == "breakpoint-hit":
+            is_ours = int(fields["bkptno"]) in self._made
+            self._report(Halt(tid, Cause.BREAKPOINT if is_ours else Cause.OTHER_BREAKPOINT))
+        elif watch:
+            self._report(Halt(tid, Cause.WATCH, int((watch[0] if isinstance(watch, list) else watch)["number"])))
+        elif reason == "exec":
+            self._addresses.clear()
+            self._report(Halt(tid, Cause.EXEC))
+        elif number in STOP_SIGNALS:
+            self._report(Halt(tid, Cause.SIGNAL, number))
+        elif reason == "signal-received" and not number:
+            self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
+        elif reason not in ("", "end-stepping-range"):
+            self._report(Halt(tid, Cause.OTHER_BREAKPOINT))
+
+    def _post(self, command: str, token: int | str = "") -> None:
+        log.debug("gdb <- %s%s", token, command)
+        self._stream.send(f"{token}{command}\n".encode(errors="surrogateescape"))
+
+    async def _mi(self, command: str) -> dict[str, Any]:
+        self.check()
+        token = next(self._tokens)
+        self._replies[token] = None
+        self._console.clear()
+        self._post(command, token)
+        try:
+            await self._changed.until(lambda: self._replies[token] or self.failure)
+            reply = self._replies[token]
+        finally:
+            del self._replies[token]
+        if reply is None or reply.kind == "^error":
+            self.check()
+            raise UserError(reply.fields.get("msg", "") if reply else "")
+        return reply.fields
+
+    async def _ask(self, operation: str, **arguments: Any) -> Any:
+        fields = await self._mi(f"-dap {operation} {mi.quote(json.dumps(arguments))}")
+        return json.loads(fields["json"])
+
+    async def _until(self, condition: Any) -> None:
+        await self._changed.until(lambda: condition() or self.failure or self.exit_code is not None)
+        self.check()
+
+    # Life cycle
+
+    async def attach(self, pid: int) -> None:
+        self._pid = pid
+        # Naming the file keeps gdb from reading the interpreter's symbols, which few sessions need.
+        await self._mi(f"-file-exec-file /proc/{pid}/exe")
+        await self._mi(f"-target-attach {pid}")
+        await self._until(lambda: self._numbers and not self._running)
+        await self._ask("attached")
+
+    async def detach(self) -> None:
+        await self.halt()
+        await self._mi("-target-detach")
+
+    # Threads
+
+    async def run(self, only: Collection[int] | None = None) -> None:
+        def waiting() -> list[int]:
+            wanted = self._numbers if only is None else self._numbers.keys() & only
+            return [tid for tid in wanted if tid not in self._running and tid not in self.parked]
+
+        for tid in self._moved.intersection(waiting()):
+            await self._step_off_breakpoint(tid)
+        tids, planted = waiting(), set(self._addresses.values())
+        commands = []
+        for tid in tids:
+            thread = f"--thread {self._numbers[tid]}"
+            if (number := self._signals.pop(tid, 0)) != 0:
+                commands.append(f'-interpreter-exec {thread} console "signal {signal.Signals(number).name}&"')
+            elif self._caught_at.get(tid, 0) in planted:
+                # gdb would step over this breakpoint, though the thread has not hit it yet.
+                commands.append(f'-interpreter-exec {thread} console "jump *$pc&"')
+            else:
+                commands.append(f"-exec-continue {thread}")
+            self._going(tid)
+        everyone = len(tids) == len(self._numbers) > 1 and all("-exec-continue" in each for each in commands)
+        for command in ["-exec-continue --all"] if everyone else commands:
+            self._post(command)
+
+    def _going(self, tid: int) -> None:
+        self._running.add(tid)
+        self._registers.pop(tid, None)
+        self._caught_at.pop(tid, None)
+        self._moved.discard(tid)
+
+    async def _step_off_breakpoint(self, tid: int) -> None:
+        """gdb takes a changed pc for a jump, and would report the breakpoint there a second time."""
+        pc = (await self.registers(tid))["rip"]
+        if pc in self._addresses.values() and tid not in self._signals:
+            await self.step_instruction(tid)
+            self._caught_at[tid] = (await self.registers(tid))["rip"]
+
+    async def halt(self, only: Collection[int] | None = None) -> None:
+        asked: set[int] = set()
+
+        def late() -> set[int]:
+            return self._running if only is None else self._running.intersection(only)
+
+        while late():
+            if only is None:
+                self._post("-exec-interrupt --all")
+            for tid in () if only is None else late() - asked:
+                self._post(f"-exec-interrupt --thread {self._numbers[tid]}")
+            asked |= late()
+            await self._until(lambda: not late() or late() - asked)
+
+    async def step_instruction(self, tid: int) -> None:
+        pc = (await self.registers(tid))["rip"]
+        in_the_way = [str(handle) for handle, address in self._addresses.items() if address == pc]
+        if in_the_way:
+            await self.halt()
+            self._post(f"-break-disable {' '.join(in_the_way)}")
+        was_parked, before = tid in self.parked, len(self.halts)
+        self._going(tid)
+        self._post(f"-exec-step-instruction --thread {self._numbers[tid]}")
+        try:
+            await self._until(lambda: tid not in self._running)
+        finally:
+            if in_the_way:
+                self._post(f"-break-enable {' '.join(in_the_way)}")
+        arrival = Halt(tid, Cause.BREAKPOINT)
+        if arrival in list(self.halts)[before:]:
+            self.halts.remove(arrival)
+            if not was_parked:
+                self.parked.discard(tid)
+
+    async def set_registers(self, tid: int, values: Registers) -> None:
+        await super().set_registers(tid, values)
+        self._moved.add(tid)
+        self._caught_at.pop(tid, None)
+
+    # Breakpoints
+
+    async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
+        handle = await super().insert(address, condition, tid)
+        self._addresses[handle] = address
+        self._made.add(handle)
+        return handle
+
+    async def remove(self, handle: int) -> None:
+        self._addresses.pop(handle, None)
+        await super().remove(handle)
+
+    async def _resolve(self, library: Library, location: str) -> list[int]:
+        try:
+            made = (await self._mi(f"-break-insert -d {location}"))["bkpt"]
+        except UserError:
+            self.check()
+            return []
+        await self._mi(f"-break-delete {made['number']}")
+        places = [place for place in made.get("locations", [made]) if not place.get("at", "").endswith("@plt>")]
+        found = {int(place["addr"], 16) for place in places if place.get("addr", "").startswith("0x")}
+        return sorted(address for address in found if address in library.span)
+
+    async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:
+        return await self._resolve(library, f"--source {mi.quote(file)} --line {line}")
+
+    async def resolve_function(self, library: Library, name: str) -> list[int]:
+        return await self._resolve(library, f"--function {mi.quote(name)}")
+
+    # Values
+
+    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Any:
+        self._evaluating = frame.tid
+        try:
+            return await super().evaluate(frame, text, may_call, hexadecimal)
+        finally:
+            self._evaluating = 0
+            self._moved.add(frame.tid)
+
+    def interrupt_evaluation(self) -> None:
+        if self._evaluating:
+            ctypes.CDLL(None).syscall(_SYS_TGKILL, self._pid, self._evaluating, signal.SIGTRAP)
+
+    async def command(self, text: str, frame: FrameRef | None) -> str:
+        text = text.strip()
+        if "\n" in text or "\r" in text:
+            raise UserError("Send gdb one command at a time.")
+        if _RESUMES.match(text):
+            raise UserError("The editor's buttons run the program. gdb's own commands for that are off.")
+        self._registers.clear()
+        if text.startswith("-"):
+            fields = await self._mi(text)
+            return "".join(self._console) + (json.dumps(fields) if fields else "")
+        return str(await self._ask("command", text=text, frame=frame and attrs.astuple(frame)))

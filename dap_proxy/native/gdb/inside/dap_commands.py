@@ -1,0 +1,216 @@
+"""Runs inside gdb, on its own Python: the MI command `-dap OPERATION JSON` of `native.debugger`."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any
+
+import dap_values
+import gdb
+
+_REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
+_REGISTERS += [f"r{number}" for number in range(8, 16)]
+_ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCESS}
+_threads: dict[int, gdb.InferiorThread] = {}
+_breakpoints: dict[int, gdb.Breakpoint] = {}
+
+
+def _run(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
+
+
+def _announce(event: Any) -> None:
+    """MI names a new thread by gdb's number only."""
+    thread = event.inferior_thread
+    tid = thread.ptid[1] or thread.ptid[0]
+    _threads[tid] = thread
+    os.write(1, f'=dap-thread,id="{thread.global_num}",tid="{tid}"\n'.encode())
+
+
+def _thread(tid: int) -> gdb.InferiorThread:
+    if tid not in _threads or not _threads[tid].is_valid():
+        _threads.clear()
+        _threads.update((thread.ptid[1], thread) for thread in gdb.selected_inferior().threads())
+    if tid not in _threads:
+        raise gdb.GdbError(f"Thread {tid} has ended.")
+    return _threads[tid]
+
+
+def _select(place: list[int]) -> gdb.Frame:
+    tid, sp, depth = place
+    _thread(tid).switch()
+    frame: gdb.Frame | None = gdb.newest_frame()
+    chain = []
+    while frame is not None:
+        chain.append(frame)
+        if frame.type() != gdb.INLINE_FRAME:
+            if frame.type() != gdb.TAILCALL_FRAME and int(frame.read_register("rsp")) == sp:
+                frame = chain[max(len(chain) - 1 - depth, 0)]
+                frame.select()
+                return frame
+            chain = []
+        frame = frame.older()
+    raise gdb.GdbError("That frame has returned, or gdb cannot unwind as far.")
+
+
+def _private_name(path: str) -> str:
+    """A name for a file that needs no quoting."""
+    return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
+
+
+class Operations:
+    def attached(self) -> None:
+        _run("catch exec")
+
+    def open_core(self, program: str, core: str, search_path: list[str]) -> None:
+        if search_path and not any("\n" in folder for folder in search_path):
+            _run("set solib-search-path " + ":".join(search_path))
+        _run("exec-file " + _private_name(program))
+        _run("core-file " + _private_name(core))
+
+    def registers(self, tid: int) -> dict[str, int]:
+        _thread(tid).switch()
+        frame = gdb.newest_frame()
+        return {name: int(frame.read_register(name)) % 2**64 for name in _REGISTERS}
+
+    def set_registers(self, tid: int, values: dict[str, int]) -> None:
+        _thread(tid).switch()
+        with dap_values.as_c():
+            for name, value in values.items():
+                gdb.newest_frame().select()
+                gdb.parse_and_eval(f"${name} = {value:#x}")
+
+    def insert(self, address: int, condition: str, tid: int) -> int:
+        with dap_values.as_c():
+            breakpoint = gdb.Breakpoint(f"*{address:#x}")
+        try:
+            if condition:
+                breakpoint.condition = condition
+            if tid:
+                breakpoint.thread = _thread(tid).global_num
+        except BaseException:
+            breakpoint.delete()
+            raise
+        _breakpoints[breakpoint.number] = breakpoint
+        return breakpoint.number
+
+    def watch(self, address: int, size: int, access: str) -> int:
+        with dap_values.as_c():
+            watch = gdb.Breakpoint(f"*(char(*)[{size}]){address:#x}", gdb.BP_WATCHPOINT, _ACCESS[access])
+        if watch.type == gdb.BP_WATCHPOINT:
+            watch.delete()
+            raise gdb.GdbError("The processor cannot watch that much memory.")
+        _breakpoints[watch.number] = watch
+        return watch.number
+
+    def remove(self, handle: int) -> None:
+        breakpoint = _breakpoints.pop(handle, None)
+        if breakpoint is not None and breakpoint.is_valid():
+            breakpoint.delete()
+
+    def load_symbols(self, path: str, address: int, is_program: bool) -> None:
+        if is_program:
+            if not any(each.filename == gdb.current_progspace().filename for each in gdb.objfiles()):
+                _run("symbol-file " + _private_name(path))
+            return
+        name = gdb.solib_name(address)
+        if name:
+            _run("sharedlibrary ^" + re.sub(r"[^\w/-]+", ".*", name, flags=re.ASCII) + "$")
+
+    def describe(self, addresses: list[int]) -> list[list[tuple[str, str, int]]]:
+        return [self._chain(address) for address in addresses]
+
+    @staticmethod
+    def _chain(address: int) -> list[tuple[str, str, int]]:
+        position = gdb.find_pc_line(address)
+        if position.symtab is None:
+            return []
+        chain, file, line = [], position.symtab.fullname(), position.line
+        block: gdb.Block | None = gdb.block_for_pc(address)
+        while block is not None and not block.is_static:
+            function = block.function
+            if function is not None:
+                chain.append((function.print_name, file, line))
+                # An inlined function's symbol stands where it is called.
+                file, line = function.symtab.fullname(), function.line
+            block = block.superblock
+        return chain or [("", file, line)]
+
+    def disassemble(self, address: int, count: int) -> list[tuple[int, int, str]]:
+        found: Any = gdb.selected_inferior().architecture().disassemble(address, count=count)
+        return [(each["addr"], each["length"], each["asm"]) for each in found]
+
+    def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
+        variables = dap_values.variables(_select(frame))
+        return [dap_values.describe(name, value, name, hexadecimal) for name, value in variables]
+
+    def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
+        return [dap_values.describe(*child, hexadecimal) for child in dap_values.children(reference, start, count)]
+
+    def evaluate(self, frame: list[int], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
+        _select(frame)
+        return dap_values.describe(text, self._evaluate(text, may_call), f"({text})", hexadecimal)
+
+    @staticmethod
+    def _evaluate(text: str, may_call: bool) -> gdb.Value:
+        try:
+            with gdb.with_parameter("may-call-functions", False):
+                return gdb.parse_and_eval(text)
+        except gdb.error as error:
+            if not may_call or "may-call-functions" not in str(error):
+                raise
+        enabled = [each for each in gdb.breakpoints() if each.enabled]
+        for breakpoint in enabled:
+            breakpoint.enabled = False
+        try:
+            return gdb.parse_and_eval(text)
+        finally:
+            for breakpoint in enabled:
+                breakpoint.enabled = True
+
+    def assign(self, frame: list[int], reference: int, name: str, text: str) -> dict[str, Any]:
+        selected = _select(frame)
+        target = dap_values.child(reference, name) if reference else selected.read_var(name)
+        value = self._evaluate(text, False)
+        if target.address is not None:
+            # A convenience variable holds a copy, so it has to be a pointer.
+            gdb.set_convenience_variable("dap_target", target.address)
+        elif reference:
+            raise gdb.GdbError(f"{name} is not in memory, and cannot be set.")
+        gdb.set_convenience_variable("dap_value", value)
+        result = self._evaluate(f"{name if target.address is None else '*$dap_target'} = $dap_value", False)
+        return dap_values.describe(name, result, None, False)
+
+    def complete(self, frame: list[int], text: str) -> list[str]:
+        selected = _select(frame)
+        match = re.search(r"([\w.\[\]>-]*?)(\.|->|)(\w*)$", text)
+        assert match
+        owner, access, typed = match.groups()
+        if access:
+            names = dap_values.member_names(self._evaluate(owner, False).type)
+        else:
+            names = [name for name, _ in dap_values.variables(selected)]
+        return [name for name in names if name.startswith(typed)]
+
+    def forget(self) -> None:
+        dap_values.forget()
+
+    def command(self, text: str, frame: list[int] | None) -> str:
+        if frame:
+            _select(frame)
+        dap_values.load_printers()
+        return _run(text)
+
+
+class Command(gdb.MICommand):
+    def invoke(self, arguments: list[str]) -> dict[str, object]:
+        try:
+            return {"json": json.dumps(getattr(Operations(), arguments[0])(**json.loads(arguments[1])))}
+        except (gdb.error, RuntimeError, ValueError, LookupError) as error:
+            raise gdb.GdbError(str(error) or type(error).__name__) from error
+
+
+Command("-dap")
+gdb.events.new_thread.connect(_announce)

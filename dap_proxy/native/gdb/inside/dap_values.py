@@ -1,0 +1,233 @@
+"""Runs inside gdb, on its own Python: values as `native.records.Value` has them."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import itertools
+import math
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import gdb
+
+_Child = tuple[str, Any, "str | None"]
+_AGGREGATES = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
+_REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
+_PREVIEW_ITEMS, _PREVIEW_TEXT, _MOST_TEXT, _MOST_COUNTED = 10, 200, 4000, 1000
+_PRINTER_FOLDERS = ("/usr/share/gcc/python", "/usr/share/gcc-*/python", sys.prefix + "/share/gcc-*/python")
+_numbers = itertools.count(1)
+_open: dict[int, tuple[gdb.Value, str | None]] = {}
+
+
+def as_c() -> Any:
+    """For expressions of our own, which a Rust frame would read differently."""
+    return gdb.with_parameter("language", "c")
+
+
+@functools.lru_cache(maxsize=None)  # noqa: UP033
+def load_printers() -> None:
+    """Auto-loading is off, since it would also run scripts that come with the workspace's libraries."""
+    for folder in (folder for pattern in _PRINTER_FOLDERS for folder in glob.glob(pattern + "/libstdcxx")):
+        sys.path.append(folder[: -len("/libstdcxx")])
+        try:
+            __import__("libstdcxx.v6").v6.register_libstdcxx_printers(None)
+        finally:
+            sys.path.pop()
+        return
+
+
+def forget() -> None:
+    _open.clear()
+
+
+def variables(frame: gdb.Frame) -> list[tuple[str, Any]]:
+    """Arguments first. Leaves out a variable whose declaration is yet to come, since it holds garbage."""
+    try:
+        block: gdb.Block | None = frame.block()
+    except RuntimeError:
+        return []
+    line = frame.find_sal().line
+    found: dict[str, gdb.Symbol] = {}
+    while block is not None:
+        for symbol in block:
+            if symbol.is_argument or (symbol.is_variable and symbol.line <= line):
+                found.setdefault(symbol.name, symbol)
+        block = None if block.function else block.superblock
+    symbols = sorted(found.values(), key=lambda each: (not each.is_argument, not each.is_argument and each.line))
+    hidden = re.compile(r"__for_|__(range|begin|end)\d*$|__(PRETTY_FUNCTION|FUNCTION|func|in_chrg)_*$")
+    return [(each.name, _guarded(each.value, frame)) for each in symbols if each.name and not hidden.match(each.name)]
+
+
+def _guarded(read: Any, *arguments: Any) -> Any:
+    try:
+        return read(*arguments)
+    except Exception as error:
+        return f"<{error}>"
+
+
+def _kind(value: gdb.Value) -> gdb.Type:
+    return value.type.strip_typedefs().unqualified()
+
+
+def _is_text(kind: gdb.Type) -> bool:
+    if kind.code not in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_ARRAY):
+        return False
+    return str(kind.target().unqualified()) in ("char", "wchar_t", "char8_t", "char16_t", "char32_t")
+
+
+def _most_derived(value: gdb.Value) -> gdb.Value:
+    if _kind(value).code in _REFERENCES:
+        value = value.referenced_value()
+        if _kind(value).code == gdb.TYPE_CODE_STRUCT and value.address is not None:
+            return _most_derived(value.address).dereference()
+    if _kind(value).code == gdb.TYPE_CODE_PTR and int(value):
+        try:
+            if value.dynamic_type != value.type:
+                return value.dynamic_cast(value.dynamic_type)
+        except gdb.error:
+            pass
+    return value
+
+
+def _layout(kind: gdb.Type) -> list[str]:
+    names = []
+    while kind.code == gdb.TYPE_CODE_STRUCT:
+        names.append(kind.tag or "")
+        first = [each for each in kind.fields() if getattr(each, "bitpos", None) == 0 and each.type]
+        first = [each for each in first if each.type and each.type.sizeof > 1]
+        if not first or first[0].type is None:
+            break
+        kind = first[0].type.strip_typedefs()
+    return names
+
+
+def _length(value: gdb.Value, printer: Any) -> int | None:
+    kind = _kind(value)
+    if printer is None:
+        return kind.range()[1] - kind.range()[0] + 1 if kind.code == gdb.TYPE_CODE_ARRAY else None
+    if re.match(r"std::(\w+::)?list<", kind.tag or ""):
+        return int(value["_M_impl"]["_M_node"]["_M_size"])
+    summary = printer.to_string() if hasattr(printer, "to_string") else None
+    stated = re.search(r"(?:of length|with) (\d+)", summary) if isinstance(summary, str) else None
+    if stated:
+        return int(stated[1])
+    if not re.match(r"std::(\w+::)?(forward_list|span)<", kind.tag or ""):
+        return None
+    return sum(1 for _ in itertools.islice(printer.children(), _MOST_COUNTED))
+
+
+def _format(value: gdb.Value, elements: int, hexadecimal: bool) -> str:
+    is_number = _kind(value).code in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_ENUM)
+    style: Any = {"format": "x"} if hexadecimal and is_number else {}
+    return value.format_string(max_elements=elements, max_depth=3, repeat_threshold=0, **style)
+
+
+def describe(name: str, value: Any, expression: str | None, hexadecimal: bool) -> dict[str, Any]:
+    if not isinstance(value, gdb.Value):
+        return {"name": name, "text": str(value)}
+    load_printers()
+    record: dict[str, Any] = {"name": name, "type": str(value.type), "expression": expression}
+    try:
+        if value.is_optimized_out and _kind(value).code not in _AGGREGATES:
+            return {**record, "text": "<optimized out>"}
+        _fill(record, _most_derived(value), hexadecimal)
+    except Exception as error:
+        record["text"] = f"<{error}>"
+    return record
+
+
+def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
+    kind, printer = _kind(value), gdb.default_visualizer(value)
+    record.update(size=kind.sizeof, address=None if value.address is None else int(value.address))
+    target = kind
+    if kind.code == gdb.TYPE_CODE_PTR:
+        record.update(pointer=int(value), type=str(value.type))
+        target = kind.target().strip_typedefs()
+    record["layout"] = _layout(target)
+    if _is_text(kind) or (printer is not None and getattr(printer, "display_hint", str)() == "string"):
+        record["text"] = re.sub(r"^0x\w+ (?=\w?\")", "", _format(value, _MOST_TEXT, False))
+        if record["text"].endswith('"'):
+            text = printer.to_string() if printer else value
+            length = getattr(text, "length", -1)
+            text = text.value() if hasattr(text, "encoding") else text
+            record["plain"] = text if isinstance(text, str) else text.string(errors="replace", length=length)
+        return
+    if printer is not None:
+        expands = hasattr(printer, "children")
+    elif kind.code == gdb.TYPE_CODE_PTR:
+        expands = bool(int(value)) and target.code not in (gdb.TYPE_CODE_VOID, gdb.TYPE_CODE_FUNC)
+    else:
+        expands = kind.code in (*_AGGREGATES, gdb.TYPE_CODE_ARRAY)
+    if expands:
+        record["reference"] = next(_numbers)
+        _open[record["reference"]] = value, record["expression"]
+        record["length"] = _length(value, printer)
+    elif kind.code in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_BOOL):
+        record["plain"] = bool(value) if kind.code == gdb.TYPE_CODE_BOOL else int(value)
+    elif kind.code == gdb.TYPE_CODE_FLT:
+        record["plain"] = float(value)
+    if kind.code == gdb.TYPE_CODE_FLT and kind.sizeof == 8 and math.isfinite(value):
+        # The shortest text that reads back as the same number.
+        record["text"] = repr(float(value)).removesuffix(".0")
+    elif kind.code == gdb.TYPE_CODE_ARRAY and kind.sizeof > 4096 and value.address is not None:
+        record["text"] = f"{{...}} ({record['length']} elements)"
+    else:
+        text = _format(value, _PREVIEW_ITEMS if record.get("length") else 50, hexadecimal)
+        record["text"] = text if len(text) <= _PREVIEW_TEXT else text[:_PREVIEW_TEXT] + "..."
+
+
+def _fields(value: gdb.Value, owner: str | None) -> Iterator[_Child]:
+    for field in _kind(value).fields():
+        if field.is_base_class or not field.name:
+            yield from _fields(value[field], owner)
+        elif hasattr(field, "bitpos") and not field.artificial:
+            yield field.name, _guarded(value.__getitem__, field), owner and owner + field.name
+
+
+def member_names(kind: gdb.Type) -> list[str]:
+    kind = kind.strip_typedefs()
+    if kind.code in (gdb.TYPE_CODE_PTR, *_REFERENCES):
+        return member_names(kind.target())
+    names = []
+    for field in kind.fields() if kind.code in _AGGREGATES else ():
+        names += member_names(field.type) if field.type and field.is_base_class else [field.name or ""]
+    return names
+
+
+def _all_children(value: gdb.Value, path: str | None, start: int) -> Iterator[_Child]:
+    kind, printer = _kind(value), gdb.default_visualizer(value)
+    is_vector = re.match(r"std::vector<(?!bool\b)", kind.tag or "") and printer is not None
+    if kind.code == gdb.TYPE_CODE_ARRAY or is_vector:
+        items = value["_M_impl"]["_M_start"] if is_vector else value
+        for index in range(start, _length(value, printer) or 0):
+            yield f"[{index}]", items[index], path and f"{path}[{index}]"
+    elif printer is not None:
+        pairs: Any = iter(printer.children())
+        if getattr(printer, "display_hint", str)() == "map":
+            for (_, key), (_, item) in itertools.islice(zip(pairs, pairs), start, None):  # noqa: B905
+                yield f"[{describe('', key, None, False)['text']}]", item, None
+        else:
+            for name, item in itertools.islice(pairs, start, None):
+                yield name, gdb.Value(item) if isinstance(item, (int, float)) else item, None  # noqa: UP038
+    elif kind.code != gdb.TYPE_CODE_PTR:
+        yield from itertools.islice(_fields(value, path and path + "."), start, None)
+    elif _kind(value.dereference()).code in _AGGREGATES and gdb.default_visualizer(value.dereference()) is None:
+        yield from itertools.islice(_fields(value.dereference(), path and path + "->"), start, None)
+    elif not start:
+        yield "*" + (path or ""), value.dereference(), path and f"(*{path})"
+
+
+def children(reference: int, start: int, count: int) -> list[_Child]:
+    return list(itertools.islice(_all_children(*_open[reference], start), count))
+
+
+def child(reference: int, name: str) -> gdb.Value:
+    index = re.fullmatch(r"\[(\d+)\]", name)
+    for start, count in ((int(index[1]) if index else 0, 1), (0, 10 * _MOST_COUNTED)):
+        for candidate, value, _ in children(reference, start, count):
+            if candidate == name and isinstance(value, gdb.Value):
+                return value
+    raise gdb.GdbError(f"There is no member {name}.")
