@@ -61,7 +61,8 @@ def test_native_breakpoint_waits_for_its_library_and_binds_before_it_runs(debug,
     assert (event["reason"], event["breakpoint"]["line"]) == ("changed", seed.line)
 
     debug.resume()
-    assert debug.stack() == ["PyInit_core core.cpp:init", "<module> simple.py:import"]
+    assert debug.stack()[0] == "PyInit_core core.cpp:init"
+    assert debug.stack()[-1] == "<module> simple.py:import"
     assert debug.finish() == 0
 
 

@@ -238,8 +238,9 @@ class Client:
 
     def close(self) -> None:
         """Disconnect, then fail on any breach of the protocol and on any process left behind."""
-        polite = not self._ended and not self._writer.closed
-        if polite and not any(message.get("command") == "disconnect" for message in self.received):
+        polite = not self._writer.closed
+        disconnected = any(message.get("command") == "disconnect" for message in self.received)
+        if polite and not disconnected and not self._ended:
             seq = self.send_quietly("disconnect", {})
             try:
                 self.response(seq, timeout=10)
