@@ -1,0 +1,1 @@
+"""lldb, driven through its SB API by a script that lldb-dap hosts."""

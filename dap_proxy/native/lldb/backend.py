@@ -1,0 +1,191 @@
+"""Drives lldb.
+
+lldb-dap has no requests for holding threads, so it only hosts the script in `inside`, which has a socket of
+its own. lldb is all-stop: the script halts every thread for an operation, and suspends those that are held.
+"""
+
+import contextlib
+import itertools
+import os
+import re
+import socket
+from collections.abc import Collection
+from typing import Any
+
+import anyio
+import anyio.abc
+import attrs
+
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
+from dap_proxy.native.records import Cause, FrameRef, Halt
+from dap_proxy.process.libraries import Library
+from dap_proxy.protocol.stream import Stream
+from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
+from dap_proxy.waiting import Signal
+
+OLDEST = 18
+INSTALL = "sudo apt install lldb-19 (or: conda install -c conda-forge lldb)"
+
+_SCRIPTS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inside")
+_START_SECONDS = 30
+# Operations that leave running threads running.
+_PASSIVE = ("forget",)
+
+
+class Lldb(Debugger):
+    name = "lldb"
+
+    def __init__(self, path: str, changed: Signal) -> None:
+        super().__init__(path, changed)
+        self._script: Channel
+        self._numbers = itertools.count(1)
+        self._replies: dict[int, Json | None] = {}
+        self._version: str | None = None
+        self._hosting = True
+        self._ready = False
+        self._halts_seen = 0
+        # The last `run`, until anything halts the program.
+        self._in_force: Json | None = None
+
+    # The conversation
+
+    async def start(self, tasks: anyio.abc.TaskGroup) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            their_fd = theirs.fileno()
+            host = Channel("lldb-dap", await self._spawn([], [their_fd]))
+            our_fd = ours.detach()
+        self._script = Channel("lldb", Stream(our_fd, our_fd))
+        tasks.start_soon(self._script.stream.keep_writing)
+        tasks.start_soon(self._read)
+        tasks.start_soon(self._host, host, their_fd)
+        with anyio.move_on_after(_START_SECONDS):
+            await self._changed.until(lambda: self._ready or not self._hosting)
+        if not self._ready:
+            self.kill()
+            found = f"lldb {self._version}" if self._version else "no lldb-dap"
+            raise UserError(
+                f"{self.path} is {found}, but lldb-dap {OLDEST} or newer with Python support is needed. "
+                f"Install it with: {INSTALL}"
+            )
+
+    async def _host(self, host: Channel, their_fd: int) -> None:
+        """Has lldb-dap run the script, as one command that lasts for the session."""
+
+        async def request(command: str, arguments: Json) -> str:
+            host.send(
+                {"seq": next(self._numbers), "type": "request", "command": command, "arguments": arguments}
+            )
+            while message := await host.receive():
+                if message.get("type") == "response":
+                    return str(message.get("body"))
+            raise BrokenStream
+
+        no_init_file = {"sourceInitFile": False, "$__lldb_sourceInitFile": False}
+        load = f"import sys; sys.path.append({_SCRIPTS!a}); import lldb_main; lldb_main.serve({their_fd})"
+        with contextlib.suppress(BadMessage, BrokenStream), contextlib.closing(host.stream):
+            await request("initialize", {"adapterID": "lldb-dap", "pathFormat": "path", **no_init_file})
+            banner = await request("evaluate", {"expression": "`version", "context": "repl"})
+            if version := re.search(r"lldb version ((\d+)[\w.]*)", banner):
+                self._version = version[1]
+                if int(version[2]) >= OLDEST:
+                    await request("evaluate", {"expression": f"`script {load}", "context": "repl"})
+        self._hosting = False
+        self._changed.notify()
+
+    async def _read(self) -> None:
+        with contextlib.suppress(BadMessage, BrokenStream), contextlib.closing(self._script.stream):
+            while message := await self._script.receive():
+                self._take(message)
+                self._changed.notify()
+        self.fail("lldb has exited unexpectedly. Start dap-proxy with --log FILE to see its last words.")
+
+    def _take(self, message: Json) -> None:
+        event = message.get("event")
+        if event == "ready":
+            self._ready = True
+        elif event == "exit":
+            self.exit_code = message["code"]
+        elif event == "failure":
+            self.fail(f"lldb has lost control of the program: {message['error']}")
+        elif event == "halts":
+            self._in_force = None
+            for tid, cause, detail in message["halts"]:
+                self._halts_seen += 1
+                if Cause[cause] is Cause.EXEC:
+                    self.parked.clear()
+                    self._registers.clear()
+                self._report(Halt(tid, Cause[cause], detail))
+        elif message["id"] in self._replies:
+            self._replies[message["id"]] = message
+
+    async def _ask(self, operation: str, **arguments: Any) -> Any:
+        self.check()
+        if operation not in _PASSIVE:
+            self._in_force = None
+        number = next(self._numbers)
+        self._replies[number] = None
+        self._script.send({"id": number, "operation": operation, "arguments": arguments})
+        try:
+            await self._changed.until(lambda: self._replies[number] or self.failure)
+            reply = self._replies[number]
+        finally:
+            del self._replies[number]
+        if reply is None or "error" in reply:
+            self.check()
+            raise UserError(reply["error"] if reply else "")
+        return reply["result"]
+
+    # Life cycle
+
+    async def attach(self, pid: int) -> None:
+        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS)
+
+    async def detach(self) -> None:
+        await self._ask("detach")
+
+    # Threads
+
+    async def run(self, only: Collection[int] | None = None) -> None:
+        wanted = {"only": None if only is None else sorted(only), "parked": sorted(self.parked)}
+        if wanted == self._in_force and not self._signals:
+            return
+        self._in_force = wanted
+        self._registers = {tid: known for tid, known in self._registers.items() if tid in self.parked}
+        signals, self._signals = list(self._signals.items()), {}
+        # The count tells the script which of its reports `parked` takes into account.
+        self._script.send(
+            {"operation": "run", "arguments": {**wanted, "signals": signals, "seen": self._halts_seen}}
+        )
+
+    async def halt(self, only: Collection[int] | None = None) -> None:
+        if only is None or not self.parked.issuperset(only):
+            await self._ask("halt")
+
+    async def step_instruction(self, tid: int) -> None:
+        self._registers.pop(tid, None)
+        await self._ask("step_instruction", tid=tid)
+
+    # Debug information
+
+    async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:
+        return list(await self._ask("resolve_line", address=library.code[0].start, file=file, line=line))
+
+    async def resolve_function(self, library: Library, name: str) -> list[int]:
+        return list(await self._ask("resolve_function", address=library.code[0].start, name=name))
+
+    # Values
+
+    def interrupt_evaluation(self) -> None:
+        self._script.send({"operation": "interrupt"})
+
+    async def command(self, text: str, frame: FrameRef | None) -> str:
+        text = text.strip()
+        if "\n" in text or "\r" in text:
+            raise UserError("Send lldb one command at a time.")
+        if text.startswith("-"):
+            # A command of gdb's machine interface, as "setupCommands" often has.
+            return ""
+        self._registers.clear()
+        return str(await self._ask("command", text=text, frame=frame and attrs.astuple(frame)))

@@ -1,0 +1,250 @@
+"""Runs inside lldb: evaluates expressions and conditions.
+
+lldb's compiler is slow to start and may read the symbols of every library, so plain expressions are worked
+out here.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import lldb
+import lldb_frames
+import lldb_standard
+import lldb_syntax
+from lldb_arithmetic import BASIC, FORMATS, Number, calculate, data, fitted, promoted
+from lldb_frames import Failure
+from lldb_syntax import TooHard, Tree
+from lldb_types import Shape, number, referent, shape, underlying
+
+
+def _valid(value: lldb.SBValue) -> lldb.SBValue:
+    if not value.IsValid():
+        raise TooHard
+    return referent(value)
+
+
+def _global(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
+    """A variable of the library at the place, or else an enumerator of its compilation unit."""
+    name = name.removeprefix("::")
+    found = list(place.GetModule().FindGlobalVariables(target, name, 2))
+    if len(found) == 1:
+        return found[0]
+    scope, _, last = name.rpartition("::")
+    kinds = [] if found else place.GetCompileUnit().GetTypes(lldb.eTypeClassEnumeration)
+    values = {
+        member.GetValueAsSigned()
+        for kind in kinds
+        if scope in kind.GetName()
+        for member in kind.GetEnumMembers()
+        if member.GetName() == last
+    }
+    return Number(values.pop(), "long") if len(values) == 1 else None
+
+
+class _Walk:
+    """Works out a tree in frames that are inlined into each other. An operand is an SBValue or a Number."""
+
+    def __init__(self, target: lldb.SBTarget, frames: Sequence[lldb.SBFrame], known: dict[str, Any]) -> None:
+        self._target = target
+        self._frames = frames
+        self._globals = known
+
+    def operand(self, tree: Tree) -> Any:
+        return getattr(self, "_" + tree[0])(*tree[1:])
+
+    def truth(self, tree: Tree) -> bool:
+        return bool(promoted(self.operand(tree)).value)
+
+    def value(self, tree: Tree) -> lldb.SBValue:
+        found = self.operand(tree)
+        if not isinstance(found, Number):
+            return found
+        return self._made(
+            struct.pack(FORMATS[found.kind], found.value), self._target.GetBasicType(BASIC[found.kind])
+        )
+
+    def _made(self, content: bytes, kind: lldb.SBType) -> lldb.SBValue:
+        return self._target.CreateValueFromData("value", data(content), kind)
+
+    def _number(self, value: Any, kind: str) -> Number:
+        return fitted(value, kind)
+
+    def _register(self, name: str) -> lldb.SBValue:
+        return _valid(lldb_frames.register(self._frames[0], name))
+
+    def _name(self, name: str) -> Any:
+        for frame in self._frames:
+            found = frame.FindVariable(name, lldb.eNoDynamicValues)
+            for owner in ("this", "__closure"):
+                # gcc names a lambda's captures with a prefix.
+                for member in (name, "__" + name) if not found.IsValid() else ():
+                    if not found.IsValid():
+                        found = frame.FindVariable(owner, lldb.eNoDynamicValues).GetChildMemberWithName(
+                            member
+                        )
+            if found.IsValid():
+                return referent(found)
+        if name not in self._globals:
+            self._globals[name] = _global(self._target, self._frames[0].GetPCAddress(), name)
+        if self._globals[name] is None:
+            raise TooHard
+        return self._globals[name]
+
+    def _object(self, tree: Tree) -> lldb.SBValue:
+        found = self.operand(tree)
+        if isinstance(found, Number):
+            raise TooHard
+        return found
+
+    def _member(self, owner: Tree, name: str) -> lldb.SBValue:
+        value = self._object(owner)
+        found = value.GetNonSyntheticValue().GetChildMemberWithName(name)
+        if not found.IsValid():
+            found = value.GetDynamicValue(lldb.eDynamicDontRunTarget).GetChildMemberWithName(name)
+        return _valid(found)
+
+    def _method(self, owner: Tree, name: str) -> Number:
+        length = lldb_standard.size(self._object(owner))
+        if length is None:
+            raise TooHard
+        return fitted(not length, "bool") if name == "empty" else Number(length, "unsigned long")
+
+    def _index(self, owner: Tree, subscript: Tree) -> lldb.SBValue:
+        value, index = self._object(owner), promoted(self.operand(subscript)).value
+        form = shape(value.GetType())
+        if not isinstance(index, int):
+            raise TooHard
+        if form is Shape.POINTER:
+            kind = underlying(value.GetType()).GetPointeeType()
+            return self._at(int(number(value)) + index * kind.GetByteSize(), kind)
+        if 0 <= index < 1 << 32 and (
+            form is Shape.ARRAY or lldb_standard.family(value) in ("vector", "deque", "array")
+        ):
+            return _valid(lldb_standard.item(value, index))
+        raise TooHard
+
+    def _at(self, address: int, kind: lldb.SBType) -> lldb.SBValue:
+        if not kind.GetByteSize():
+            raise TooHard
+        return self._made(struct.pack("Q", address % 2**64), kind.GetPointerType()).Dereference()
+
+    def _cast(self, name: str, stars: int, inner: Tree) -> Any:
+        if name not in (BASIC if stars else FORMATS):
+            raise TooHard
+        value = promoted(self.operand(inner)).value
+        if not math.isfinite(value):
+            raise TooHard
+        if not stars:
+            return fitted(value, name)
+        kind = self._target.GetBasicType(BASIC[name])
+        for _ in range(stars):
+            kind = kind.GetPointerType()
+        return self._made(struct.pack("Q", int(value) % 2**64), kind)
+
+    def _unary(self, sign: str, inner: Tree) -> Any:
+        if sign == "!":
+            return fitted(not self.truth(inner), "bool")
+        if sign == "&":
+            return _valid(self._object(inner).AddressOf())
+        if sign == "*":
+            value = self._object(inner)
+            value = lldb_standard.held_pointer(value) or value
+            if shape(value.GetType()) is not Shape.POINTER:
+                raise TooHard
+            return _valid(value.Dereference())
+        value, kind = promoted(self.operand(inner))
+        if kind == "pointer" or (sign == "~" and isinstance(value, float)):
+            raise TooHard
+        return fitted(-value if sign == "-" else ~value if sign == "~" else value, kind)
+
+    def _binary(self, sign: str, left: Tree, right: Tree) -> Number:
+        if sign == "&&":
+            return fitted(self.truth(left) and self.truth(right), "bool")
+        if sign == "||":
+            return fitted(self.truth(left) or self.truth(right), "bool")
+        return calculate(sign, promoted(self.operand(left)), promoted(self.operand(right)))
+
+
+def _complaint(error: lldb.SBError) -> str:
+    """The compiler's first error, without its listing."""
+    text = error.GetCString() or "The expression has no value."
+    if "without a running target" in text or "Can't run the expression locally" in text:
+        return "The expression needs a call into the program, which is not made here."
+    if "signal SIGSTOP" in text:
+        return "The call was interrupted, and has been undone."
+    first = re.search(r"^error: (?:<.*?>:\d+:\d+: )?(.+)", text, re.MULTILINE)
+    return first[1] if first else text.strip()
+
+
+class Evaluator:
+    def __init__(
+        self, target: lldb.SBTarget, calling: Callable[[int], contextlib.AbstractContextManager[None]]
+    ) -> None:
+        self._target = target
+        self._calling = calling
+
+    def evaluate(self, frame: lldb.SBFrame, text: str, may_call: bool) -> lldb.SBValue:
+        if tree := lldb_syntax.parse(text):
+            with contextlib.suppress(TooHard, OverflowError):
+                return _Walk(self._target, [frame], {}).value(tree)
+        return self._compiled(frame, text, may_call)
+
+    def _compiled(self, frame: lldb.SBFrame, text: str, may_call: bool) -> lldb.SBValue:
+        options = lldb.SBExpressionOptions()
+        options.SetAllowJIT(may_call)
+        options.SetIgnoreBreakpoints(True)
+        options.SetUnwindOnError(True)
+        options.SetTryAllThreads(False)
+        options.SetStopOthers(True)
+        options.SetTrapExceptions(False)
+        options.SetTimeoutInMicroSeconds(0)
+        options.SetAutoApplyFixIts(False)
+        options.SetSuppressPersistentResult(True)
+        with self._calling(frame.GetThread().GetThreadID()):
+            value = frame.EvaluateExpression(text, options)
+        error = value.GetError()
+        # 0x1001 is the "error" of an expression of type void.
+        if error.Fail() and error.GetError() != 0x1001:
+            raise Failure(_complaint(error))
+        return value
+
+    def condition(self, text: str, address: int) -> Callable[[lldb.SBThread], bool]:
+        tree = lldb_syntax.parse(text)
+        names = list(lldb_syntax.names(tree)) if tree else []
+        known: dict[str, Any] = {}
+        if names:
+            self._check_names(names, self._target.ResolveLoadAddress(address))
+
+        def holds(thread: lldb.SBThread) -> bool:
+            frames = lldb_frames.newest(thread) if names or not tree else [thread.GetFrameAtIndex(0)]
+            try:
+                if tree:
+                    with contextlib.suppress(TooHard, OverflowError):
+                        return _Walk(self._target, frames, known).truth(tree)
+                return bool(number(self._compiled(frames[0], f"(bool)({text})", True)))
+            except Failure:
+                return True
+
+        return holds
+
+    def _check_names(self, names: list[str], place: lldb.SBAddress) -> None:
+        visible, block = set(), place.GetBlock()
+        while block.IsValid():
+            visible |= {each.GetName() for each in block.GetVariables(self._target, True, True, True)}
+            block = block.GetParent()
+        if "this" in visible or "__closure" in visible:
+            return
+        for name in names:
+            if name in visible or _global(self._target, place, name) is not None:
+                continue
+            if (
+                not self._target.FindFirstGlobalVariable(name).IsValid()
+                and not self._target.FindSymbols(name).GetSize()
+            ):
+                raise Failure(f'No symbol "{name}" in current context.')

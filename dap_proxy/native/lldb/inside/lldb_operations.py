@@ -1,0 +1,179 @@
+"""Runs inside lldb: the operations of `native.debugger`, by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import lldb
+import lldb_arithmetic
+import lldb_expressions
+import lldb_frames
+import lldb_symbols
+import lldb_values
+from lldb_breakpoints import Breakpoints
+from lldb_frames import Failure, check
+from lldb_threads import Threads
+
+# Matches a command once lldb has spelled out its aliases and abbreviations.
+_RESUMES = re.compile(
+    r"(process (continue|launch|attach|connect|detach|kill|signal|interrupt)|target (create|delete|select)"
+    r"|thread (step-\S+|continue|until|jump|return)|_regexp-(jump|attach|step)|gdb-remote|kdp-remote|gui|quit)(\s|$)"
+)
+
+
+class Operations:
+    def __init__(self, debugger: lldb.SBDebugger, send: Callable[[dict[str, Any]], None]) -> None:
+        self._debugger = debugger
+        self._target = debugger.CreateTarget("")
+        self._breakpoints = Breakpoints(self._target)
+        self.threads = Threads(debugger, send)
+        self._evaluator = lldb_expressions.Evaluator(self._target, self.threads.calling)
+        self._values = lldb_values.Values()
+
+    def perform(self, operation: str, arguments: dict[str, Any]) -> Any:
+        if operation != "forget":
+            self.threads.stand_still()
+        return getattr(self, operation)(**arguments)
+
+    def _thread(self, tid: int) -> lldb.SBThread:
+        thread = self._target.GetProcess().GetThreadByID(tid)
+        if not thread.IsValid():
+            raise Failure(f"Thread {tid} has ended.")
+        return thread
+
+    def _frame(self, place: list[int]) -> lldb.SBFrame:
+        tid, sp, depth = place
+        return lldb_frames.find(self._thread(tid), sp, depth)
+
+    # Life cycle
+
+    def attach(self, pid: int, stop_signals: list[int]) -> None:
+        error = lldb.SBError()
+        process = self._target.Attach(lldb.SBAttachInfo(pid), error)
+        check(error)
+        self.threads.adopt(process, self._breakpoints, stop_signals)
+
+    def open_core(self, program: str, core: str, search_path: list[str]) -> None:
+        folders = " ".join('"' + re.sub(r'["\\`$]', r"\\\g<0>", folder) + '"' for folder in search_path)
+        if folders:
+            lldb.SBDebugger.SetInternalVariable(
+                "target.exec-search-paths", folders, self._debugger.GetInstanceName()
+            )
+        error = lldb.SBError()
+        self._target = self._debugger.CreateTarget(program, None, None, False, error)
+        check(error)
+        self._evaluator = lldb_expressions.Evaluator(self._target, self.threads.calling)
+        self._target.LoadCore(core, error)
+        check(error)
+
+    def detach(self) -> None:
+        self.threads.detach()
+
+    # Threads
+
+    def run(self, **arguments: Any) -> None:
+        try:
+            self.threads.run(**arguments)
+        except Failure:
+            if not self.threads.notice_death():
+                raise
+
+    def halt(self) -> None:
+        self.threads.halt()
+
+    def step_instruction(self, tid: int) -> None:
+        self.threads.step_instruction(tid)
+
+    def registers(self, tid: int) -> dict[str, int]:
+        return lldb_frames.registers(self._thread(tid))
+
+    def set_registers(self, tid: int, values: dict[str, int]) -> None:
+        self.threads.moved(tid)
+        lldb_frames.set_registers(self._thread(tid), values)
+
+    # Breakpoints
+
+    def insert(self, address: int, condition: str, tid: int) -> int:
+        test = self._evaluator.condition(condition, address) if condition else None
+        return self._breakpoints.insert(address, tid, test)
+
+    def watch(self, address: int, size: int, access: str) -> int:
+        return self._breakpoints.watch(address, size, access)
+
+    def remove(self, handle: int) -> None:
+        self._breakpoints.remove(handle)
+
+    # Debug information
+
+    def load_symbols(self, path: str, address: int, is_program: bool) -> None:
+        pass
+
+    def resolve_line(self, address: int, file: str, line: int) -> list[int]:
+        module = lldb_symbols.module_at(self._target, address)
+        return lldb_symbols.resolve_line(self._target, module, file, line) if module.IsValid() else []
+
+    def resolve_function(self, address: int, name: str) -> list[int]:
+        module = lldb_symbols.module_at(self._target, address)
+        return lldb_symbols.resolve_function(self._target, module, name) if module.IsValid() else []
+
+    def describe(self, addresses: list[int]) -> list[list[tuple[str, str, int]]]:
+        return [lldb_symbols.describe(self._target, address) for address in addresses]
+
+    def disassemble(self, address: int, count: int) -> list[tuple[int, int, str]]:
+        return lldb_symbols.disassemble(self._target, address, count)
+
+    # Values
+
+    def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
+        variables = lldb_frames.variables(self._frame(frame))
+        return [self._values.describe(name, value, name, hexadecimal) for name, value in variables.items()]
+
+    def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
+        found = self._values.children(reference, start, count)
+        return [self._values.describe(name, value, path, hexadecimal) for name, value, path in found]
+
+    def evaluate(self, frame: list[int], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
+        value = self._evaluator.evaluate(self._frame(frame), text, may_call)
+        return self._values.describe(text, value, f"({text})", hexadecimal)
+
+    def assign(self, frame: list[int], reference: int, name: str, text: str) -> dict[str, Any]:
+        selected = self._frame(frame)
+        if reference:
+            owner, place = self._values.opened(reference)[0], self._values.child(reference, name)
+        else:
+            owner, place = None, self._evaluator.evaluate(selected, name, False)
+        lldb_arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)
+        return self._values.describe(name, place, None, False)
+
+    def complete(self, frame: list[int], text: str) -> list[str]:
+        selected = self._frame(frame)
+        match = re.search(r"([\w.\[\]>-]*?)(\.|->|)(\w*)$", text)
+        assert match
+        owner, access, typed = match.groups()
+        if access:
+            names = lldb_values.member_names(self._evaluator.evaluate(selected, owner, False).GetType())
+        else:
+            names = list(lldb_frames.variables(selected))
+        return [name for name in names if name.startswith(typed)]
+
+    def forget(self) -> None:
+        self._values.forget()
+
+    def command(self, text: str, frame: list[int] | None) -> str:
+        interpreter, result = self._debugger.GetCommandInterpreter(), lldb.SBCommandReturnObject()
+        interpreter.ResolveCommand(text, result)
+        if _RESUMES.match(result.GetOutput() or ""):
+            raise Failure("The editor's buttons run the program. lldb's own commands for that are off.")
+        process = self._target.GetProcess()
+        if frame:
+            selected = self._frame(frame)
+            process.SetSelectedThread(selected.GetThread())
+            selected.GetThread().SetSelectedFrame(selected.GetFrameID())
+        result = lldb.SBCommandReturnObject()
+        with self.threads.calling(process.GetSelectedThread().GetThreadID()):
+            interpreter.HandleCommand(text, result)
+        if not result.Succeeded():
+            raise Failure((result.GetError() or "The command failed.").removeprefix("error: ").strip())
+        return (result.GetOutput() or "") + (result.GetError() or "")

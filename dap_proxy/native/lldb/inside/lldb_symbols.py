@@ -1,0 +1,89 @@
+"""Runs inside lldb: places in the code. Each look-up is confined to one library."""
+
+from __future__ import annotations
+
+import os
+
+import lldb
+from lldb_frames import Failure, inlined_blocks
+
+_LONGEST_INSTRUCTION = 15
+_PAGE = 4096
+
+
+def module_at(target: lldb.SBTarget, address: int) -> lldb.SBModule:
+    """`address` is the start of a page with code. Its first bytes may belong to no section."""
+    for candidate in (address, address + _PAGE - 1):
+        module = target.ResolveLoadAddress(candidate).GetModule()
+        if module.IsValid():
+            return module
+    return lldb.SBModule()
+
+
+def _only(module: lldb.SBModule) -> lldb.SBFileSpecList:
+    files = lldb.SBFileSpecList()
+    files.Append(module.GetFileSpec())
+    return files
+
+
+def _addresses(target: lldb.SBTarget, made: lldb.SBBreakpoint) -> list[int]:
+    found = {made.GetLocationAtIndex(index).GetLoadAddress() for index in range(made.GetNumLocations())}
+    target.BreakpointDelete(made.GetID())
+    return sorted(found - {lldb.LLDB_INVALID_ADDRESS})
+
+
+def resolve_line(target: lldb.SBTarget, module: lldb.SBModule, file: str, line: int) -> list[int]:
+    source = lldb.SBFileSpec(file, False)
+
+    def at(line: int) -> list[int]:
+        return _addresses(target, target.BreakpointCreateByLocation(source, line, 0, 0, _only(module), True))
+
+    if found := at(line):
+        return found
+    # lldb does not move on to the next function from a line between two.
+    units = map(module.GetCompileUnitAtIndex, range(module.GetNumCompileUnits()))
+    entries = (unit.GetLineEntryAtIndex(unit.FindLineEntryIndex(0, line, source, False)) for unit in units)
+    later = [entry.GetLine() for entry in entries if entry.IsValid()]
+    return at(min(later)) if later else []
+
+
+def resolve_function(target: lldb.SBTarget, module: lldb.SBModule, name: str) -> list[int]:
+    made = target.BreakpointCreateByName(
+        name, lldb.eFunctionNameTypeAuto, _only(module), lldb.SBFileSpecList()
+    )
+    return _addresses(target, made)
+
+
+def _path(file: lldb.SBFileSpec) -> str:
+    return os.path.join(file.GetDirectory() or "", file.GetFilename() or "")
+
+
+def describe(target: lldb.SBTarget, address: int) -> list[tuple[str, str, int]]:
+    place = target.ResolveLoadAddress(address)
+    entry = place.GetLineEntry()
+    if not entry.GetFileSpec().IsValid():
+        return []
+    chain, file, line = [], _path(entry.GetFileSpec()), entry.GetLine()
+    for block in inlined_blocks(place.GetBlock()):
+        chain.append((block.GetInlinedName() or "", file, line))
+        file, line = _path(block.GetInlinedCallSiteFile()), block.GetInlinedCallSiteLine()
+    return [*chain, (place.GetFunction().GetName() or "", file, line)]
+
+
+def disassemble(target: lldb.SBTarget, address: int, count: int) -> list[tuple[int, int, str]]:
+    code, end = b"", address + count * _LONGEST_INSTRUCTION
+    while (start := address + len(code)) < end:
+        part = target.GetProcess().ReadMemory(
+            start, min(end, (start | _PAGE - 1) + 1) - start, lldb.SBError()
+        )
+        if not part:
+            break
+        code += part
+    if not code:
+        raise Failure(f"Cannot access memory at address {address:#x}")
+    found = []
+    for each in list(target.GetInstructions(lldb.SBAddress(lldb.SBSection(), address), code))[:count]:
+        text = f"{each.GetMnemonic(target) or '(bad)':6} {each.GetOperands(target) or ''}".rstrip()
+        found.append((address, each.GetByteSize(), text))
+        address += each.GetByteSize()
+    return found

@@ -1,0 +1,229 @@
+"""Runs inside lldb: "hold these threads, run the rest" on an all-stop debugger.
+
+lldb keeps the old stop reason of a thread that has not run, and its versions differ on a thread that stands on a
+breakpoint which it has not executed. So no thread is resumed from a breakpoint: it is stepped off, alone. Then
+each thread that was resumed has a new stop reason, and one that is found on a breakpoint has arrived there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import lldb
+from lldb_breakpoints import Breakpoints
+from lldb_frames import Failure
+from lldb_process import Exited, Process, stop_signal
+
+_Halt = tuple[int, str, int]
+
+
+class Threads:
+    def __init__(self, debugger: lldb.SBDebugger, send: Callable[[dict[str, Any]], None]) -> None:
+        self._listener = debugger.GetListener()
+        self._send = send
+        self._process: Process | None = None
+        self._breakpoints: Breakpoints
+        self._stop_signals: Collection[int] = ()
+        self._in_call = False
+        # Each report's number, until the proxy has seen it.
+        self._reports = 0
+        self._unseen: dict[int, int] = {}
+        # The last `run`: whom it names, the threads that it leaves out, and the parked ones.
+        self._only: list[int] | None = None
+        self._left_out: set[int] = set()
+        self._parked: set[int] = set()
+        # The signals that threads were released with, and those sent anew for that.
+        self._owed: dict[int, int] = {}
+        self._resent: dict[int, int] = {}
+        self._pcs: dict[int, int] = {}
+        # Threads that were stopped from outside, before the instruction at their pc.
+        self._caught: set[int] = set()
+        # Threads that stand where lldb says they hit a breakpoint, be it ours or not.
+        self._on_site: set[int] = set()
+
+    def adopt(self, process: lldb.SBProcess, breakpoints: Breakpoints, stop_signals: Collection[int]) -> None:
+        self._process = Process(process, stop_signals)
+        self._breakpoints, self._stop_signals = breakpoints, stop_signals
+        self._caught = set(self._process.threads())
+
+    @property
+    def _live(self) -> Process:
+        if self._process is None:
+            raise Failure("There is no running program.")
+        return self._process
+
+    # Stops
+
+    def attend(self) -> None:
+        """Waits for one event, a request's included, and deals with it."""
+        if self._process is None:
+            self._listener.WaitForEvent(60, lldb.SBEvent())
+            return
+        was_running = self._process.running
+        try:
+            if not self._process.next_event():
+                self.notice_death()
+            elif was_running and not self._process.running and not self._examine():
+                self._go()
+        except Failure:
+            if not self.notice_death():
+                raise
+
+    def notice_death(self) -> bool:
+        process = self._process
+        if process is None or not process.is_gone():
+            return False
+        with contextlib.suppress(Exited):
+            while process.running and process.next_event():
+                pass
+        self._process = None
+        self._send({"event": "exit", "code": process.exit_code()})
+        return True
+
+    def stand_still(self) -> None:
+        if self._process and self._process.running:
+            self._process.stop()
+            self._examine()
+
+    def halt(self) -> None:
+        self._only = None
+
+    def _pc(self, tid: int, thread: lldb.SBThread) -> int:
+        if tid not in self._pcs:
+            self._pcs[tid] = thread.GetFrameAtIndex(0).GetPC()
+        return self._pcs[tid]
+
+    def moved(self, tid: int) -> None:
+        self._pcs.pop(tid, None)
+        self._caught.discard(tid)
+        self._on_site.discard(tid)
+
+    def _examine(self, arrivals: bool = True) -> bool:
+        """Reports the halts among the threads that have just run. True if there are any."""
+        threads = self._live.threads()
+        if any(thread.GetStopReason() == lldb.eStopReasonExec for thread in threads.values()):
+            return self._report([self._after_exec()])
+        ran = {tid: thread for tid, thread in threads.items() if tid not in self._live.suspended}
+        for tid in [*ran, *(self._pcs.keys() - threads.keys())]:
+            self.moved(tid)
+        halts = {tid: halt for tid, thread in ran.items() if (halt := self._own_halt(tid, thread))}
+        if arrivals:
+            quiet = [tid for tid in ran if tid not in halts and tid not in self._owed]
+            self._caught.update(quiet)
+            # A condition may call into the program, so this comes after all stop reasons are read.
+            halts.update((tid, (tid, "BREAKPOINT", 0)) for tid in quiet if self._arrives(tid, ran[tid]))
+        return self._report([each for each in halts.values() if arrivals or each[1] != "OTHER_BREAKPOINT"])
+
+    def _own_halt(self, tid: int, thread: lldb.SBThread) -> _Halt | None:
+        reason = thread.GetStopReason()
+        if reason == lldb.eStopReasonBreakpoint:
+            self._on_site.add(tid)
+            if self._breakpoints.is_foreign_hit(thread, self._pc(tid, thread)):
+                return tid, "OTHER_BREAKPOINT", 0
+        elif reason == lldb.eStopReasonWatchpoint:
+            handle = self._breakpoints.watch_handle(thread.GetStopReasonDataAtIndex(0))
+            return (tid, "WATCH", handle) if handle else (tid, "OTHER_BREAKPOINT", 0)
+        elif reason == lldb.eStopReasonSignal and (number := stop_signal(thread)) in self._stop_signals:
+            if self._resent.pop(tid, 0) != number:
+                return tid, "SIGNAL", number
+            self._owed[tid] = number
+        return None
+
+    def _arrives(self, tid: int, thread: lldb.SBThread) -> bool:
+        """Whether a thread that was caught is at a breakpoint that stops it. True once for each arrival."""
+        if tid not in self._caught or self._pc(tid, thread) not in self._breakpoints:
+            return False
+        self._caught.remove(tid)
+        return self._breakpoints.stops(thread, self._pcs[tid])
+
+    def _after_exec(self) -> _Halt:
+        self._breakpoints.clear()
+        for state in (self._pcs, self._caught, self._on_site, self._owed, self._resent, self._unseen):
+            state.clear()
+        self._live.suspend(set())
+        return self._live.pid, "EXEC", 0
+
+    def _report(self, halts: list[_Halt]) -> bool:
+        for tid, _, _ in halts:
+            self._reports += 1
+            self._unseen[tid] = self._reports
+        if halts:
+            self._send({"event": "halts", "halts": halts})
+        return bool(halts)
+
+    # Going on
+
+    def run(self, only: list[int] | None, parked: list[int], signals: list[list[int]], seen: int) -> None:
+        if self._process is None:
+            return
+        if only is None:
+            self._left_out = set()
+        elif only != self._only:
+            self._left_out = self._process.threads().keys() - only
+        self._only, self._parked = only, set(parked)
+        self._unseen = {tid: number for tid, number in self._unseen.items() if number > seen}
+        self._owed.update((tid, number) for tid, number in signals)
+        self._go()
+
+    def _go(self) -> None:
+        """Resumes what the last `run` allows, unless a thread halts on the way."""
+        process, held = self._live, self._left_out | self._parked | self._unseen.keys()
+        free = {tid: thread for tid, thread in process.threads().items() if tid not in held}
+        for tid, thread in free.items():
+            if tid in self._owed and self._deliver(tid, thread):
+                return
+            if self._arrives(tid, thread) and self._report([(tid, "BREAKPOINT", 0)]):
+                return
+            while thread.IsValid() and (tid in self._on_site or self._pc(tid, thread) in self._breakpoints):
+                self._step(tid, thread)
+                if self._examine():
+                    return
+        if free:
+            process.suspend(held)
+            process.resume()
+
+    def _deliver(self, tid: int, thread: lldb.SBThread) -> bool:
+        """lldb can pass on only the signal that a thread has last stopped for. True if the thread halts."""
+        number = self._owed.pop(tid)
+        if stop_signal(thread) != number:
+            self._resent[tid] = number
+            self._live.send_signal(tid, number)
+            return False
+        with self._breakpoints.lifted(self._pc(tid, thread)), self._live.passing(number):
+            self._live.step_once(thread)
+        return self._examine()
+
+    def _step(self, tid: int, thread: lldb.SBThread) -> None:
+        with self._breakpoints.lifted(self._pc(tid, thread)):
+            self._live.step(thread)
+
+    def step_instruction(self, tid: int) -> None:
+        self._step(tid, self._live.thread(tid))
+        self._examine(arrivals=False)
+
+    @contextlib.contextmanager
+    def calling(self, tid: int) -> Iterator[None]:
+        """For whatever may make lldb run code on a thread."""
+        if self._process:
+            self._process.isolate(tid)
+            self._process.drop_stop_request()
+            self._in_call = True
+        try:
+            yield
+        finally:
+            self._in_call = False
+            self._pcs.pop(tid, None)
+
+    def interrupt_call(self) -> None:
+        """Called on the thread that reads requests."""
+        if self._in_call and self._process:
+            self._process.request_stop()
+
+    def detach(self) -> None:
+        if self._process:
+            if self._process.running:
+                self._process.stop()
+            process, self._process = self._process, None
+            process.detach()
