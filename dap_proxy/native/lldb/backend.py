@@ -27,7 +27,7 @@ from dap_proxy.waiting import Signal
 OLDEST = 18
 INSTALL = "sudo apt install lldb-19 (or: conda install -c conda-forge lldb)"
 
-_SCRIPTS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inside")
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _START_SECONDS = 30
 # Operations that leave running threads running.
 _PASSIVE = ("forget",)
@@ -83,7 +83,7 @@ class Lldb(Debugger):
             raise BrokenStream
 
         no_init_file = {"sourceInitFile": False, "$__lldb_sourceInitFile": False}
-        load = f"import sys; sys.path.append({_SCRIPTS!a}); import lldb_main; lldb_main.serve({their_fd})"
+        load = f"import sys; sys.path.append({_FOLDER!a}); from inside import main; main.serve({their_fd})"
         with contextlib.suppress(BadMessage, BrokenStream), contextlib.closing(host.stream):
             await request("initialize", {"adapterID": "lldb-dap", "pathFormat": "path", **no_init_file})
             banner = await request("evaluate", {"expression": "`version", "context": "repl"})

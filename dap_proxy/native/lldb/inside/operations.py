@@ -1,4 +1,4 @@
-"""Runs inside lldb: the operations of `native.debugger`, by name."""
+"""The operations of `native.debugger`, by name."""
 
 from __future__ import annotations
 
@@ -7,19 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import lldb
-import lldb_arithmetic
-import lldb_expressions
-import lldb_frames
-import lldb_symbols
-import lldb_values
-from lldb_breakpoints import Breakpoints
-from lldb_frames import Failure, check
-from lldb_threads import Threads
+
+from . import arithmetic, expressions, frames, sanitizers, symbols, values
+from .breakpoints import Breakpoints
+from .frames import Failure, check
+from .threads import Threads
 
 # Matches a command once lldb has spelled out its aliases and abbreviations.
 _RESUMES = re.compile(
     r"(process (continue|launch|attach|connect|detach|kill|signal|interrupt)|target (create|delete|select)"
-    r"|thread (step-\S+|continue|until|jump|return)|_regexp-(jump|attach|step)|gdb-remote|kdp-remote|gui|quit)(\s|$)"
+    r"|thread (step-\S+|continue|until|jump|return)"
+    r"|_regexp-(jump|attach|step)|gdb-remote|kdp-remote|gui|quit)(\s|$)"
 )
 
 
@@ -29,8 +27,8 @@ class Operations:
         self._target = debugger.CreateTarget("")
         self._breakpoints = Breakpoints(self._target)
         self.threads = Threads(debugger, send)
-        self._evaluator = lldb_expressions.Evaluator(self._target, self.threads.calling)
-        self._values = lldb_values.Values()
+        self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
+        self._values = values.Values()
 
     def perform(self, operation: str, arguments: dict[str, Any]) -> Any:
         if operation != "forget":
@@ -45,14 +43,17 @@ class Operations:
 
     def _frame(self, place: list[int]) -> lldb.SBFrame:
         tid, sp, depth = place
-        return lldb_frames.find(self._thread(tid), sp, depth)
+        return frames.find(self._thread(tid), sp, depth)
 
     # Life cycle
 
     def attach(self, pid: int, stop_signals: list[int]) -> None:
         error = lldb.SBError()
+        is_off = sanitizers.switch_off(self._debugger)
         process = self._target.Attach(lldb.SBAttachInfo(pid), error)
         check(error)
+        if not is_off:
+            sanitizers.satisfy(self._target)
         self.threads.adopt(process, self._breakpoints, stop_signals)
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
@@ -64,7 +65,7 @@ class Operations:
         error = lldb.SBError()
         self._target = self._debugger.CreateTarget(program, None, None, False, error)
         check(error)
-        self._evaluator = lldb_expressions.Evaluator(self._target, self.threads.calling)
+        self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
         self._target.LoadCore(core, error)
         check(error)
 
@@ -87,11 +88,11 @@ class Operations:
         self.threads.step_instruction(tid)
 
     def registers(self, tid: int) -> dict[str, int]:
-        return lldb_frames.registers(self._thread(tid))
+        return frames.registers(self._thread(tid))
 
     def set_registers(self, tid: int, values: dict[str, int]) -> None:
         self.threads.moved(tid)
-        lldb_frames.set_registers(self._thread(tid), values)
+        frames.set_registers(self._thread(tid), values)
 
     # Breakpoints
 
@@ -108,26 +109,26 @@ class Operations:
     # Debug information
 
     def load_symbols(self, path: str, address: int, is_program: bool) -> None:
-        pass
+        """lldb reads a library's symbols when it first needs them."""
 
     def resolve_line(self, address: int, file: str, line: int) -> list[int]:
-        module = lldb_symbols.module_at(self._target, address)
-        return lldb_symbols.resolve_line(self._target, module, file, line) if module.IsValid() else []
+        module = symbols.module_at(self._target, address)
+        return symbols.resolve_line(self._target, module, file, line) if module.IsValid() else []
 
     def resolve_function(self, address: int, name: str) -> list[int]:
-        module = lldb_symbols.module_at(self._target, address)
-        return lldb_symbols.resolve_function(self._target, module, name) if module.IsValid() else []
+        module = symbols.module_at(self._target, address)
+        return symbols.resolve_function(self._target, module, name) if module.IsValid() else []
 
     def describe(self, addresses: list[int]) -> list[list[tuple[str, str, int]]]:
-        return [lldb_symbols.describe(self._target, address) for address in addresses]
+        return [symbols.describe(self._target, address) for address in addresses]
 
     def disassemble(self, address: int, count: int) -> list[tuple[int, int, str]]:
-        return lldb_symbols.disassemble(self._target, address, count)
+        return symbols.disassemble(self._target, address, count)
 
     # Values
 
     def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
-        variables = lldb_frames.variables(self._frame(frame))
+        variables = frames.variables(self._frame(frame))
         return [self._values.describe(name, value, name, hexadecimal) for name, value in variables.items()]
 
     def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
@@ -144,7 +145,7 @@ class Operations:
             owner, place = self._values.opened(reference)[0], self._values.child(reference, name)
         else:
             owner, place = None, self._evaluator.evaluate(selected, name, False)
-        lldb_arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)
+        arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)
         return self._values.describe(name, place, None, False)
 
     def complete(self, frame: list[int], text: str) -> list[str]:
@@ -153,9 +154,9 @@ class Operations:
         assert match
         owner, access, typed = match.groups()
         if access:
-            names = lldb_values.member_names(self._evaluator.evaluate(selected, owner, False).GetType())
+            names = values.member_names(self._evaluator.evaluate(selected, owner, False).GetType())
         else:
-            names = list(lldb_frames.variables(selected))
+            names = list(frames.variables(selected))
         return [name for name in names if name.startswith(typed)]
 
     def forget(self) -> None:

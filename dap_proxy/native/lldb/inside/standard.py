@@ -1,4 +1,4 @@
-"""Runs inside lldb: the types of libstdc++ and libc++. lldb's formatters find the items of containers."""
+"""The types of libstdc++ and libc++. lldb's formatters find the items of containers."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import struct
 from collections.abc import Iterator
 
 import lldb
-from lldb_frames import Failure
-from lldb_types import Shape, decode, number, read, shape, underlying
+
+from .frames import Failure
+from .shapes import Shape, decode, number, read, shape, underlying
 
 MAPS = ("map", "multimap", "unordered_map", "unordered_multimap")
 SETS = ("set", "multiset", "unordered_set", "unordered_multiset")

@@ -1,11 +1,12 @@
-"""Runs inside lldb: places in the code. Each look-up is confined to one library."""
+"""Places in the code. Each look-up is confined to one library."""
 
 from __future__ import annotations
 
 import os
 
 import lldb
-from lldb_frames import Failure, inlined_blocks
+
+from .frames import Failure, inlined_blocks
 
 _LONGEST_INSTRUCTION = 15
 _PAGE = 4096

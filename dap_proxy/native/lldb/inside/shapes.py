@@ -1,4 +1,4 @@
-"""Runs inside lldb: what kind of thing a value is, and the number or text that it holds."""
+"""What kind of thing a value is, and the number or text that it holds."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import enum
 import struct
 
 import lldb
-from lldb_frames import Failure
+
+from .frames import Failure
 
 
 class Shape(enum.Enum):

@@ -1,4 +1,4 @@
-"""Runs inside lldb: values as `native.records.Value` has them, in the words that gdb uses."""
+"""Values as `native.records.Value` has them, in the words that gdb uses."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import lldb
-import lldb_standard
-from lldb_frames import Failure
-from lldb_types import (
+
+from . import standard
+from .frames import Failure
+from .shapes import (
     Shape,
     check_readable,
     decode,
@@ -87,19 +88,19 @@ def _fields(value: lldb.SBValue, owner: str | None) -> Iterator[_Child]:
 def _length(value: lldb.SBValue) -> int | None:
     if shape(value.GetType()) is Shape.ARRAY:
         return int(value.GetNonSyntheticValue().GetNumChildren())
-    return lldb_standard.length(value)
+    return standard.length(value)
 
 
 def _is_plain_struct(value: lldb.SBValue) -> bool:
-    return shape(value.GetType()) is Shape.STRUCT and lldb_standard.family(value) in ("", "pair")
+    return shape(value.GetType()) is Shape.STRUCT and standard.family(value) in ("", "pair")
 
 
 def _children(value: lldb.SBValue, path: str | None, start: int) -> Iterator[_Child]:
-    family, length = lldb_standard.family(value), _length(value)
+    family, length = standard.family(value), _length(value)
     if length is not None:
-        for index, item in enumerate(lldb_standard.items(value, start, length), start):
-            if family in lldb_standard.MAPS:
-                key, item = lldb_standard.entry(item)
+        for index, item in enumerate(standard.items(value, start, length), start):
+            if family in standard.MAPS:
+                key, item = standard.entry(item)
                 yield f"[{_preview(key, _PREVIEW_DEPTH)}]", item, None
             else:
                 yield (
@@ -113,12 +114,12 @@ def _children(value: lldb.SBValue, path: str | None, start: int) -> Iterator[_Ch
         target = value.GetNonSyntheticValue().Dereference()
         found = [("*" + (path or ""), target, path and f"(*{path})")]
         found = _fields(target, path and path + "->") if _is_plain_struct(target) else found
-    elif (pointer := lldb_standard.held_pointer(value)) is not None:
+    elif (pointer := standard.held_pointer(value)) is not None:
         found = [("get()", pointer, None)]
     elif family == "optional":
-        contained = lldb_standard.contained(value)
+        contained = standard.contained(value)
         found = [] if contained is None else [("[contained value]", contained, None)]
-    elif family != "pair" and (parts := lldb_standard.parts(value)) is not None:
+    elif family != "pair" and (parts := standard.parts(value)) is not None:
         found = [(part.GetName() or "", part, None) for part in parts]
     elif family == "tuple":
         # libstdc++ nests the last element deepest.
@@ -135,13 +136,13 @@ def _children(value: lldb.SBValue, path: str | None, start: int) -> Iterator[_Ch
 def _string(value: lldb.SBValue, most: int) -> str | None:
     kind = underlying(value.GetType())
     form = shape(kind)
-    if form is Shape.POINTER and (width := lldb_standard.character_width(kind.GetPointeeType())):
+    if form is Shape.POINTER and (width := standard.character_width(kind.GetPointeeType())):
         address = int(number(value))
         return read_terminated(value.GetProcess(), address, width, most) if address else None
-    if form is Shape.ARRAY and (width := lldb_standard.character_width(kind.GetArrayElementType())):
+    if form is Shape.ARRAY and (width := standard.character_width(kind.GetArrayElementType())):
         content = value.GetData().ReadRawData(lldb.SBError(), 0, min(value.GetByteSize(), most * width) or 1)
         return decode(content or b"", width).partition("\0")[0]
-    return lldb_standard.string(value, most) if form is Shape.STRUCT else None
+    return standard.string(value, most) if form is Shape.STRUCT else None
 
 
 def _quoted(text: str, most: int) -> str:
@@ -184,14 +185,14 @@ def _scalar(value: lldb.SBValue, hexadecimal: bool) -> str:
 
 
 def _heading(value: lldb.SBValue, length: int | None) -> str:
-    family = lldb_standard.family(value)
+    family = standard.family(value)
     if family in ("vector", "span"):
         return f"std::{family} of length {length}" if length is not None else ""
     if length is not None and family not in ("", "array"):
         return f"std::{family} with {length} element{'' if length == 1 else 's'}"
-    if family in (*lldb_standard.POINTERS, "optional"):
+    if family in (*standard.POINTERS, "optional"):
         held = underlying(value.GetType()).GetTemplateArgumentType(0).GetDisplayTypeName()
-        return f"std::{family}<{held}>{lldb_standard.owners(value)}"
+        return f"std::{family}<{held}>{standard.owners(value)}"
     return ""
 
 
@@ -202,11 +203,11 @@ def _text(value: lldb.SBValue, depth: int, hexadecimal: bool = False) -> str:
         return "<incomplete type>"
     length = _length(value)
     heading = _heading(value, length)
-    if not heading and not lldb_standard.family(value) and (summary := value.GetSummary()):
+    if not heading and not standard.family(value) and (summary := value.GetSummary()):
         return str(summary)
     if not depth:
         return heading or "{...}"
-    is_numbered = length is not None and lldb_standard.family(value) not in lldb_standard.MAPS
+    is_numbered = length is not None and standard.family(value) not in standard.MAPS
     parts: list[str] = []
     for name, child, _ in _children(value, None, 0):
         if (length and len(parts) == _PREVIEW_ITEMS) or sum(map(len, parts)) > _PREVIEW_TEXT:
@@ -214,7 +215,7 @@ def _text(value: lldb.SBValue, depth: int, hexadecimal: bool = False) -> str:
             break
         parts.append(("" if is_numbered else f"{name} = ") + _preview(child, depth - 1))
     if heading and not parts:
-        return heading + (" [no contained value]" if lldb_standard.family(value) == "optional" else "")
+        return heading + (" [no contained value]" if standard.family(value) == "optional" else "")
     return (heading and heading + " = ") + "{" + ", ".join(parts) + "}"
 
 

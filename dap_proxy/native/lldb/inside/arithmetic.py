@@ -1,4 +1,4 @@
-"""Runs inside lldb: C's arithmetic, conversions and assignment."""
+"""C's arithmetic, conversions and assignment."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import struct
 from typing import Any, NamedTuple
 
 import lldb
-from lldb_frames import Failure, check
-from lldb_syntax import TooHard
-from lldb_types import Shape, number, read, shape, underlying
+
+from .frames import Failure, check
+from .shapes import Shape, number, read, shape, underlying
+from .syntax import TooHard
 
 _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _ARITHMETIC = {

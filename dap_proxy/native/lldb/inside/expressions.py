@@ -1,4 +1,4 @@
-"""Runs inside lldb: evaluates expressions and conditions.
+"""Evaluates expressions and conditions.
 
 lldb's compiler is slow to start and may read the symbols of every library, so plain expressions are worked
 out here.
@@ -11,16 +11,15 @@ import math
 import re
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import lldb
-import lldb_frames
-import lldb_standard
-import lldb_syntax
-from lldb_arithmetic import BASIC, FORMATS, Number, calculate, data, fitted, promoted
-from lldb_frames import Failure
-from lldb_syntax import TooHard, Tree
-from lldb_types import Shape, number, referent, shape, underlying
+
+from . import standard, syntax
+from .arithmetic import BASIC, FORMATS, Number, calculate, data, fitted, promoted
+from .frames import Failure, newest, register
+from .shapes import Shape, number, referent, shape, underlying
+from .syntax import TooHard, Tree
 
 
 def _valid(value: lldb.SBValue) -> lldb.SBValue:
@@ -76,7 +75,7 @@ class _Walk:
         return fitted(value, kind)
 
     def _register(self, name: str) -> lldb.SBValue:
-        return _valid(lldb_frames.register(self._frames[0], name))
+        return _valid(register(self._frames[0], name))
 
     def _name(self, name: str) -> Any:
         for frame in self._frames:
@@ -110,7 +109,7 @@ class _Walk:
         return _valid(found)
 
     def _method(self, owner: Tree, name: str) -> Number:
-        length = lldb_standard.size(self._object(owner))
+        length = standard.size(self._object(owner))
         if length is None:
             raise TooHard
         return fitted(not length, "bool") if name == "empty" else Number(length, "unsigned long")
@@ -124,9 +123,9 @@ class _Walk:
             kind = underlying(value.GetType()).GetPointeeType()
             return self._at(int(number(value)) + index * kind.GetByteSize(), kind)
         if 0 <= index < 1 << 32 and (
-            form is Shape.ARRAY or lldb_standard.family(value) in ("vector", "deque", "array")
+            form is Shape.ARRAY or standard.family(value) in ("vector", "deque", "array")
         ):
-            return _valid(lldb_standard.item(value, index))
+            return _valid(standard.item(value, index))
         raise TooHard
 
     def _at(self, address: int, kind: lldb.SBType) -> lldb.SBValue:
@@ -154,7 +153,7 @@ class _Walk:
             return _valid(self._object(inner).AddressOf())
         if sign == "*":
             value = self._object(inner)
-            value = lldb_standard.held_pointer(value) or value
+            value = standard.held_pointer(value) or value
             if shape(value.GetType()) is not Shape.POINTER:
                 raise TooHard
             return _valid(value.Dereference())
@@ -190,7 +189,7 @@ class Evaluator:
         self._calling = calling
 
     def evaluate(self, frame: lldb.SBFrame, text: str, may_call: bool) -> lldb.SBValue:
-        if tree := lldb_syntax.parse(text):
+        if tree := syntax.parse(text):
             with contextlib.suppress(TooHard, OverflowError):
                 return _Walk(self._target, [frame], {}).value(tree)
         return self._compiled(frame, text, may_call)
@@ -215,14 +214,14 @@ class Evaluator:
         return value
 
     def condition(self, text: str, address: int) -> Callable[[lldb.SBThread], bool]:
-        tree = lldb_syntax.parse(text)
-        names = list(lldb_syntax.names(tree)) if tree else []
+        tree = syntax.parse(text)
+        names = list(syntax.names(tree)) if tree else []
         known: dict[str, Any] = {}
         if names:
             self._check_names(names, self._target.ResolveLoadAddress(address))
 
         def holds(thread: lldb.SBThread) -> bool:
-            frames = lldb_frames.newest(thread) if names or not tree else [thread.GetFrameAtIndex(0)]
+            frames = newest(thread) if names or not tree else [thread.GetFrameAtIndex(0)]
             try:
                 if tree:
                     with contextlib.suppress(TooHard, OverflowError):

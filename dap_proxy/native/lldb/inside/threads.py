@@ -1,8 +1,9 @@
-"""Runs inside lldb: "hold these threads, run the rest" on an all-stop debugger.
+"""Holds some threads and runs the rest, on an all-stop debugger.
 
-lldb keeps the old stop reason of a thread that has not run, and its versions differ on a thread that stands on a
-breakpoint which it has not executed. So no thread is resumed from a breakpoint: it is stepped off, alone. Then
-each thread that was resumed has a new stop reason, and one that is found on a breakpoint has arrived there.
+lldb keeps the old stop reason of a thread that has not run, and its versions differ on a thread that stands
+on a breakpoint which it has not executed. So no thread is resumed from a breakpoint: it is stepped off,
+alone. Then each thread that was resumed has a new stop reason, and one that is found on a breakpoint has
+arrived there.
 """
 
 from __future__ import annotations
@@ -12,9 +13,10 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import lldb
-from lldb_breakpoints import Breakpoints
-from lldb_frames import Failure
-from lldb_process import Exited, Process, stop_signal
+
+from .breakpoints import Breakpoints
+from .frames import Failure
+from .process import Exited, Process, stop_signal
 
 _Halt = tuple[int, str, int]
 

@@ -1,4 +1,4 @@
-"""Runs inside lldb-dap, on its Python: serves the operations of `native.debugger` on a socket."""
+"""Serves the operations of `native.debugger` on a socket."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import threading
 from typing import Any
 
 import lldb
-from lldb_operations import Operations
+
+from .operations import Operations
 
 _SETTINGS = {
     "target.load-script-from-symbol-file": "false",

@@ -1,4 +1,4 @@
-"""Runs inside lldb: the proxy's breakpoints and watches.
+"""The proxy's breakpoints and watches.
 
 lldb never sees a condition, since it would compile each one into the program.
 """
@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import lldb
-from lldb_frames import Failure
+
+from .frames import Failure
 
 Condition = Callable[[lldb.SBThread], bool]
 

@@ -1,4 +1,4 @@
-"""Runs inside lldb: frames, their registers and the variables in their scope."""
+"""Frames, their registers and the variables in their scope."""
 
 from __future__ import annotations
 

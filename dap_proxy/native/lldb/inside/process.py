@@ -1,4 +1,4 @@
-"""Runs inside lldb: resumes and stops the process, with some of its threads suspended."""
+"""Resumes and stops the process, with some of its threads suspended."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import signal
 from collections.abc import Collection, Iterator
 
 import lldb
-from lldb_frames import Failure, check
+
+from .frames import Failure, check
 
 _SYS_TGKILL = 234
 # Offsets in `ucontext_t`.

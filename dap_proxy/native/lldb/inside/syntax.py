@@ -1,4 +1,4 @@
-"""Runs inside lldb: parses the plain part of C++ expressions, which needs no compiler."""
+"""Parses the plain part of C++ expressions, which needs no compiler."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lldb_frames import Failure
+from .frames import Failure
 
 # The kind of node, then its parts.
 Tree = tuple[Any, ...]

@@ -1,0 +1,62 @@
+"""Keeps lldb from searching libraries for the run-time parts of sanitizers.
+
+It indexes every symbol of each library that has an entry point for that: two seconds and 400 MB on PyTorch.
+lldb 21 can switch the search off. Older versions end it once they have found what they look for, so they are
+shown a file with those names, at an address where no code can be.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+import tempfile
+
+import lldb
+
+_NOWHERE = 0xDEAD << 48
+_NAMES = (
+    b"__asan_get_alloc_stack",
+    b"_ZN6__asanL7AsanDieEv",
+    b"__asan_abi_init",
+    b"sanitizers_address_on_report",
+    b"__tsan_get_current_report",
+    b"__tsan_on_report",
+    b"__ubsan_on_report",
+    b"__main_thread_checker_on_report",
+)
+
+
+def switch_off(debugger: lldb.SBDebugger) -> bool:
+    result = lldb.SBCommandReturnObject()
+    debugger.GetCommandInterpreter().HandleCommand("plugin disable instrumentation-runtime", result)
+    return bool(result.Succeeded())
+
+
+def _decoy() -> bytes:
+    """An ELF executable: its header, four section headers, then code, symbols and strings."""
+    strings = b"\0".join([b"", b".text", b".symtab", b".strtab", *_NAMES, b""])
+    code = bytes(len(_NAMES))
+    symbols = bytes(24) + b"".join(
+        struct.pack("<IBBHQQ", strings.index(name), 0x12, 0, 1, 0x1000 + index, 1)
+        for index, name in enumerate(_NAMES)
+    )
+    start = 64 * 5
+    sections = [
+        (0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+        (strings.index(b".text"), 1, 6, 0x1000, start, len(code), 0, 0, 1, 0),
+        (strings.index(b".symtab"), 2, 0, 0, start + len(code), len(symbols), 3, 1, 1, 24),
+        (strings.index(b".strtab"), 3, 0, 0, start + len(code + symbols), len(strings), 0, 0, 1, 0),
+    ]
+    header = struct.pack("<16sHHIQQQI6H", b"\x7fELF\2\1\1\3", 3, 62, 1, 0x1000, 0, 64, 0, 64, 56, 0, 64, 4, 3)
+    table = b"".join(struct.pack("<IIQQQQIIQQ", *each) for each in sections)
+    return header + table + code + symbols + strings
+    )
+
+
+def satisfy(target: lldb.SBTarget) -> None:
+    with contextlib.suppress(OSError), tempfile.NamedTemporaryFile(prefix="dap-proxy-") as file:
+        file.write(_decoy())
+        file.flush()
+        module = target.AddModule(file.name, None, None)
+        if module.IsValid():
+            target.SetSectionLoadAddress(module.FindSection(".text"), _NOWHERE)
