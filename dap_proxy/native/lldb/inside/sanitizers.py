@@ -50,7 +50,6 @@ def _decoy() -> bytes:
     header = struct.pack("<16sHHIQQQI6H", b"\x7fELF\2\1\1\3", 3, 62, 1, 0x1000, 0, 64, 0, 64, 56, 0, 64, 4, 3)
     table = b"".join(struct.pack("<IIQQQQIIQQ", *each) for each in sections)
     return header + table + code + symbols + strings
-    )
 
 
 def satisfy(target: lldb.SBTarget) -> None:
