@@ -57,15 +57,15 @@ class Operations:
         self.threads.adopt(process, self._breakpoints, stop_signals)
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
+        error = lldb.SBError()
+        self._target = self._debugger.CreateTarget(program, None, None, False, error)
+        check(error)
+        self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
         folders = " ".join('"' + re.sub(r'["\\`$]', r"\\\g<0>", folder) + '"' for folder in search_path)
         if folders:
             lldb.SBDebugger.SetInternalVariable(
                 "target.exec-search-paths", folders, self._debugger.GetInstanceName()
             )
-        error = lldb.SBError()
-        self._target = self._debugger.CreateTarget(program, None, None, False, error)
-        check(error)
-        self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
         self._target.LoadCore(core, error)
         check(error)
 

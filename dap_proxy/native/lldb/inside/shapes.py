@@ -93,11 +93,20 @@ def number(value: lldb.SBValue) -> int | float:
     return int(value.GetValueAsSigned() if is_signed else value.GetValueAsUnsigned())
 
 
+def _read_some(process: lldb.SBProcess, address: int, size: int) -> bytes:
+    content = process.ReadMemory(address, size, lldb.SBError())
+    if not content:
+        # A core file leaves out what the program's files hold.
+        target = process.GetTarget()
+        content = target.ReadMemory(target.ResolveLoadAddress(address), size, lldb.SBError())
+    return bytes(content or b"")
+
+
 def read(process: lldb.SBProcess, address: int, size: int) -> bytes:
-    content = process.ReadMemory(address, size, lldb.SBError()) if size else b""
-    if content is None or len(content) < size:
+    content = _read_some(process, address, size) if size else b""
+    if len(content) < size:
         raise Failure(f"Cannot access memory at address {address:#x}")
-    return bytes(content)
+    return content
 
 
 def decode(content: bytes, width: int) -> str:
@@ -109,7 +118,8 @@ def read_terminated(process: lldb.SBProcess, address: int, width: int, most: int
     content = b""
     while len(content) < most * width and "\0" not in decode(content, width):
         start = address + len(content)
-        content += read(process, start, min(_PAGE - start % _PAGE, most * width - len(content)))
+        size = min(_PAGE - start % _PAGE, most * width - len(content))
+        content += _read_some(process, start, size) or read(process, start, size)
     return decode(content, width).partition("\0")[0]
 
 

@@ -10,6 +10,7 @@ from .frames import Failure, inlined_blocks
 
 _LONGEST_INSTRUCTION = 15
 _PAGE = 4096
+_ENDBR, _FRAME_SETUP = b"\xf3\x0f\x1e\xfa", b"\x55\x48\x89\xe5"
 
 
 def module_at(target: lldb.SBTarget, address: int) -> lldb.SBModule:
@@ -27,10 +28,22 @@ def _only(module: lldb.SBModule) -> lldb.SBFileSpecList:
     return files
 
 
+def _past_prologue(target: lldb.SBTarget, address: int) -> int:
+    """lldb stays at the entry of a function that gcc has compiled from a single line."""
+    place = target.ResolveLoadAddress(address)
+    function = place.GetFunction()
+    if not function.IsValid() or function.GetStartAddress().GetLoadAddress(target) != address:
+        return address
+    code = target.ReadMemory(place, len(_ENDBR + _FRAME_SETUP), lldb.SBError()) or b""
+    end = int(place.GetLineEntry().GetEndAddress().GetLoadAddress(target))
+    has_body = address < end < function.GetEndAddress().GetLoadAddress(target)
+    return end if has_body and code.removeprefix(_ENDBR).startswith(_FRAME_SETUP) else address
+
+
 def _addresses(target: lldb.SBTarget, made: lldb.SBBreakpoint) -> list[int]:
     found = {made.GetLocationAtIndex(index).GetLoadAddress() for index in range(made.GetNumLocations())}
     target.BreakpointDelete(made.GetID())
-    return sorted(found - {lldb.LLDB_INVALID_ADDRESS})
+    return sorted({_past_prologue(target, address) for address in found - {lldb.LLDB_INVALID_ADDRESS}})
 
 
 def resolve_line(target: lldb.SBTarget, module: lldb.SBModule, file: str, line: int) -> list[int]:
