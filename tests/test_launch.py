@@ -129,8 +129,8 @@ def test_log_holds_all_three_conversations(debug, core):
 
     log = debug.client.files["server log"].read_text()
     assert "configurationDone" in log
-    assert "pydevdAuthorize" in log
-    assert {"gdb": "^done", "lldb": '"attach"'}[debug.backend] in log
+    assert "debugpy ->" in log
+    assert f"{debug.backend} ->" in log
 
 
 # Refusals

@@ -6,9 +6,10 @@ by a call to `enter` that the proxy injects on a thread which the native debugge
 
 import _queue
 import _signal  # type: ignore[import-not-found]
+import _socket
 import _thread
+import contextlib
 import ctypes
-import gc
 import json
 import sys
 from collections.abc import Callable
@@ -21,6 +22,11 @@ from .link import Json, Link
 if TYPE_CHECKING:
     from .engine import Engine
     from .values import Values
+
+
+class Cancelled(BaseException):
+    """The proxy raises this in an evaluation that has to end."""
+
 
 _SYNCHRONOUS = {_signal.SIGTRAP, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
 
@@ -44,8 +50,8 @@ class Agent:
         self._bystanders: set[int] = set()
         self._holding = False
         self._stops_on_uncaught = False
-        self._version = -1
         self._started: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
+        self._left: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
 
     # Life cycle
 
@@ -58,8 +64,11 @@ class Agent:
             _thread.start_new_thread(self._listen, (link,))
         finally:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+        self._started.get()
         if wait and (order := self._started.get()).get("step"):
-            self._unobserved(lambda: self.engine.arm(_thread.get_ident(), None, order["step"], order["serial"]))
+            self._unobserved(
+                lambda: self.engine.arm(_thread.get_ident(), None, order["step"], order["serial"])
+            )
 
     def _listen(self, link: Link) -> None:
         self.listener = _thread.get_ident()
@@ -68,14 +77,25 @@ class Agent:
             state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))()
             ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(state))
         ready = {"event": "ready", "listener": _thread.get_native_id(), "entry": id(self.enter)}
-        link.send({**ready, "libraries": frames.library_folders()})
+        link.send({**ready, "cancelled": id(Cancelled)})
+        self._started.put({})
         while request := link.receive():
             if inbox := self._inboxes.get(request.get("on", 0)):
                 inbox.put(request)
+            elif request["op"] == "seize":
+                link.send_and_keep_gil({"event": "seized"})
             else:
                 link.send(self._answer(request))
         self._leave()
         self._busy.discard(_thread.get_ident())
+        self._left.put({})
+
+    def close(self) -> None:
+        """Ends the listener, which must not outlive an interpreter that a host finalises and starts again."""
+        if link := self.link:
+            with contextlib.suppress(OSError):
+                link.socket.shutdown(_socket.SHUT_RD)
+            self._left.get()
 
     def _leave(self) -> None:
         link, self.link = self.link, None
@@ -148,6 +168,7 @@ class Agent:
         tid, link = _thread.get_native_id(), self.link
         inbox = self._inboxes[tid] = _queue.SimpleQueue()
         interruptions: list[BaseException] = []
+        self.frames.begin_stop()
         try:
             if report["reason"] == "held":
                 self._bystanders.add(tid)
@@ -158,12 +179,15 @@ class Agent:
                 message["exception"] = self.frames.describe_exception(error, frame)
             while (request := self._exchange(link, message, inbox, interruptions))["op"] != "resume":
                 message = self._answer(request)
+            if report["reason"] == "held":
+                # Its report may have crossed the release on the wire.
+                link.send({"event": "left", "tid": tid})
             if request.get("step"):
                 self.engine.arm(_thread.get_ident(), frame, request["step"], request["serial"])
         finally:
             self._bystanders.discard(tid)
             self._inboxes.pop(tid, None)
-            self.frames.forget_exception()
+            self.frames.end_stop()
         if interruptions:
             raise interruptions[0]
 
@@ -174,6 +198,8 @@ class Agent:
             try:
                 request: Json = link.send_then(data, inbox.get)
                 return request
+            except Cancelled:
+                data = b""
             except BaseException as error:
                 # A signal handler raised it, and it is the program's to get once the thread goes on.
                 interruptions.append(error.with_traceback(None))
@@ -181,10 +207,8 @@ class Agent:
 
     # Requests
 
-    def _enter(self, request: bytes, collector_was_on: int) -> bytes:
+    def _enter(self, request: bytes) -> bytes:
         self._last_reply = self._unobserved(lambda: json.dumps(self._answer(json.loads(request))).encode())
-        if collector_was_on:
-            gc.enable()
         return self._last_reply
 
     def _answer(self, request: Json) -> Json:
@@ -199,10 +223,7 @@ class Agent:
     def _start(self, **order: Any) -> None:
         self._started.put(order)
 
-    def _set_breakpoints(self, version: int, breakpoints: list[Json], filters: list[str]) -> Json | None:
-        if version < self._version:
-            return None
-        self._version = version
+    def _set_breakpoints(self, breakpoints: list[Json], filters: list[str]) -> Json:
         self._stops_on_uncaught = "uncaught" in filters
         if self._engine is None and not breakpoints and not {"raised", "userUnhandled"} & set(filters):
             return {"placed": [], "newThreads": None}
@@ -228,7 +249,7 @@ class Agent:
     def _forget(self) -> None:
         if self._values:
             self._values.forget()
-        self.frames.forget()
+        self.frames.clear_snapshots()
 
     _OPERATIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
         "start": _start,

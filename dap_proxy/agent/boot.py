@@ -1,6 +1,5 @@
 """Calls the proxy when a process starts or forks, and hooks what can stop a program without tracing."""
 
-import _thread
 import atexit
 import ctypes
 import os
@@ -18,19 +17,22 @@ _pending: list[Any] = []
 _agent: Agent | None = None
 
 
-def start(address: str, wait: bool) -> None:
-    """With `wait`, returns only when the proxy has set its breakpoints."""
+def start(address: str, way: str) -> None:
+    """At "startup" this returns only when the proxy has set its breakpoints.
+
+    The other ways in are calls that the proxy injects: on a thread of the "program", or on a "new thread".
+    """
     global _agent
-    if "threading" not in sys.modules and _thread.get_native_id() != os.getpid() and not wait:
+    if way == "new thread" and "threading" not in sys.modules:
         # `threading` takes the thread that first imports it for the main one.
-        _pending.append(_PendingCall(lambda _: start(address, wait) or 0))  # type: ignore[func-returns-value]
+        _pending.append(_PendingCall(lambda _: start(address, "program") or 0))  # type: ignore[func-returns-value]
         ctypes.pythonapi.Py_AddPendingCall(_pending[-1], None)
         return
     if _agent is None:
         _agent = Agent()
         _install_hooks(_agent)
     if _agent.link is None:
-        _join(_agent, address, wait, None)
+        _join(_agent, address, way == "startup", None)
 
 
 def _join(agent: Agent, address: str | None, wait: bool, forked_in: FrameType | None) -> None:
@@ -41,7 +43,7 @@ def _join(agent: Agent, address: str | None, wait: bool, forked_in: FrameType | 
             link = Link(address)
         except OSError:
             break
-        link.send(hello)
+        link.send({**hello, "waits": wait})
         answer = link.receive()
         if answer and "options" in answer:
             children.hide(address if answer["options"]["subProcess"] else None)
@@ -93,9 +95,11 @@ def _install_hooks(agent: Agent) -> None:
     next_thread_except_hook, threading.excepthook = threading.excepthook, thread_except_hook
 
     @atexit.register
-    def after_replaced_hook() -> None:
+    def at_exit() -> None:
+        # The program has replaced the hook. pytest sets `last_value` for errors that it has handled.
         if sys.excepthook is not except_hook and "pytest" not in sys.modules:
             agent.uncaught(getattr(sys, "last_value", None))
+        agent.close()
 
     os.register_at_fork(before=before_fork, after_in_child=after_fork)
     children.follow(addresses)

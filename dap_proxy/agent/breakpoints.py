@@ -66,7 +66,9 @@ def _shown(expression: str, frame: FrameType) -> str:
 def line_with_code(path: str, line: int) -> int | None:
     """The first line from this one on that runs. Raises OSError, SyntaxError or ValueError for a bad file."""
     status = os.stat(path)
-    return min((at for at in _code_lines(path, status.st_mtime_ns, status.st_size) if at >= line), default=None)
+    return min(
+        (at for at in _code_lines(path, status.st_mtime_ns, status.st_size) if at >= line), default=None
+    )
 
 
 @functools.lru_cache(maxsize=256)

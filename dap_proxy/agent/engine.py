@@ -153,7 +153,15 @@ class Engine:
         raised, unhandled = "raised" in filters, "userUnhandled" in filters
         if raised or unhandled:
             self._api.add_python_exception_breakpoint(
-                db, "BaseException", None, None, raised, False, unhandled, False, db.get_use_libraries_filter()
+                db,
+                "BaseException",
+                None,
+                None,
+                raised,
+                False,
+                unhandled,
+                False,
+                db.get_use_libraries_filter(),
             )
         if self._tracing:
             self._tracing.breakpoints_changed(set(functions))
@@ -163,7 +171,10 @@ class Engine:
             if ident != self._agent.listener and (self._known or raised or unhandled):
                 self._trace_stack(ident, frame)
         wanted = self._tracing and (self._known or raised or unhandled)
-        return {"placed": placed, "newThreads": self._tracing.for_new_threads() if self._tracing and wanted else None}
+        return {
+            "placed": placed,
+            "newThreads": self._tracing.for_new_threads() if self._tracing and wanted else None,
+        }
 
     def _place(self, breakpoint: Breakpoint, path: str, wanted: int) -> tuple[int | None, str]:
         try:
@@ -239,7 +250,11 @@ class Engine:
 
     def release(self, keep: int) -> None:
         """Ends every step but the one with that serial number."""
-        ended = [(ident, info) for ident, (info, serial) in self._steps.copy().items() if not serial or serial != keep]
+        ended = [
+            (ident, info)
+            for ident, (info, serial) in self._steps.copy().items()
+            if not serial or serial != keep
+        ]
         for ident, _ in ended:
             self._disarm(ident)
         set_additional_thread_info(threading.main_thread()).update_stepping_info()
@@ -250,7 +265,9 @@ class Engine:
             set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_SUSPEND
             self._local.reason = reason
 
-    def _suspend(self, thread: Any, frame: FrameType, event: str, argument: Any, exception_type: Any = None) -> None:
+    def _suspend(
+        self, thread: Any, frame: FrameType, event: str, argument: Any, exception_type: Any = None
+    ) -> None:
         if self._agent.is_busy():
             return
         set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_RUN

@@ -26,10 +26,6 @@ def key(frame: FrameType) -> Key:
     return id(frame.f_code), sum(older.f_code is frame.f_code for older in chain(frame.f_back))
 
 
-def library_folders() -> list[str]:
-    return [os.path.dirname(os.__file__)]
-
-
 def error_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if (text := _message(error)) else type(error).__name__
 
@@ -46,7 +42,7 @@ class Frames:
         self._finished: dict[int, FrameType] = {}
         self._owners: dict[int, list[int]] = {}
         self._count = 0
-        self._snapshots: list[dict[str, Any]] = []
+        self._snapshots: dict[int, list[tuple[dict[str, Any], tuple[str, ...]]]] = {}
 
     def find(self, ident: int, wanted: Key) -> FrameType:
         code, ordinal = wanted
@@ -57,9 +53,10 @@ class Frames:
         if ordinal >= len(matches):
             raise LookupError("That frame has returned.")
         at = matches[ordinal]
-        callee = frames[at - 1].f_code.co_filename
-        is_traced_now = "pydevd" in callee or callee.startswith(os.path.dirname(__file__))
-        if ident == _thread.get_ident() and not is_traced_now:
+        callee = frames[at - 1].f_code
+        # The callee is `_enter` at a native stop, and part of a trace function at a Python stop.
+        is_ours = "pydevd" in callee.co_filename or callee.co_filename.startswith(os.path.dirname(__file__))
+        if ident == _thread.get_ident() and (not is_ours or callee.co_name == "_enter"):
             self._note_snapshot(frames[at])
         return frames[at]
 
@@ -70,18 +67,23 @@ class Frames:
             # The frame's, this variable's and the argument's: more means that the program holds `locals()`.
             if sys.getrefcount(snapshot) == 3:
                 code = frame.f_code
-                self._snapshots.append(
-                    {"dict": snapshot, "names": (*code.co_varnames, *code.co_cellvars, *code.co_freevars)}
-                )
+                names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
+                self._snapshots.setdefault(_thread.get_ident(), []).append((snapshot, names))
 
-    def forget(self) -> None:
-        """Lets go of every reference that looking at frames has taken."""
-        for snapshot in self._snapshots:
-            for name in snapshot["names"]:
-                snapshot["dict"].pop(name, None)
-        self._snapshots.clear()
+    def clear_snapshots(self) -> None:
+        """Lets go of the references that looking at this thread's frames has taken.
 
-    def forget_exception(self) -> None:
+        It must happen in the same stop: after a trace function, Python copies the dict back into the frame.
+        """
+        for snapshot, names in self._snapshots.pop(_thread.get_ident(), ()):
+            for name in names:
+                snapshot.pop(name, None)
+
+    def begin_stop(self) -> None:
+        self._snapshots.pop(_thread.get_ident(), None)
+
+    def end_stop(self) -> None:
+        self.clear_snapshots()
         for number in self._owners.pop(_thread.get_ident(), ()):
             del self._finished[number]
 
@@ -97,7 +99,22 @@ class Frames:
                 code = frame.f_code
                 left.append([self._count, code.co_name, code.co_filename, traceback.tb_lineno or 0])
             traceback = traceback.tb_next
-        return {"frames": left[::-1], "details": _details(error, _MOST_CAUSES)}
+        details = _details(error, _MOST_CAUSES)
+        return {"frames": left[::-1], "details": details, "nativeCallAt": _native_call_at(error)}
+
+
+def _native_call_at(error: BaseException) -> tuple[str, int] | None:
+    """The line where an exception entered Python, unless a `raise` there began it."""
+    import opcode
+
+    traceback = error.__traceback__
+    while traceback and traceback.tb_next:
+        traceback = traceback.tb_next
+    if traceback is None:
+        return None
+    code = traceback.tb_frame.f_code
+    is_raise = opcode.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
+    return None if is_raise else (code.co_filename, traceback.tb_lineno)
 
 
 def _details(error: BaseException, depth: int) -> Json:

@@ -53,6 +53,15 @@ class Link:
             pass  # `receive` tells of the proxy's end.
         return wait()
 
+    def send_and_keep_gil(self, message: Json) -> None:
+        """Until the proxy's next message, every other thread stays at a point where Python may run."""
+        if self._received:
+            return self.send({**message, "event": "missed"})
+        data, libc = self.encode(message), ctypes.PyDLL(None)
+        with self.lock:
+            libc.send(self.socket.fileno(), data, len(data), _socket.MSG_NOSIGNAL)
+        libc.recv(self.socket.fileno(), ctypes.create_string_buffer(1), 1, _socket.MSG_PEEK)
+
     def receive(self) -> Json | None:
         while True:
             header, found, rest = self._received.partition(b"\r\n\r\n")

@@ -37,7 +37,9 @@ class Values:
     def answer(self, operation: str, arguments: Json) -> Any:
         if "frame" in arguments:
             place = arguments.pop("frame")
-            arguments["frame"] = self._frames.find(place[0], place[1:]) if place else self._outside_any_frame()
+            arguments["frame"] = (
+                self._frames.find(place[0], place[1:]) if place else self._outside_any_frame()
+            )
         handlers: Json = {
             "scope": self._scope,
             "children": self._children,
@@ -81,8 +83,14 @@ class Values:
         if kind in (list, tuple):
             page = kind.__getitem__(value, slice(start, start + count))
         else:
-            page = itertools.islice(dict.items(value) if kind is dict else kind.__iter__(value), start, start + count)
-        items = ((repr(key), item) for key, item in page) if kind is dict else zip(map(str, itertools.count(start)), page, strict=False)
+            page = itertools.islice(
+                dict.items(value) if kind is dict else kind.__iter__(value), start, start + count
+            )
+        items = (
+            ((repr(key), item) for key, item in page)
+            if kind is dict
+            else zip(map(str, itertools.count(start)), page, strict=False)
+        )
         has_path = path and kind not in (set, frozenset)
         return [
             self._engine.variable(name, item, f"{path}[{name}]" if has_path else None, parent.frame)
@@ -96,7 +104,10 @@ class Values:
     def _evaluate(self, frame: Any, text: str, context: str, style: Json | None, names: Json) -> Json:
         """`names` are extra variables, each `{"address": ...}` of an object or `{"value": ...}`."""
         if names:
-            extra = {name: _object_at(it["address"]) if "address" in it else it["value"] for name, it in names.items()}
+            extra = {
+                name: _object_at(it["address"]) if "address" in it else it["value"]
+                for name, it in names.items()
+            }
             frame = SimpleNamespace(f_globals=frame.f_globals, f_locals={**frame.f_locals, **extra})
         result = self._engine.evaluate(frame, text, context == "repl")
         if result is None and context == "repl":
@@ -129,7 +140,9 @@ class Values:
             self._engine.evaluate(frame, f"{target} = __assigned__", True)
         finally:
             del frame.f_globals["__assigned__"]
-        return self._describe(self._engine.variable(name, self._engine.evaluate(frame, target, False), None, frame))
+        return self._describe(
+            self._engine.variable(name, self._engine.evaluate(frame, target, False), None, frame)
+        )
 
     def _complete(self, frame: Any, text: str) -> Json:
         names, typed = self._engine.complete(frame, text)
@@ -137,4 +150,6 @@ class Values:
 
     def _objects(self, addresses: list[int], style: Json | None) -> list[Json]:
         frame = self._outside_any_frame()
-        return [self._describe(self._engine.variable("", _object_at(at), None, frame), style) for at in addresses]
+        return [
+            self._describe(self._engine.variable("", _object_at(at), None, frame), style) for at in addresses
+        ]

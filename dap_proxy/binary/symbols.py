@@ -26,6 +26,7 @@ class Symbols:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
         self._exports: dict[str, int | None] = {}
+        self._locals: dict[str, int | None] = {}
 
     @cached_property
     def _fullest(self) -> tuple[Elf, str, str]:
@@ -45,7 +46,9 @@ class Symbols:
 
     def defined(self, name: str) -> int | None:
         """Like `exported`, but finds local symbols too."""
-        return self.exported(name) or self._find(name, *self._fullest)
+        if name not in self._locals:
+            self._locals[name] = self.exported(name) or self._find(name, *self._fullest)
+        return self._locals[name]
 
     @staticmethod
     def _find(name: str, elf: Elf, table: str, strings: str) -> int | None:

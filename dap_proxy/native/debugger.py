@@ -68,7 +68,9 @@ class Debugger(abc.ABC):
             )
         except OSError as error:
             os.close(our_input), os.close(our_output)  # type: ignore[func-returns-value]
-            raise UserError(f'{self.path} cannot be run: {error.strerror}. Check "miDebuggerPath".') from error
+            raise UserError(
+                f'{self.path} cannot be run: {error.strerror}. Check "miDebuggerPath".'
+            ) from error
         finally:
             os.close(their_input), os.close(their_output)  # type: ignore[func-returns-value]
         return Stream(our_input, our_output)
@@ -165,7 +167,9 @@ class Debugger(abc.ABC):
     # Debug information, of libraries whose symbols are loaded
 
     async def load_symbols(self, library: Library, is_program: bool) -> None:
-        await self._ask("load_symbols", path=library.path, address=library.code[0].start, is_program=is_program)
+        await self._ask(
+            "load_symbols", path=library.path, address=library.code[0].start, is_program=is_program
+        )
 
     @abc.abstractmethod
     async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:
@@ -177,7 +181,9 @@ class Debugger(abc.ABC):
 
     async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
         """For each address its chain of inlined calls, innermost first. Empty without debug information."""
-        return [[Place(*place) for place in chain] for chain in await self._ask("describe", addresses=addresses)]
+        return [
+            [Place(*place) for place in chain] for chain in await self._ask("describe", addresses=addresses)
+        ]
 
     async def disassemble(self, address: int, count: int) -> list[Instruction]:
         return [Instruction(*each) for each in await self._ask("disassemble", address=address, count=count)]
@@ -188,15 +194,21 @@ class Debugger(abc.ABC):
         found = await self._ask("locals", frame=attrs.astuple(frame), hexadecimal=hexadecimal)
         return [Value(**value) for value in found]
 
-    async def children(self, reference: int, start: int, count: int, hexadecimal: bool = False) -> list[Value]:
-        found = await self._ask("children", reference=reference, start=start, count=count, hexadecimal=hexadecimal)
+    async def children(
+        self, reference: int, start: int, count: int, hexadecimal: bool = False
+    ) -> list[Value]:
+        found = await self._ask(
+            "children", reference=reference, start=start, count=count, hexadecimal=hexadecimal
+        )
         return [Value(**value) for value in found]
 
     async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Value:
         """A call in the expression runs on that thread alone, passes breakpoints, and is undone if it faults."""
         self._registers.pop(frame.tid, None)
         place = attrs.astuple(frame)
-        return Value(**await self._ask("evaluate", frame=place, text=text, may_call=may_call, hexadecimal=hexadecimal))
+        return Value(
+            **await self._ask("evaluate", frame=place, text=text, may_call=may_call, hexadecimal=hexadecimal)
+        )
 
     @abc.abstractmethod
     def interrupt_evaluation(self) -> None:

@@ -36,8 +36,8 @@ def _refuse(address, name):
     link.close()
 
 
-def _load(address, wait):
-    # type: (str, bool) -> None
+def _load(address, way):
+    # type: (str, str) -> None
     if _PACKAGE not in sys.modules:
         package = sys.modules[_PACKAGE] = type(sys)(_PACKAGE)
         package.__path__ = [os.path.dirname(_FOLDER)]
@@ -47,7 +47,7 @@ def _load(address, wait):
         __import__(_PACKAGE + ".boot")
     finally:
         sys.dont_write_bytecode = setting
-    sys.modules[_PACKAGE + ".boot"].start(address, wait)
+    sys.modules[_PACKAGE + ".boot"].start(address, way)
 
 
 def _as_site_module():
@@ -66,7 +66,7 @@ def _as_site_module():
         if address and _unsupported():
             _refuse(address, _unsupported())
         elif address:
-            _load(address, True)
+            _load(address, "startup")
 
 
 if __name__ == "sitecustomize":

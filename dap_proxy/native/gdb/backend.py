@@ -6,7 +6,7 @@ import json
 import os
 import re
 import signal
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import anyio
@@ -145,7 +145,9 @@ class Gdb(Debugger):
             is_ours = int(fields["bkptno"]) in self._made
             self._report(Halt(tid, Cause.BREAKPOINT if is_ours else Cause.OTHER_BREAKPOINT))
         elif watch:
-            self._report(Halt(tid, Cause.WATCH, int((watch[0] if isinstance(watch, list) else watch)["number"])))
+            self._report(
+                Halt(tid, Cause.WATCH, int((watch[0] if isinstance(watch, list) else watch)["number"]))
+            )
         elif reason == "exec":
             self._addresses.clear()
             self._report(Halt(tid, Cause.EXEC))
@@ -193,6 +195,10 @@ class Gdb(Debugger):
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
         await self._ask("attached")
+
+    async def open_core(self, program: str, core: str, search_path: Sequence[str]) -> None:
+        await super().open_core(program, core, search_path)
+        self._running.clear()
 
     async def detach(self) -> None:
         await self.halt()
@@ -294,7 +300,9 @@ class Gdb(Debugger):
             self.check()
             return []
         await self._mi(f"-break-delete {made['number']}")
-        places = [place for place in made.get("locations", [made]) if not place.get("at", "").endswith("@plt>")]
+        places = [
+            place for place in made.get("locations", [made]) if not place.get("at", "").endswith("@plt>")
+        ]
         found = {int(place["addr"], 16) for place in places if place.get("addr", "").startswith("0x")}
         return sorted(address for address in found if address in library.span)
 

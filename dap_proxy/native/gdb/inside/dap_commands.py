@@ -147,7 +147,9 @@ class Operations:
         return [dap_values.describe(name, value, name, hexadecimal) for name, value in variables]
 
     def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
-        return [dap_values.describe(*child, hexadecimal) for child in dap_values.children(reference, start, count)]
+        return [
+            dap_values.describe(*child, hexadecimal) for child in dap_values.children(reference, start, count)
+        ]
 
     def evaluate(self, frame: list[int], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
         _select(frame)

@@ -56,9 +56,15 @@ def variables(frame: gdb.Frame) -> list[tuple[str, Any]]:
             if symbol.is_argument or (symbol.is_variable and symbol.line <= line):
                 found.setdefault(symbol.name, symbol)
         block = None if block.function else block.superblock
-    symbols = sorted(found.values(), key=lambda each: (not each.is_argument, not each.is_argument and each.line))
+    symbols = sorted(
+        found.values(), key=lambda each: (not each.is_argument, not each.is_argument and each.line)
+    )
     hidden = re.compile(r"__for_|__(range|begin|end)\d*$|__(PRETTY_FUNCTION|FUNCTION|func|in_chrg)_*$")
-    return [(each.name, _guarded(each.value, frame)) for each in symbols if each.name and not hidden.match(each.name)]
+    return [
+        (each.name, _guarded(each.value, frame))
+        for each in symbols
+        if each.name and not hidden.match(each.name)
+    ]
 
 
 def _guarded(read: Any, *arguments: Any) -> Any:
@@ -214,7 +220,9 @@ def _all_children(value: gdb.Value, path: str | None, start: int) -> Iterator[_C
                 yield name, gdb.Value(item) if isinstance(item, (int, float)) else item, None  # noqa: UP038
     elif kind.code != gdb.TYPE_CODE_PTR:
         yield from itertools.islice(_fields(value, path and path + "."), start, None)
-    elif _kind(value.dereference()).code in _AGGREGATES and gdb.default_visualizer(value.dereference()) is None:
+    elif (
+        _kind(value.dereference()).code in _AGGREGATES and gdb.default_visualizer(value.dereference()) is None
+    ):
         yield from itertools.islice(_fields(value.dereference(), path and path + "->"), start, None)
     elif not start:
         yield "*" + (path or ""), value.dereference(), path and f"(*{path})"

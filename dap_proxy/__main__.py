@@ -1,0 +1,3 @@
+from dap_proxy.cli.main import main
+
+main()

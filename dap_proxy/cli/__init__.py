@@ -1,0 +1,1 @@
+"""The commands: serve, run and doctor."""

@@ -1,0 +1,1 @@
+"""Control of a running program: its run state, breakpoints, steps, and calls into it."""

@@ -1,0 +1,167 @@
+"""Keeps the ledger's native breakpoints in force as libraries come and go, and judges their hits."""
+
+import functools
+
+from dap_proxy.agent import rules
+from dap_proxy.binary.names import is_named
+from dap_proxy.control import resolving, unbound
+from dap_proxy.control.events import Stop
+from dap_proxy.control.expressions import evaluate
+from dap_proxy.control.image import Image
+from dap_proxy.control.resolving import Binding
+from dap_proxy.control.sites import Claim
+from dap_proxy.errors import UserError
+from dap_proxy.mixed import cython
+from dap_proxy.mixed.frames import NativeFrame
+from dap_proxy.mixed.ledger import Breakpoint, Ledger, Sort, Status
+from dap_proxy.native.debugger import Ended
+from dap_proxy.process.backtrace import backtrace
+from dap_proxy.process.libraries import Library
+
+
+class Binder:
+    def __init__(self, image: Image, ledger: Ledger) -> None:
+        self._image = image
+        self._ledger = ledger
+        self._claims: dict[Breakpoint, dict[Binding, Claim]] = {}
+        self._watches: dict[Breakpoint, int] = {}
+        image.watchers.append(self._libraries_changed)
+
+    async def update(self) -> None:
+        """Follows a change in the ledger."""
+        wanted = [each for each in self._ledger if each.wish.is_native]
+        for breakpoint in self._claims.keys() - wanted:
+            for claim in self._claims.pop(breakpoint).values():
+                await self._image.sites.remove(claim)
+        for breakpoint in self._watches.keys() - wanted:
+            await self._image.native.remove(self._watches.pop(breakpoint))
+        for breakpoint in wanted:
+            if breakpoint.wish.sort is Sort.DATA:
+                await self._watch(breakpoint)
+            elif breakpoint not in self._claims:
+                self._claims[breakpoint] = {}
+                await self._bind(breakpoint, list(self._image.libraries))
+
+    async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
+        for breakpoint, claims in self._claims.items():
+            for binding in [each for each in claims if any(each.address in library.span for library in gone)]:
+                await self._image.sites.remove(claims.pop(binding))
+            await self._bind(breakpoint, new)
+
+    async def _bind(self, breakpoint: Breakpoint, libraries: list[Library]) -> None:
+        image, wish, claims = self._image, breakpoint.wish, self._claims[breakpoint]
+        try:
+            for library in libraries:
+                for binding in await resolving.resolve(image, library, wish):
+                    await self._claim(breakpoint, binding)
+        except Ended:
+            raise
+        except UserError as error:
+            self._ledger.update(breakpoint, Status(False, f"The breakpoint cannot be set: {error}"))
+            return
+        if claims:
+            location = next((each.location for each in claims if each.location), None)
+            status = Status(True, "", location.path, location.line) if location else Status(True)
+        elif wish.is_python:
+            status = Status(
+                True, "It stops in any Python function of this name. No native one is loaded so far."
+            )
+        elif breakpoint.status.message.startswith("The breakpoint cannot be set"):
+            return
+        else:
+            status = Status(False, unbound.explain(image, wish))
+        self._ledger.update(breakpoint, status)
+
+    async def _claim(self, breakpoint: Breakpoint, binding: Binding) -> None:
+        """The debugger tests a condition much faster, but only once it has the library's symbols."""
+        image, claims = self._image, self._claims[breakpoint]
+        is_c = not (binding.location and binding.location.path.endswith(cython.SUFFIXES))
+        can_test = is_c and image.libraries.at(binding.address) in image.code.loaded
+        condition = breakpoint.wish.condition if can_test else ""
+        old = claims.get(binding)
+        if old is None or old.condition != condition:
+            claim = Claim(binding.address, functools.partial(self._on_hit, breakpoint, binding), condition)
+            if old:
+                await image.native.halt()
+                await image.sites.remove(claims.pop(binding))
+            try:
+                await image.sites.add(claim)
+            except UserError:
+                if old:
+                    await image.sites.add(claims.setdefault(binding, old))
+                    return
+                raise
+            claims[binding] = claim
+
+    async def _watch(self, breakpoint: Breakpoint) -> None:
+        wish = breakpoint.wish
+        if breakpoint not in self._watches:
+            try:
+                await self._image.native.halt()
+                self._watches[breakpoint] = await self._image.native.watch(wish.number, wish.size, wish.name)
+                self._ledger.update(breakpoint, Status(True))
+            except UserError as error:
+                self._ledger.update(breakpoint, Status(False, str(error)))
+
+    # Hits
+
+    def has_site(self, address: int) -> bool:
+        return any(binding.address == address for claims in self._claims.values() for binding in claims)
+
+    async def _frames(self, tid: int) -> list[NativeFrame]:
+        image = self._image
+        machine = next(backtrace(image.process, image.libraries, await image.native.registers(tid)))
+        return await image.code.frames(machine, is_top=True)
+
+    async def _on_hit(self, breakpoint: Breakpoint, binding: Binding, tid: int) -> Stop | None:
+        wish, frames = breakpoint.wish, await self._frames(tid)
+        if wish.sort is Sort.FUNCTION:
+            matching = [frame for frame in frames if is_named(frame.name, wish.name.partition("(")[0])]
+        else:
+            matching = [frame for frame in frames if frame.location and frame.location == binding.location]
+        frame = (matching or frames)[0]
+        claim = self._claims[breakpoint][binding]
+        is_tested = bool(claim.condition) and self._image.sites.is_filtered(claim)
+        if wish.condition:
+            await self._claim(breakpoint, binding)
+        if not await self._stops(breakpoint, tid, frame, is_tested):
+            return None
+        location = binding.location if wish.sort is Sort.LINE else None
+        return Stop(wish.sort.value, tid, ids=(breakpoint.id,), depth=frame.depth, location=location)
+
+    async def on_watch(self, tid: int, handle: int) -> Stop | None:
+        for breakpoint, known in self._watches.items():
+            if known == handle and await self._stops(breakpoint, tid, (await self._frames(tid))[0], False):
+                return Stop(Sort.DATA.value, tid, ids=(breakpoint.id,))
+        return None
+
+    async def _stops(self, breakpoint: Breakpoint, tid: int, frame: NativeFrame, is_tested: bool) -> bool:
+        image, wish = self._image, breakpoint.wish
+        if wish.condition and not is_tested:
+            try:
+                value = await evaluate(image, tid, frame, wish.condition)
+            except Ended:
+                raise
+            except UserError as error:
+                image.observer.say(
+                    f"The breakpoint condition {wish.condition!r} failed: {error}\n", frame.location
+                )
+                return True
+            if not (value.plain if value.pointer is None else value.pointer):
+                return False
+        breakpoint.hits += 1
+        if not (breakpoint.counts and breakpoint.counts(breakpoint.hits)):
+            return False
+        if wish.log_message:
+            parts = rules.log_parts(wish.log_message)
+            for at in range(1, len(parts), 2):
+                parts[at] = await self._shown(tid, frame, parts[at])
+            image.observer.say("".join(parts) + "\n", frame.location)
+        return not wish.log_message
+
+    async def _shown(self, tid: int, frame: NativeFrame, expression: str) -> str:
+        try:
+            value = await evaluate(self._image, tid, frame, expression)
+        except UserError as error:
+            return f"<{error}>"
+        return value.plain if isinstance(value.plain, str) else value.text

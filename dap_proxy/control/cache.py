@@ -1,0 +1,41 @@
+"""Answers of the native debugger that depend only on a library's build, kept for later sessions and workers."""
+
+import contextlib
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from dap_proxy.process.libraries import Library
+
+_FORMAT = 1
+
+
+def folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dap-proxy")
+
+
+def _place(library: Library, question: list[Any]) -> tuple[Path, list[Any]]:
+    # Stripping a library does not change its build id, and neither does editing it by hand.
+    whole = [_FORMAT, library.elf.stat.st_size, library.elf.debug_file.stat.st_size, *question]
+    return folder() / library.elf.build_id / f"{zlib.crc32(json.dumps(whole).encode()):08x}.json", whole
+
+
+def recall(library: Library, question: list[Any]) -> Any:
+    path, whole = _place(library, question)
+    try:
+        asked, answer = json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return None
+    return answer if asked == whole and library.elf.build_id else None
+
+
+def remember(library: Library, question: list[Any], answer: Any) -> None:
+    path, whole = _place(library, question)
+    if library.elf.build_id:
+        with contextlib.suppress(OSError):
+            folder().mkdir(0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(exist_ok=True)
+            # A reader takes a half-written file for a miss.
+            path.write_text(json.dumps([whole, answer]))

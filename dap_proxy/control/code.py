@@ -1,0 +1,119 @@
+"""What is known about native code: whose it is, its names and lines, and where steps may land in it."""
+
+from dap_proxy.binary.names import qualified
+from dap_proxy.control.events import Observer
+from dap_proxy.mixed import cython, entries, usercode
+from dap_proxy.mixed.frames import NativeFrame
+from dap_proxy.mixed.sources import Sources
+from dap_proxy.mixed.usercode import Kind
+from dap_proxy.native.debugger import Debugger
+from dap_proxy.native.records import Place
+from dap_proxy.process.backtrace import MachineFrame
+from dap_proxy.process.libraries import Libraries, Library
+
+
+def kind_of(library: Library | None) -> Kind:
+    return usercode.library_kind(library.path) if library else Kind.GLUE
+
+
+class Code:
+    """The debugger reads a library's symbols only once something needs more than their names."""
+
+    def __init__(
+        self, native: Debugger, libraries: Libraries, sources: Sources, just_my_code: bool, observer: Observer
+    ) -> None:
+        self._native = native
+        self._libraries = libraries
+        self._observer = observer
+        self.sources = sources
+        self.just_my_code = just_my_code
+        self.loaded: set[Library] = set()
+        self._chains: dict[tuple[Library, int], list[Place]] = {}
+        self._users: dict[tuple[Library, int], bool] = {}
+        self._entries: dict[tuple[Library, range, int], list[int]] = {}
+
+    async def load(self, library: Library) -> None:
+        if library not in self.loaded and library.code:
+            async with self._observer.progress(f"Reading the symbols of {library.name}"):
+                await self._native.load_symbols(library, library is self._libraries.program)
+            self.loaded.add(library)
+            self._observer.libraries_changed(library, "changed")
+
+    def has_user_code(self, library: Library) -> bool:
+        key = library, self.sources.revision
+        if key not in self._users:
+            is_candidate = kind_of(library) is Kind.THIRD_PARTY and library.lines.size
+            self._users[key] = bool(is_candidate) and any(map(self.sources.is_user, library.lines.files()))
+        return self._users[key]
+
+    def is_stoppable(self, kind: Kind) -> bool:
+        return kind is Kind.USER or (kind is Kind.THIRD_PARTY and not self.just_my_code)
+
+    async def places(self, library: Library, address: int) -> list[Place]:
+        if (library, address) not in self._chains:
+            await self.load(library)
+            self._chains[library, address] = (await self._native.describe([address]))[0]
+        return self._chains[library, address]
+
+    async def frames(self, machine: MachineFrame, is_top: bool = False) -> list[NativeFrame]:
+        """One for each inlined call, innermost first."""
+        library, kind = machine.library, kind_of(machine.library)
+        if kind is Kind.INTERPRETER and not is_top:
+            return [NativeFrame("", None, kind, machine)]
+        wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
+        chain = await self.places(library, machine.site) if library and wanted else []
+        symbol = library and library.name_at(machine.site)
+        if not chain:
+            unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
+            name = qualified(symbol).partition("@")[0] if symbol else unnamed
+            return [NativeFrame(name, None, usercode.native_kind(kind, symbol, None, False), machine)]
+        is_thunk = "thunk to " in (symbol or "")
+        return [
+            self._frame(
+                machine, len(chain) - 1 - index, place, symbol if is_thunk else place.function or symbol
+            )
+            for index, place in enumerate(chain)
+        ]
+
+    def _frame(self, machine: MachineFrame, depth: int, place: Place, function: str | None) -> NativeFrame:
+        sources = self.sources
+        location, name = sources.location(place.file, place.line), qualified(function or "??")
+        is_user = sources.is_user(place.file)
+        if location and location.path.endswith(cython.SUFFIXES):
+            name = (
+                name
+                if name.startswith("__pyx_pw_")
+                else cython.function_at(sources.text(location.path), location.line)
+            )
+        elif is_user and sources.cython_map(place.file):
+            return NativeFrame(name, location, Kind.GLUE, machine, depth, place)
+        kind = usercode.native_kind(kind_of(machine.library), function, place.file, is_user)
+        return NativeFrame(name, location, kind, machine, depth, place)
+
+    def may_be_entered(self, library: Library) -> bool:
+        return self.has_user_code(library) or (kind_of(library) is Kind.THIRD_PARTY and not self.just_my_code)
+
+    def entries(self, library: Library, span: range) -> list[int]:
+        key = library, span, self.sources.revision
+        if key not in self._entries:
+            self._entries[key] = [address for address in self._find_entries(library, span) if address in span]
+        return self._entries[key]
+
+    def _find_entries(self, library: Library, span: range) -> list[int]:
+        if self.has_user_code(library):
+            # Whole functions, since a prologue is told from the body by looking at all of it.
+            first, last = library.function(span.start) or span, library.function(span.stop - 1) or span
+            whole = range(min(first.start, span.start), max(last.stop, span.stop))
+            return entries.landing_places(
+                library.rows(whole), library.function_starts(whole), self.sources.statement
+            )
+        named = (
+            (start, library.symbols.name_at(start - library.bias)) for start in library.function_starts(span)
+        )
+        return [
+            start
+            for start, name in named
+            if name
+            and ".cold" not in name
+            and usercode.native_kind(Kind.THIRD_PARTY, name, None, False) is Kind.THIRD_PARTY
+        ]

@@ -1,0 +1,55 @@
+"""What happens to a program under control."""
+
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+from attrs import field, frozen
+
+from dap_proxy.mixed.frames import Note
+from dap_proxy.mixed.sources import Location
+from dap_proxy.process.libraries import Library
+from dap_proxy.protocol.wire import Json
+from dap_proxy.python.agent_link import Report
+
+
+@frozen
+class Stop:
+    """A stop for the editor to show."""
+
+    reason: str
+    tid: int
+    # Set for a stop in Python. Otherwise the native debugger holds the whole process.
+    report: Report | None = None
+    ids: tuple[int, ...] = ()
+    # The inlined frame to show on top, where several begin at one address, and the line to show for it.
+    depth: int | None = None
+    location: Location | None = None
+    # The body of DAP's `exceptionInfo`.
+    exception: Json | None = None
+    # Frames to list below the live ones.
+    history: tuple[Note, ...] = field(default=(), converter=tuple)
+    # The thread gets this signal when it goes on.
+    signal: int = 0
+    # The thread is inside the interpreter, at a point where Python may run.
+    between_calls: bool = False
+
+
+@frozen
+class Arrival:
+    """The stepping thread has reached an address in its trap."""
+
+    address: int
+
+
+class Observer(Protocol):
+    """The editor, as control sees it."""
+
+    def say(self, text: str, location: Location | None = None) -> None: ...
+
+    def progress(self, title: str) -> AbstractAsyncContextManager[None]: ...
+
+    def libraries_changed(self, library: Library, reason: str) -> None: ...
+
+
+Spawn = Callable[[Callable[[], Coroutine[Any, Any, None]]], object]

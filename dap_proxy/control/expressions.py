@@ -1,0 +1,96 @@
+"""A native frame's variables and expressions, with Cython's under the names of the .pyx file."""
+
+import re
+
+import anyio
+import attrs
+
+from dap_proxy.control.code import kind_of
+from dap_proxy.control.image import Image
+from dap_proxy.control.stacks import reference
+from dap_proxy.errors import UserError
+from dap_proxy.mixed import cython
+from dap_proxy.mixed.frames import NativeFrame
+from dap_proxy.mixed.usercode import Kind
+from dap_proxy.native.debugger import Ended
+from dap_proxy.native.records import FrameRef, Value
+from dap_proxy.process.backtrace import backtrace
+
+CALL_SECONDS = 5
+_MOST_CLOSURE_VARIABLES = 1000
+
+
+async def prepare(image: Image, tid: int, frame: NativeFrame) -> FrameRef:
+    """The debugger finds a frame by unwinding to it, for which it needs the libraries of all newer ones."""
+    await image.native.halt([tid])
+    for machine in backtrace(image.process, image.libraries, await image.native.registers(tid)):
+        if machine.library:
+            await image.code.load(machine.library)
+        if machine.sp == frame.machine.sp:
+            break
+    return reference(tid, frame)
+
+
+def is_cython(frame: NativeFrame) -> bool:
+    return bool(frame.location and frame.location.path.endswith(cython.SUFFIXES))
+
+
+async def variables(image: Image, tid: int, frame: NativeFrame, hexadecimal: bool = False) -> list[Value]:
+    if frame.place is None:
+        return []
+    values = await image.native.locals(await prepare(image, tid, frame), hexadecimal)
+    if not is_cython(frame):
+        return values
+    for closure in [value for value in values if value.name == cython.CLOSURE and value.reference]:
+        values += await image.native.children(closure.reference, 0, _MOST_CLOSURE_VARIABLES, hexadecimal)
+    return [
+        attrs.evolve(value, name=value.name.removeprefix(cython.VARIABLE))
+        for value in values
+        if value.name.startswith(cython.VARIABLE)
+    ]
+
+
+async def in_c(image: Image, tid: int, frame: NativeFrame, text: str) -> str:
+    if not is_cython(frame):
+        return text
+    return cython.to_c(
+        text, {each.name: each.expression or "" for each in await variables(image, tid, frame)}
+    )
+
+
+async def evaluate(
+    image: Image, tid: int, frame: NativeFrame, text: str, may_call: bool = True, hexadecimal: bool = False
+) -> Value:
+    native, place, text = image.native, await prepare(image, tid, frame), await in_c(image, tid, frame, text)
+    try:
+        return await native.evaluate(place, text, False, hexadecimal)
+    except Ended:
+        raise
+    except UserError:
+        if not may_call:
+            raise
+    # The name may be in a library not read yet, and a call lifts all breakpoints while it runs.
+    await native.halt()
+    words = set(re.findall(r"[A-Za-z_]\w*", text))
+    for library in list(image.libraries):
+        is_runtime = kind_of(library) in (Kind.SYSTEM, Kind.INTERPRETER)
+        if image.code.has_user_code(library) or (
+            is_runtime and any(map(library.exported, {"malloc", *words}))
+        ):
+            await image.code.load(library)
+
+    async def end_in_time() -> None:
+        await anyio.sleep(CALL_SECONDS)
+        native.interrupt_evaluation()
+
+    outcome: Value | UserError
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(end_in_time)
+        try:
+            outcome = await native.evaluate(place, text, True, hexadecimal)
+        except UserError as error:
+            outcome = error
+        tasks.cancel_scope.cancel()
+    if isinstance(outcome, UserError):
+        raise outcome
+    return outcome

@@ -1,0 +1,46 @@
+"""Brings the agent into an interpreter that was started without it."""
+
+import os
+
+from dap_proxy.agent.environment import SITE
+from dap_proxy.control.assembler import Call, Slot, SlotAddress
+from dap_proxy.control.image import Image
+from dap_proxy.control.safety import hazard
+from dap_proxy.errors import UserError
+
+_ATTEMPTS = 200
+_LOAD_SECONDS = 30
+
+
+def _calls(image: Image, address: str, way: str) -> list[Call]:
+    function, path = image.calls.function, os.path.join(SITE, "sitecustomize.py")
+    namespace = {"__name__": "", "__file__": path, "ARGUMENTS": (address, way)}
+    # PyRun_SimpleString runs in `__main__`, so this binds no name.
+    source = f"with open({path!a}, 'rb') as file: exec(compile(file.read(), {path!a}, 'exec'), {namespace!a})"
+    return [
+        Call(function("PyGILState_Ensure"), into=Slot(0)),
+        Call(function("PyRun_SimpleString"), [f"exec({source!a}, {{}})".encode()]),
+        Call(function("PyGILState_Release"), [Slot(0)]),
+    ]
+
+
+async def on_this_thread(image: Image, tid: int, address: str) -> None:
+    """For a thread that is about to run Python code."""
+    await image.call(tid, _calls(image, address, "program"), alone=False, seconds=_LOAD_SECONDS)
+
+
+async def on_new_thread(image: Image, address: str) -> None:
+    """The new thread waits for the GIL like any other, so it does no harm to a program that is wedged."""
+    native, function = image.native, image.calls.function
+    for _ in range(_ATTEMPTS):
+        await native.halt()
+        for tid in image.process.threads():
+            reason = await hazard(image, tid, between_calls=True)
+            if tid not in native.parked and (reason is None or "GIL" in reason):
+                start = await image.calls.define(tid, _calls(image, address, "new thread"))
+                create = Call(function("pthread_create"), [SlotAddress(0), 0, start, 0])
+                await image.call(tid, [create, Call(function("pthread_detach"), [Slot(0)])])
+                await native.halt()
+                return
+        await image.attend(0, None, bool, 0.005)
+    raise UserError("Every thread is inside the memory allocator, so only native debugging is available.")

@@ -1,0 +1,260 @@
+"""Requests to the agent, at either kind of stop, and ending one that does not end by itself.
+
+While the program's threads can run, a request goes by the socket. While the native debugger holds them, it
+is a call on a borrowed thread, which runs alone.
+"""
+
+import json
+import signal
+from collections.abc import Callable, Collection
+from typing import Any
+
+import anyio
+
+from dap_proxy.control.assembler import Call, Slot, SlotAddress
+from dap_proxy.control.calls import SYS_FUTEX
+from dap_proxy.control.events import Stop
+from dap_proxy.control.image import Image
+from dap_proxy.control.safety import Unsafe, hazard
+from dap_proxy.cpython.interpreter import Interpreter, Patch
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import STOP_SIGNALS
+from dap_proxy.process.backtrace import backtrace
+from dap_proxy.protocol.wire import Json, log
+from dap_proxy.python.agent_link import AgentLink
+
+_TICK_SECONDS = 0.05
+_MOST_INTERRUPTIONS = 40
+_SYS_SCHED_YIELD = 24
+_ASYNCHRONOUS = (2**64 - 1 - sum(1 << number - 1 for number in STOP_SIGNALS)).to_bytes(8, "little") + bytes(
+    120
+)
+_BYTES_SIZE, _BYTES_DATA = 16, 32
+
+
+class _Isolation:
+    """Hides the frozen threads from the GIL, and keeps signal handlers out, while one thread runs Python."""
+
+    def __init__(self, image: Image, interpreter: Interpreter, tid: int) -> None:
+        self._image = image
+        self._interpreter = interpreter
+        self._gil = self._apply(interpreter.private_gil(image.thread_states().get(tid)))
+        self._main_thread = self._apply(interpreter.main_thread(0))
+
+    def _apply(self, patches: list[Patch]) -> list[Patch]:
+        process = self._image.live
+        undo = [Patch(patch.address, process.read(patch.address, len(patch.data))) for patch in patches]
+        for patch in patches:
+            process.write(patch.address, patch.data)
+        return undo
+
+    def share_gil(self) -> None:
+        self._apply(self._gil)
+        self._gil = []
+
+    def end(self) -> None:
+        self.share_gil()
+        self._apply(self._main_thread)
+        if main := self._image.thread_states().get(self._image.process.pid):
+            self._apply(self._interpreter.wake_evaluator(main))
+
+
+class PythonCalls:
+    def __init__(self, image: Image, agent: AgentLink, on_others_ran: Callable[[], None]) -> None:
+        self._image = image
+        self.agent = agent
+        self._on_others_ran = on_others_ran
+        self._cancelled = False
+        # The threads on which the agent keeps references for the editor.
+        self.used: set[int] = set()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._image.changed.notify()
+
+    # By the socket
+
+    async def send(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
+        image, agent = self._image, self.agent
+        key = agent.request(operation, arguments, tid)
+        worker = tid if tid in agent.parked else agent.listener
+
+        def blocked() -> bool:
+            return (
+                any(halt.tid != worker for halt in image.native.halts)
+                and image.gil_holder() in image.native.parked
+            )
+
+        try:
+            await self._supervise(
+                worker, None, lambda: agent.replies[key] or agent.closed or blocked(), seconds
+            )
+            reply = agent.replies[key]
+        finally:
+            del agent.replies[key]
+        if reply is None:
+            raise Unsafe("the debugger has left it" if agent.closed else "another thread holds the GIL")
+        return _result(reply)
+
+    # By a call
+
+    async def caller(self, tid: int, stop: Stop | None) -> int:
+        """The thread to run a request on, with the whole process halted. Raises Unsafe."""
+        image, listener = self._image, self.agent.listener
+        interpreter, holder = image.interpreter, image.gil_holder()
+        if self.agent.closed or not interpreter or not interpreter.initialized():
+            raise Unsafe("the interpreter is not running")
+        if stop and stop.signal:
+            raise Unsafe("the program has crashed")
+        if interpreter.collecting():
+            raise Unsafe("a garbage collection is under way")
+        if holder and holder not in (stop and stop.tid, tid, listener):
+            raise Unsafe("another thread holds the GIL")
+        thread = holder or tid or (stop.tid if stop else listener)
+        reason = await hazard(image, thread, bool(stop and stop.between_calls and stop.tid == thread))
+        if reason and not holder and "allocator" not in reason:
+            thread, reason = listener, await hazard(image, listener)
+        if reason:
+            raise Unsafe(reason)
+        return thread
+
+    async def call(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
+        image, function = self._image, self._image.calls.function
+        assert image.interpreter
+        request = json.dumps({"op": operation, "arguments": arguments})
+        log.debug("debugpy <- (call on thread %d) %s", tid, request)
+        state, reply, collector, ident = map(Slot, range(4))
+        pending, mask = (4, 5, 6), SlotAddress(8)
+        calls = [
+            Call(function("pthread_sigmask"), [signal.SIG_BLOCK, _ASYNCHRONOUS, mask]),
+            Call(function("PyGILState_Ensure"), into=state),
+            Call(function("PyErr_Fetch"), [*map(SlotAddress, pending)]),
+            Call(function("PyGC_Disable"), into=collector),
+            Call(function("PyObject_CallFunction"), [self.agent.entry, b"y", request.encode()], into=reply),
+            # The agent keeps its last reply alive.
+            Call(function("Py_DecRef"), [reply]),
+            Call(function("pthread_self"), into=ident),
+            Call(function("PyThreadState_SetAsyncExc"), [ident, 0]),
+            Call(function("PyGC_Enable"), when=collector),
+            Call(function("PyErr_Restore"), [*map(Slot, pending)]),
+            Call(function("PyGILState_Release"), [state]),
+            Call(function("pthread_sigmask"), [signal.SIG_SETMASK, mask, 0]),
+        ]
+        isolation, outcome = _Isolation(image, image.interpreter, tid), list[str]()
+
+        async def supervise(end: int) -> None:
+            try:
+                await self._supervise(tid, isolation, bool, seconds, end)
+            except _Ended as ended:
+                outcome.append(str(ended))
+
+        try:
+            address = (await image.calls.run(tid, calls, supervise))[reply.number]
+        finally:
+            if image.native.exit_code is None and not image.native.failure:
+                await image.native.halt()
+                isolation.end()
+        if outcome or not address:
+            raise UserError(outcome[0] if outcome else "Python could not carry out the request.")
+        text = image.process.read(address + _BYTES_DATA, image.process.integer(address + _BYTES_SIZE))
+        log.debug("debugpy -> %s", text.decode())
+        return _result(json.loads(text))
+
+    # Supervision
+
+    async def _supervise(
+        self, tid: int, isolation: _Isolation | None, done: Callable[[], object], seconds: float, end: int = 0
+    ) -> None:
+        """Returns when `done`, or when the thread is at `end`. Raises _Ended if it had to be made to."""
+        image, native = self._image, self._image.native
+        only: Collection[int] | None = [tid] if isolation else None
+        deadline, verdict, interruptions, stalls = anyio.current_time() + seconds, "", 0, 0
+        self._cancelled = False
+        while True:
+            halt = await image.attend(
+                tid, only, lambda: done() or (self._cancelled and not verdict), _TICK_SECONDS
+            )
+            if halt and halt.detail == signal.SIGTRAP and (await native.registers(tid))["rip"] == end:
+                break
+            if halt:
+                verdict = f"The evaluation crashed with {signal.Signals(halt.detail or signal.SIGTRAP).name}."
+                await self._leave_native_code(tid, only)
+                continue
+            if done():
+                break
+            if not verdict and (self._cancelled or anyio.current_time() > deadline):
+                verdict = (
+                    "cancelled" if self._cancelled else f"The evaluation was ended after {seconds:g} seconds."
+                )
+            asleep = image.live.syscall(tid)
+            stalls = stalls + 1 if asleep and asleep.number in (SYS_FUTEX, _SYS_SCHED_YIELD) else 0
+            if stalls == 2 or interruptions == _MOST_INTERRUPTIONS // 4:
+                only = await self._widen(tid, isolation, everyone=bool(interruptions))
+            if verdict and tid == self.agent.listener and not isolation:
+                raise Unsafe("another thread holds the GIL")
+            if verdict:
+                interruptions += 1
+                if interruptions > _MOST_INTERRUPTIONS:
+                    raise UserError("The evaluation could not be ended. The program may be damaged.")
+                await self._interrupt(tid, only, gently=interruptions % 3 == 1)
+        if verdict:
+            raise _Ended(verdict)
+
+    async def _widen(self, tid: int, isolation: _Isolation | None, everyone: bool) -> Collection[int] | None:
+        """The request waits for another thread: a pool's worker perhaps, or the owner of a lock."""
+        self._on_others_ran()
+        if isolation is None:
+            return None
+        await self._image.native.halt()
+        isolation.share_gil()
+        python_threads = self._image.thread_states().keys() - {tid, self.agent.listener}
+        return (
+            None
+            if everyone
+            else [each for each in self._image.process.threads() if each not in python_threads]
+        )
+
+    async def _interrupt(self, tid: int, only: Collection[int] | None, gently: bool) -> None:
+        image, function = self._image, self._image.calls.function
+        await image.native.halt([tid])
+        state = image.thread_states().get(tid)
+        if not state or tid in image.native.parked or await image.waits_for_gil(tid):
+            return
+        hazardous = await hazard(image, tid)
+        if image.gil_holder() == tid and (gently or hazardous):
+            await image.call(
+                tid, [Call(function("PyThreadState_SetAsyncExc"), [state.ident, self.agent.cancelled])]
+            )
+        elif not hazardous:
+            await self._leave_native_code(tid, only)
+
+    async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> None:
+        """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""
+        image, function = self._image, self._image.calls.function
+        state = image.thread_states().get(tid)
+        frames = image.interpreter.frames(state) if image.interpreter and state else []
+        is_evaluating = any(frame.name == "answer" and "agent" in frame.filename for frame in frames)
+        machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
+        evaluator = next(
+            (each for each in machine if frames and each.sp <= frames[0].anchor < (each.end or 0)), None
+        )
+        if state and evaluator and is_evaluating and evaluator.site != evaluator.pc:
+            await image.native.set_registers(tid, {**evaluator.registers, "rax": 0})
+            calls = [
+                Call(function("PyThreadState_SetAsyncExc"), [state.ident, 0]),
+                Call(function("PyErr_SetNone"), [self.agent.cancelled]),
+            ]
+            if image.gil_holder() != tid:
+                calls.insert(0, Call(function("PyEval_RestoreThread"), [state.address]))
+            await image.call(tid, calls, alone=only is not None)
+        image.native.release(tid)
+
+
+class _Ended(UserError):
+    """A request was ended from inside, and its thread is sound."""
+
+
+def _result(reply: Json) -> Any:
+    if "error" in reply:
+        raise UserError(reply["error"])
+    return reply["result"]

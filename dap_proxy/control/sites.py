@@ -1,0 +1,60 @@
+"""The debugger's breakpoints: one per address, shared by all who want to hear of a thread passing there."""
+
+from collections.abc import Awaitable, Callable
+
+from attrs import frozen
+
+from dap_proxy.control.events import Arrival, Stop
+from dap_proxy.native.debugger import Debugger
+
+
+@frozen(eq=False)
+class Claim:
+    address: int
+    on_hit: Callable[[int], Awaitable[Stop | Arrival | None]]
+    # The debugger applies these only while the claim has the address to itself.
+    condition: str = ""
+    tid: int = 0
+    # It is the proxy's own housekeeping, and goes on during evaluations too.
+    is_routine: bool = False
+
+
+class Sites:
+    def __init__(self, native: Debugger) -> None:
+        self._native = native
+        self._claims: dict[int, list[Claim]] = {}
+        self._inserted: dict[int, tuple[int, tuple[str, int]]] = {}
+        # The trap gets out of the way here, or the debugger would take its int3 for the program's code.
+        self.before_insert: Callable[[int], Awaitable[None]] | None = None
+
+    def at(self, address: int) -> list[Claim]:
+        return list(self._claims.get(address, ()))
+
+    def addresses(self) -> set[int]:
+        return set(self._claims)
+
+    def is_filtered(self, claim: Claim) -> bool:
+        return self._claims.get(claim.address) == [claim]
+
+    async def add(self, claim: Claim) -> None:
+        """Raises UserError if the debugger rejects the condition."""
+        if self.before_insert:
+            await self.before_insert(claim.address)
+        await self._set(claim.address, [*self.at(claim.address), claim])
+
+    async def remove(self, claim: Claim) -> None:
+        await self._set(claim.address, [other for other in self.at(claim.address) if other is not claim])
+
+    async def _set(self, address: int, claims: list[Claim]) -> None:
+        old = self._inserted.get(address)
+        wanted = (claims[0].condition, claims[0].tid) if len(claims) == 1 else ("", 0)
+        if not claims:
+            self._claims.pop(address, None)
+            self._inserted.pop(address, None)
+        else:
+            if old is None or old[1] != wanted:
+                # The new one goes in first, so that no thread slips through.
+                self._inserted[address] = await self._native.insert(address, *wanted), wanted
+            self._claims[address] = claims
+        if old and old != self._inserted.get(address):
+            await self._native.remove(old[0])

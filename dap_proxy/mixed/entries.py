@@ -1,0 +1,31 @@
+"""Where Step Into may land in a stretch of code, from its line table."""
+
+import bisect
+from collections.abc import Callable, Sequence
+
+from dap_proxy.binary.lines import Row
+
+
+def _body(rows: Sequence[Row]) -> Sequence[Row]:
+    """A function's rows without the prologue, during which its arguments are not yet readable."""
+    first = rows[0]
+    start = next((row for row in rows if row.ends_prologue), None)
+    if start is None:
+        # gcc marks nothing. It gives the prologue, stack protector included, the line of the opening brace.
+        later = [row for row in rows if row[1:3] != first[1:3]]
+        only_closing_brace = len({row[1:3] for row in later}) < 2
+        start = rows[min(1, len(rows) - 1)] if only_closing_brace else later[0]
+    return [row for row in rows if row.address >= start.address]
+
+
+def landing_places(
+    rows: Sequence[Row], function_starts: Sequence[int], is_user: Callable[[str, int], object]
+) -> list[int]:
+    """Every user statement, since an optimiser may leave a function only inlined in the middle of glue."""
+    found: set[int] = set()
+    cuts = [0, *(bisect.bisect(rows, (start,)) for start in function_starts), len(rows)]
+    for index, (low, high) in enumerate(zip(cuts, cuts[1:], strict=False)):
+        own = rows[low:high]
+        if any(is_user(row.file, row.line) for row in own):
+            found.update(row.address for row in (_body(own) if index else own) if is_user(row.file, row.line))
+    return sorted(found)

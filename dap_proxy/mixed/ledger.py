@@ -1,0 +1,101 @@
+"""The breakpoints that the editor has asked for, and what has become of each."""
+
+import enum
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from attrs import define, field, frozen
+
+from dap_proxy.agent import rules
+
+_NATIVE_FILE = re.compile(
+    r"\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|h\+\+|inc|inl|ipp|tcc|tpp|cu|cuh|hip|rs|pyx|pxi|pxd|s|asm|m|mm|i|src|def"
+    r"|f|f77|f90|f95|f03|f08|zig|go|d)$|/include/",
+    re.IGNORECASE,
+)
+_PYTHON_FILE = re.compile(r"\.py[wi]?$")
+
+
+class Sort(enum.Enum):
+    LINE = "breakpoint"
+    FUNCTION = "function breakpoint"
+    INSTRUCTION = "instruction breakpoint"
+    DATA = "data breakpoint"
+
+
+@frozen
+class Wish:
+    sort: Sort
+    # A path, a function's name, or for data the kind of access.
+    name: str = ""
+    # A line, or an address.
+    number: int = 0
+    size: int = 0
+    condition: str = ""
+    hit_condition: str = ""
+    log_message: str = ""
+
+    @property
+    def is_native(self) -> bool:
+        return self.sort is not Sort.LINE or (
+            bool(_NATIVE_FILE.search(self.name)) and not _PYTHON_FILE.search(self.name)
+        )
+
+    @property
+    def is_python(self) -> bool:
+        if self.sort is Sort.FUNCTION:
+            return all(part.isidentifier() for part in self.name.split("."))
+        return not self.is_native
+
+
+@frozen
+class Status:
+    verified: bool
+    message: str = ""
+    path: str | None = None
+    line: int | None = None
+
+    @classmethod
+    def pending(cls) -> "Status":
+        return cls(False, "It is set as soon as the program can take it.")
+
+
+@define(eq=False)
+class Breakpoint:
+    id: int
+    wish: Wish
+    status: Status
+    # None if the hit condition makes no sense, and the breakpoint is therefore not set.
+    counts: Callable[[int], bool] | None
+    hits: int = field(default=0, init=False)
+
+
+class Ledger:
+    def __init__(self, on_change: Callable[[Breakpoint], None]) -> None:
+        self._on_change = on_change
+        self._ids = itertools.count(1)
+        self._groups: dict[tuple[Sort, str], list[Breakpoint]] = {}
+        # Exception filters, each with its condition.
+        self.filters: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[Breakpoint]:
+        return iter([each for group in self._groups.values() for each in group if each.counts])
+
+    def replace(self, sort: Sort, path: str, wishes: Sequence[Wish]) -> list[Breakpoint]:
+        """A breakpoint that is asked for again keeps its id and its count."""
+        old = {each.wish: each for each in self._groups.get((sort, path), [])}
+        group = self._groups[sort, path] = [old.pop(wish, None) or self._new(wish) for wish in wishes]
+        return group
+
+    def _new(self, wish: Wish) -> Breakpoint:
+        try:
+            counts = rules.hit_test(wish.hit_condition)
+        except ValueError as error:
+            return Breakpoint(next(self._ids), wish, Status(False, str(error)), None)
+        return Breakpoint(next(self._ids), wish, Status.pending(), counts)
+
+    def update(self, breakpoint: Breakpoint, status: Status) -> None:
+        if status != breakpoint.status:
+            breakpoint.status = status
+            self._on_change(breakpoint)

@@ -1,0 +1,1 @@
+"""One conversation with an editor."""

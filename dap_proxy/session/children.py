@@ -1,0 +1,68 @@
+"""Offers each Python child process to the editor as a session of its own."""
+
+import anyio
+
+from dap_proxy.errors import UserError
+from dap_proxy.python.agent_link import AgentLink
+from dap_proxy.session.config import PARENT, Config
+from dap_proxy.session.editor import Editor
+from dap_proxy.session.keys import ATTACH, KEYS
+from dap_proxy.waiting import Signal
+
+# How long a child waits for the session that the editor has agreed to start.
+_CLAIM_SECONDS = 20
+_NOT_INHERITED = ("processId", "connect", "coreDumpPath")
+
+
+class Children:
+    def __init__(self, editor: Editor, config: Config, address: str) -> None:
+        self._editor = editor
+        self._config = config
+        self._address = address
+        self._doors: dict[int, str | None] = {}
+        self._claimed = Signal()
+
+    def claim(self, pid: int, address: str) -> None:
+        """The child's own session, perhaps in another process, has named its door."""
+        if pid in self._doors:
+            self._doors[pid] = address
+            self._claimed.notify()
+
+    async def offer(self, child: AgentLink) -> None:
+        """The child runs undebugged once its link closes with no answer."""
+        role, pid, config = child.hello.get("role"), child.pid, self._config
+        if role in (None, "resource tracker") or not self._editor.traits.get("supportsStartDebuggingRequest"):
+            return
+        inherited = {
+            name: value
+            for name, value in config.given.items()
+            if name in KEYS and ATTACH in KEYS[name].requests and name not in _NOT_INHERITED
+        }
+        configuration = {
+            **inherited,
+            "type": config.given.get("type", "python-cpp"),
+            "request": ATTACH,
+            "name": f"{role} [{pid}]",
+            "processId": pid,
+            "workspaceFolder": config.source_roots[-1],
+            PARENT: self._address,
+        }
+        self._doors[pid] = None
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.cancel_scope.deadline = anyio.current_time() + _CLAIM_SECONDS
+
+                async def ask() -> None:
+                    try:
+                        await self._editor.ask(
+                            "startDebugging", {"request": ATTACH, "configuration": configuration}
+                        )
+                    except UserError:
+                        tasks.cancel_scope.cancel()
+
+                tasks.start_soon(ask)
+                await self._claimed.until(lambda: self._doors[pid])
+                child.channel.send({"redirect": self._doors[pid]})
+                tasks.cancel_scope.cancel()
+        finally:
+            del self._doors[pid]

@@ -1,0 +1,119 @@
+"""The launch keys. The server checks a configuration against this table, and the editors' schema is made from it."""
+
+from typing import Any
+
+from attrs import frozen
+
+from dap_proxy.protocol.wire import Json
+
+LAUNCH, ATTACH = "launch", "attach"
+_BOTH = (LAUNCH, ATTACH)
+
+
+@frozen
+class Key:
+    # The part of JSON Schema that `config.check` knows: type, enum, items, properties, required and
+    # additionalProperties.
+    schema: Json
+    description: str
+    requests: tuple[str, ...] = _BOTH
+    default: Any = None
+
+
+_TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
+_WORDS = {"type": ["array", "string"], "items": {"type": ["string", "number"]}}
+
+
+def _objects(required: list[str], **properties: Json) -> Json:
+    return {"type": "array", "items": {"type": "object", "properties": properties, "required": required}}
+
+
+KEYS = {
+    "program": Key(_TEXT, "The Python script to run.", (LAUNCH,)),
+    "module": Key(_TEXT, "The module to run, as with python -m.", (LAUNCH,)),
+    "code": Key(
+        {"type": ["string", "array"], "items": _TEXT}, "Python code to run, as with python -c.", (LAUNCH,)
+    ),
+    "executable": Key(
+        _TEXT, "A native program that embeds Python, run in place of the interpreter.", (LAUNCH,)
+    ),
+    "args": Key(_WORDS, "The program's arguments. A string is split as a shell would split it.", (LAUNCH,)),
+    "python": Key(
+        {"type": ["string", "array"], "items": _TEXT},
+        "The interpreter, or a script that ends by running it. The default is python3 on the PATH.",
+        (LAUNCH,),
+    ),
+    "pythonArgs": Key(_WORDS, "Options for the interpreter.", (LAUNCH,)),
+    "cwd": Key(_TEXT, "The working folder. The default is the script's folder."),
+    "env": Key(
+        {"type": "object", "additionalProperties": {"type": ["string", "number", "null"]}},
+        "Environment variables. null removes one.",
+        (LAUNCH,),
+    ),
+    "envFile": Key(_TEXT, "A file of NAME=value lines. env overrides it.", (LAUNCH,)),
+    "console": Key(
+        {"type": "string", "enum": ["internalConsole", "integratedTerminal", "externalTerminal"]},
+        "Where the program's input and output go. input() needs a terminal.",
+        (LAUNCH,),
+        "internalConsole",
+    ),
+    "stopOnEntry": Key(_FLAG, "Stop at the first line of your Python code.", (LAUNCH,), False),
+    "noDebug": Key(_FLAG, "Run without debugging.", (LAUNCH,), False),
+    "processId": Key({"type": ["integer", "string"]}, "The process to attach to.", (ATTACH,)),
+    "connect": Key(
+        {
+            "type": "object",
+            "properties": {"host": _TEXT, "port": {"type": ["integer", "string"]}},
+            "required": ["port"],
+        },
+        "The address of a debugpy --listen on this machine.",
+        (ATTACH,),
+    ),
+    "coreDumpPath": Key(_TEXT, "A core file to look at."),
+    "justMyCode": Key(
+        _FLAG,
+        "Step only through your own code. With false, steps also enter libraries in both languages.",
+        default=True,
+    ),
+    "subProcess": Key(_FLAG, "Open a debug session for each Python child process.", default=True),
+    "showReturnValue": Key(_FLAG, "Show what a Python function returned after a step.", default=True),
+    "rules": Key(
+        _objects(["include"], include=_FLAG, path=_TEXT, module=_TEXT),
+        "Python files or modules to step through or skip, by glob pattern.",
+    ),
+    "pathMappings": Key(
+        _objects(["localRoot", "remoteRoot"], localRoot=_TEXT, remoteRoot=_TEXT),
+        "Pairs of a folder as the editor sees it and the same folder where dap-proxy runs.",
+    ),
+    "MIMode": Key(
+        {"type": "string", "enum": ["gdb", "lldb"]}, "The native debugger. The default is gdb, if installed."
+    ),
+    "miDebuggerPath": Key(_TEXT, "The gdb or lldb-dap to use."),
+    "setupCommands": Key(
+        _objects(["text"], text=_TEXT, description=_TEXT, ignoreFailures=_FLAG),
+        "Commands for the native debugger, run before it attaches.",
+    ),
+    "sourceFileMap": Key(
+        {
+            "type": "object",
+            "additionalProperties": {
+                "type": ["string", "object"],
+                "properties": {"editorPath": _TEXT},
+                "required": ["editorPath"],
+            },
+        },
+        "From a folder where native code was built to the folder that has its sources now.",
+    ),
+    "additionalSOLibSearchPath": Key(
+        _TEXT, "Folders, separated by ; or :, with copies of libraries that have since moved or been deleted."
+    ),
+}
+
+# Keys that editors add for themselves.
+EDITORS_OWN = frozenset(
+    """type request name preLaunchTask postDebugTask presentation internalConsoleOptions serverReadyAction
+    debugServer suppressMultipleSessionWarning linux osx windows workspaceFolder clientOS purpose options
+    dap-server-path environment-variables program-to-start""".split()  # noqa: SIM905
+)
+# Older spellings that debugpy still takes.
+ALIASES = {"pythonPath": "python", "pid": "processId"}

@@ -1,0 +1,56 @@
+"""The command line and the environment of a launch."""
+
+import os
+import re
+import sys
+
+from attrs import frozen
+
+from dap_proxy.agent.environment import with_agent, without_agent
+from dap_proxy.session.config import Config, is_elf
+from dap_proxy.session.editor import Editor
+
+_HOLD = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "python", "hold.py")
+
+
+@frozen
+class Launch:
+    command: list[str]
+    target: list[str]
+    cwd: str
+    environment: dict[str, str]
+    # The debugger attaches before the first instruction and injects the agent, since PYTHONPATH may not
+    # reach the interpreter: it is embedded, isolated, or behind a script.
+    from_first_instruction: bool
+    in_terminal: bool
+
+    @classmethod
+    def of(cls, config: Config, editor: Editor, address: str) -> "Launch":
+        target = config.target()
+        merged = {**without_agent(dict(os.environ)), **config.environment_changes()}
+        environment = {name: value for name, value in merged.items() if value is not None}
+        interpreter = config.interpreter(environment)
+        in_terminal = config["console"] != "internalConsole" and bool(
+            editor.traits.get("supportsRunInTerminalRequest")
+        )
+        if not in_terminal:
+            # Output must be there to read at a stop. This unbuffers C's streams too.
+            environment.setdefault("PYTHONUNBUFFERED", "1")
+        early = False
+        if not config["noDebug"]:
+            environment = with_agent(environment, address)
+            is_plain = interpreter and (is_elf(interpreter[0]) or "/shims/" in interpreter[0])
+            early = not is_plain or any(re.match(r"-[a-zABD-VYZ]*[IES]", word) for word in interpreter[1:])
+            if is_plain and not config["justMyCode"]:
+                # A frozen module has no file to break in.
+                interpreter.insert(1, "-Xfrozen_modules=off")
+        hold = [sys.executable, "-I", "-S", _HOLD, address] if early or in_terminal else []
+        return cls([*hold, *interpreter, *target], target, config.cwd, environment, early, in_terminal)
+
+    async def run_in_terminal(self, config: Config, editor: Editor) -> None:
+        changes: dict[str, str | None] = {
+            name: value for name, value in self.environment.items() if os.environ.get(name) != value
+        }
+        kind = "external" if config["console"] == "externalTerminal" else "integrated"
+        arguments = {"kind": kind, "title": "Python+C++", "cwd": self.cwd, "args": self.command}
+        await editor.ask("runInTerminal", {**arguments, "env": {**config.environment_changes(), **changes}})

@@ -1,0 +1,1 @@
+"""The requests, one family a file."""

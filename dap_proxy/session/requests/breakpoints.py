@@ -1,0 +1,170 @@
+"""Breakpoints of every sort, and exception filters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import anyio
+
+from dap_proxy.control.runner import Phase
+from dap_proxy.errors import UserError
+from dap_proxy.mixed.ledger import Breakpoint, Sort, Wish
+from dap_proxy.native.debugger import Ended
+from dap_proxy.protocol.wire import Json
+from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.requests.variables import find_variable
+from dap_proxy.session.session import Family, Needs, Session
+
+requests = Family()
+
+# After this a reply says "pending", and an event follows once Python runs again.
+_GIL_SECONDS = 1
+# What x86-64's four debug registers cover.
+_MOST_WATCHED_BYTES = 32
+_ACCESSES = ("write", "readWrite")
+_FILTERS = [
+    {"filter": "raised", "label": "Python: Raised Exceptions"},
+    {"filter": "uncaught", "label": "Python: Uncaught Exceptions", "default": True},
+    {"filter": "userUnhandled", "label": "Python: User Uncaught Exceptions"},
+    {
+        "filter": "cpp_throw",
+        "label": "C++: Thrown Exceptions",
+        "supportsCondition": True,
+        "conditionDescription": "Types to stop for, or their bases: std::out_of_range, c10::Error",
+    },
+]
+
+
+async def _apply(session: Session) -> None:
+    run = session.run
+    if run is None or run.config["noDebug"]:
+        return
+    await run.started.wait()
+    if (runner := run.runner) and not run.ended.is_set():
+        try:
+            async with runner.turn():
+                await runner.update_breakpoints()
+        except Ended:
+            return
+        with anyio.move_on_after(_GIL_SECONDS):
+            await runner.image.changed.until(
+                lambda: runner.phase is not Phase.RUNNING or not runner.python.is_behind
+            )
+
+
+async def _replace(session: Session, sort: Sort, path: str, wishes: Sequence[Wish]) -> Json:
+    known = set(session.ledger)
+    group: list[Breakpoint] = session.ledger.replace(sort, path, wishes)
+    fresh = set(group) - known
+    session.unannounced |= fresh
+    try:
+        await _apply(session)
+    finally:
+        session.unannounced -= fresh
+        session.breakpoints_settled.notify()
+    return {"breakpoints": [session.describe(breakpoint) for breakpoint in group]}
+
+
+def _options(item: Arguments) -> dict[str, Any]:
+    return {
+        "condition": item.get("condition", str, "").strip(),
+        "hit_condition": item.get("hitCondition", str, ""),
+        "log_message": item.get("logMessage", str, ""),
+    }
+
+
+@requests.handles(
+    "setBreakpoints",
+    Needs.NOTHING,
+    "supportsConditionalBreakpoints",
+    "supportsHitConditionalBreakpoints",
+    "supportsLogPoints",
+)
+async def set_breakpoints(session: Session, arguments: Arguments) -> Json:
+    path = session.editor.our_path(arguments.child("source").need("path", str))
+    if "\0" in path:
+        raise UserError('"source.path" holds a NUL character, which no path can.')
+    shift = 1 - session.editor.first_line
+    wishes = [
+        Wish(Sort.LINE, path, item.need("line", int) + shift, **_options(item))
+        for item in arguments.each("breakpoints")
+    ]
+    return await _replace(session, Sort.LINE, path, wishes)
+
+
+@requests.handles("setFunctionBreakpoints", Needs.NOTHING, "supportsFunctionBreakpoints")
+async def set_function_breakpoints(session: Session, arguments: Arguments) -> Json:
+    wishes = [
+        Wish(Sort.FUNCTION, item.need("name", str).strip().removesuffix("()"), **_options(item))
+        for item in arguments.each("breakpoints")
+    ]
+    return await _replace(session, Sort.FUNCTION, "", wishes)
+
+
+@requests.handles("setInstructionBreakpoints", Needs.NOTHING, "supportsInstructionBreakpoints")
+async def set_instruction_breakpoints(session: Session, arguments: Arguments) -> Json:
+    wishes = [
+        Wish(Sort.INSTRUCTION, "", item.address("instructionReference"), **_options(item))
+        for item in arguments.each("breakpoints")
+    ]
+    return await _replace(session, Sort.INSTRUCTION, "", wishes)
+
+
+@requests.handles("dataBreakpointInfo", Needs.STOP, "supportsDataBreakpoints", "supportsDataBreakpointBytes")
+async def data_breakpoint_info(session: Session, arguments: Arguments) -> Json:
+    name = arguments.need("name", str)
+    if arguments.get("asAddress", bool, False):
+        storage: range | None = range(
+            arguments.address("name"), arguments.address("name") + (arguments.count("bytes") or 1)
+        )
+    else:
+        storage = (await find_variable(session, arguments, name)).storage
+        storage = storage and range(storage.start, storage.start + (arguments.count("bytes") or len(storage)))
+    if not storage:
+        return {"dataId": None, "description": "Only a native variable that is in memory can be watched."}
+    if storage.stop - (storage.start & -8) > _MOST_WATCHED_BYTES:
+        return {
+            "dataId": None,
+            "description": f"The processor watches {_MOST_WATCHED_BYTES} bytes at most. Choose a member or an element.",
+        }
+    return {
+        "dataId": f"{storage.start:#x}/{len(storage)}",
+        "description": f"{name} ({len(storage)} bytes)",
+        "accessTypes": _ACCESSES,
+        "canPersist": False,
+    }
+
+
+@requests.handles("setDataBreakpoints")
+async def set_data_breakpoints(session: Session, arguments: Arguments) -> Json:
+    wishes = []
+    for item in arguments.each("breakpoints"):
+        access = item.get("accessType", str, "write")
+        try:
+            address, size = (int(part, 0) for part in item.need("dataId", str).split("/"))
+        except ValueError as error:
+            raise UserError('"dataId" must be one that dataBreakpointInfo has given.') from error
+        if access not in _ACCESSES:
+            raise UserError(
+                f'"accessType" must be {" or ".join(_ACCESSES)}: x86-64 cannot watch reads alone.'
+            )
+        wishes.append(Wish(Sort.DATA, access, address, size, **_options(item)))
+    return await _replace(session, Sort.DATA, "", wishes)
+
+
+@requests.handles(
+    "setExceptionBreakpoints",
+    Needs.NOTHING,
+    "supportsExceptionFilterOptions",
+    exceptionBreakpointFilters=_FILTERS,
+)
+async def set_exception_breakpoints(session: Session, arguments: Arguments) -> Json:
+    wanted = [(str(name), "") for name in arguments.get("filters", list, [])]
+    wanted += [
+        (item.need("filterId", str), item.get("condition", str, ""))
+        for item in arguments.each("filterOptions")
+    ]
+    known = [each["filter"] for each in _FILTERS]
+    session.ledger.filters = {name: condition for name, condition in wanted if name in known}
+    await _apply(session)
+    unknown = {"verified": False, "message": f"The exception filters are {', '.join(map(str, known))}."}
+    return {"breakpoints": [{"verified": True} if name in known else unknown for name, _ in wanted]}

@@ -1,0 +1,92 @@
+"""Starting and ending."""
+
+import os
+
+from dap_proxy.errors import UserError
+from dap_proxy.mixed.ledger import Status
+from dap_proxy.protocol.wire import Json
+from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.config import PARENT, Config
+from dap_proxy.session.keys import ATTACH, LAUNCH
+from dap_proxy.session.run import Run
+from dap_proxy.session.session import Family, Needs, Session
+
+requests = Family()
+
+
+@requests.handles("initialize", Needs.NOTHING, "supportsCancelRequest")
+async def initialize(session: Session, arguments: Arguments) -> Json:
+    session.editor.traits = arguments.data
+    return session.capabilities
+
+
+async def _start(session: Session, config: Config) -> None:
+    editor = session.editor
+    if session.run and not session.run.ended.is_set():
+        raise UserError("This session already has a program. Send restart, or start another session.")
+    editor.path_mappings = [
+        (pair["localRoot"], os.path.abspath(pair["remoteRoot"])) for pair in config["pathMappings"] or ()
+    ]
+    if PARENT not in config.given:
+        config.translate_paths(editor.our_path)
+    for warning in config.warnings:
+        editor.say(warning, category="important")
+    session.leave_stop()
+    session.thread_names.clear()
+    session.run = run = Run(editor, config, session.ledger, session.configured, session.show_stop)
+    session.tasks.start_soon(run.serve)
+    if not session.configured.is_set():
+        editor.event("initialized")
+    await run.started.wait()
+    if run.ended.is_set() and run.error and not run.has_started:
+        raise run.error
+
+
+@requests.handles("launch")
+async def launch(session: Session, arguments: Arguments) -> None:
+    await _start(session, Config(LAUNCH, arguments.data))
+
+
+@requests.handles("attach")
+async def attach(session: Session, arguments: Arguments) -> None:
+    await _start(session, Config(ATTACH, arguments.data))
+
+
+@requests.handles("configurationDone", Needs.NOTHING, "supportsConfigurationDoneRequest")
+async def configuration_done(session: Session, arguments: Arguments) -> None:
+    await session.breakpoints_settled.until(lambda: not session.unannounced)
+    session.configured.set()
+
+
+@requests.handles("restart", Needs.NOTHING, "supportsRestartRequest")
+async def restart(session: Session, arguments: Arguments) -> None:
+    if session.run is None:
+        raise UserError("There is nothing to restart. Send launch or attach first.")
+    config, newer = session.run.config, arguments.child("arguments").data
+    if PARENT in config.given:
+        raise UserError("A child process cannot be restarted. Restart the session of its parent.")
+    config = Config(config.request, newer) if newer else config
+    await session.run.end(quietly=True)
+    for breakpoint in session.ledger:
+        breakpoint.hits = 0
+        session.ledger.update(breakpoint, Status.pending())
+    session.editor.event("continued", {"threadId": session.run.pid, "allThreadsContinued": True})
+    try:
+        await _start(session, config)
+    except UserError:
+        session.editor.event("terminated")
+        raise
+
+
+@requests.handles("terminate", Needs.NOTHING, "supportsTerminateRequest")
+async def terminate(session: Session, arguments: Arguments) -> None:
+    if session.run:
+        await session.run.end(kill=True)
+
+
+@requests.handles("disconnect", Needs.NOTHING, "supportTerminateDebuggee", urgent=True)
+async def disconnect(session: Session, arguments: Arguments) -> None:
+    is_stated = arguments.data.get("terminateDebuggee") is not None
+    kill = arguments.get("terminateDebuggee", bool, False) if is_stated else None
+    if session.run:
+        await session.run.end(kill)

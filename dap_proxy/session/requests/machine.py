@@ -1,0 +1,139 @@
+"""Memory, disassembly and the module list."""
+
+import base64
+import binascii
+
+from dap_proxy.control.image import Image
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import Ended
+from dap_proxy.native.records import Instruction
+from dap_proxy.protocol.wire import Json
+from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.modules import describe_module
+from dap_proxy.session.session import Family, Needs, Session
+
+requests = Family()
+
+MOST_BYTES = 1 << 20
+MOST_INSTRUCTIONS = 2000
+_LONGEST_INSTRUCTION = 15
+
+
+def _original(image: Image, address: int, size: int) -> bytes:
+    """Memory without the breakpoints in it."""
+    data = bytearray(image.process.read_some(address, size))
+    for site in image.sites.addresses():
+        if 0 <= site - address < len(data) and (library := image.libraries.at(site)):
+            data[site - address] = library.elf.read_loaded(site - library.bias, 1)[0]
+    return bytes(data)
+
+
+@requests.handles("readMemory", Needs.STOP, "supportsReadMemoryRequest")
+async def read_memory(session: Session, arguments: Arguments) -> Json:
+    address, count = arguments.address("memoryReference"), arguments.count("count")
+    if count > MOST_BYTES:
+        raise UserError(f'"count" is above the limit of {MOST_BYTES} bytes. Read in pieces.')
+    data = _original(session.runner.image, address, count)
+    return {
+        "address": f"{address:#x}",
+        "data": base64.b64encode(data).decode(),
+        "unreadableBytes": count - len(data),
+    }
+
+
+@requests.handles("writeMemory", Needs.STOP, "supportsWriteMemoryRequest")
+async def write_memory(session: Session, arguments: Arguments) -> Json:
+    try:
+        data = base64.b64decode(arguments.need("data", str), validate=True)
+    except (binascii.Error, ValueError) as error:
+        raise UserError('"data" must be base64.') from error
+    image, address = session.runner.image, arguments.address("memoryReference")
+    if any(0 <= site - address < len(data) for site in image.sites.addresses()):
+        raise UserError("A breakpoint is in that memory. Remove it first.")
+    image.live.write(address, data)
+    return {"bytesWritten": len(data)}
+
+
+async def _from(image: Image, address: int, count: int) -> list[Instruction]:
+    count = min(count, len(image.process.read_some(address, count * _LONGEST_INSTRUCTION)))
+    while count:
+        try:
+            return await image.native.disassemble(address, count)
+        except Ended:
+            raise
+        except UserError:
+            count //= 2
+    return []
+
+
+async def _before(image: Image, address: int, count: int) -> list[Instruction]:
+    """x86-64 cannot be decoded backwards, so this decodes forwards from the start of each earlier function."""
+    found: list[Instruction] = []
+    library = image.libraries.at(address)
+    while library and len(found) < count:
+        starts = library.function_starts(range(library.span.start, address))[-1:]
+        if not starts:
+            break
+        # Decoding falls into step within a few instructions, so a long function is entered part-way.
+        start = max(starts[0], address - (count + 16) * _LONGEST_INSTRUCTION)
+        found[:0] = [each for each in await _from(image, start, address - start) if each.address < address]
+        address = start
+    return found[-count:] if count else []
+
+
+@requests.handles("disassemble", Needs.STOP, "supportsDisassembleRequest")
+async def disassemble(session: Session, arguments: Arguments) -> Json:
+    image, address = session.runner.image, arguments.address("memoryReference")
+    first, count = arguments.get("instructionOffset", int, 0), arguments.count("instructionCount")
+    if max(count, abs(first)) > MOST_INSTRUCTIONS:
+        raise UserError(f"A request may span {MOST_INSTRUCTIONS} instructions. Disassemble in pieces.")
+    before, after = (
+        await _before(image, address, max(-first, 0)),
+        await _from(image, address, max(first + count, 0)),
+    )
+    known = dict(enumerate(before + after, -len(before)))
+    low, high = (
+        (before or after or [Instruction(address, 0, "")])[0],
+        (after or [Instruction(address, 0, "")])[-1],
+    )
+    instructions = []
+    for index in range(first, first + count):
+        if index in known:
+            instructions.append(await _describe(session, image, known[index]))
+        else:
+            at = (
+                low.address + index + len(before)
+                if index < 0
+                else high.address + high.size + index - len(after)
+            )
+            instructions.append(
+                {"address": f"{max(at, 0):#x}", "instruction": "??", "presentationHint": "invalid"}
+            )
+    return {"instructions": instructions}
+
+
+async def _describe(session: Session, image: Image, instruction: Instruction) -> Json:
+    address, library = instruction.address, image.libraries.at(instruction.address)
+    result = {
+        "address": f"{address:#x}",
+        "instruction": instruction.text,
+        "instructionBytes": _original(image, address, instruction.size).hex(" "),
+    }
+    if library and (name := library.symbols.name_at(address - library.bias)):
+        result["symbol"] = name
+    if library and image.code.has_user_code(library) and (chain := await image.code.places(library, address)):
+        if location := image.code.sources.location(chain[0].file, chain[0].line):
+            position = session.editor.position(location)
+            return {**result, "location": position["source"], "line": position["line"]}
+    return result
+
+
+@requests.handles("modules", Needs.PROGRAM, "supportsModulesRequest")
+async def modules(session: Session, arguments: Arguments) -> Json:
+    image, start = session.runner.image, arguments.count("startModule")
+    libraries = list(image.libraries)
+    page = libraries[start:][: arguments.count("moduleCount") or None]
+    return {
+        "modules": [describe_module(library, image.code) for library in page],
+        "totalModules": len(libraries),
+    }

@@ -1,0 +1,95 @@
+"""Threads, their stacks, and the exception that a stop is for."""
+
+import os
+
+from dap_proxy.control.image import Image
+from dap_proxy.control.runner import Phase
+from dap_proxy.cpython.interpreter import ThreadState
+from dap_proxy.errors import UserError
+from dap_proxy.mixed.frames import Frame, NativeFrame
+from dap_proxy.mixed.usercode import Kind
+from dap_proxy.process.live import LiveProcess
+from dap_proxy.protocol.wire import Json
+from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.session import Family, Needs, Session
+
+requests = Family()
+
+# The most frames that one request gives.
+MOST_FRAMES = 5000
+_MOST_ATTRIBUTES = 100
+# What `totalFrames` adds while the end of the stack has not been reached, to have the editor ask on.
+_MORE = 20
+
+
+def _python_name(image: Image, state: ThreadState) -> str | None:
+    """From the Thread object, which is `self` in a thread's oldest frames."""
+    interpreter = image.interpreter
+    assert interpreter
+    for frame in interpreter.frames(state)[:-4:-1]:
+        if frame.name == "_bootstrap" and (thread := dict(interpreter.locals(frame)).get("self")):
+            name = dict(interpreter.objects.children(thread, 0, _MOST_ATTRIBUTES)).get("_name")
+            return interpreter.objects.describe(name).text[1:-1] if name else None
+    return "MainThread" if state.tid == image.process.pid else None
+
+
+@requests.handles("threads", Needs.PROGRAM)
+async def threads(session: Session, arguments: Arguments) -> Json:
+    runner, names = session.runner, session.thread_names
+    image, agent = runner.image, runner.python.agent
+    states, holder, listener = image.thread_states(), image.gil_holder(), agent and agent.listener
+    shows_gil = runner.phase is Phase.NATIVE_STOP and holder not in (None, listener)
+    listed = []
+    for tid in image.process.threads():
+        if tid not in names and tid in states and (name := _python_name(image, states[tid])):
+            names[tid] = name
+        name = names.get(tid) or f"{image.process.thread_name(tid)} ({tid})"
+        if tid == listener or name.startswith("pydevd."):
+            continue
+        if shows_gil and tid == holder:
+            name += " [holds the GIL]"
+        elif shows_gil and tid in states and await image.waits_for_gil(tid):
+            name += " [waits for the GIL]"
+        listed.append({"id": tid, "name": name})
+    for tid in names.keys() - states.keys() if isinstance(image.process, LiveProcess) else ():
+        del names[tid]
+    return {"threads": listed}
+
+
+def _describe(session: Session, tid: int, index: int, frame: Frame) -> Json:
+    result: Json = {
+        "id": session.frames.add((tid, frame), (tid, index)),
+        "name": frame.name,
+        "line": 0,
+        "column": 0,
+    }
+    if frame.location and not frame.location.path.startswith("<"):
+        location = frame.location
+        if not os.path.isabs(location.path):
+            location = type(location)(os.path.realpath(f"/proc/{tid}/cwd/{location.path}"), location.line)
+        result.update(session.editor.position(location), column=session.editor.first_column)
+    if frame.kind not in (Kind.USER, Kind.THIRD_PARTY):
+        result["presentationHint"] = "subtle"
+    if isinstance(frame, NativeFrame):
+        result["instructionPointerReference"] = f"{frame.machine.pc:#x}"
+        if frame.machine.library:
+            result["moduleId"] = f"{frame.machine.library.span.start:#x}"
+    return result
+
+
+@requests.handles("stackTrace", Needs.STOP, "supportsDelayedStackTraceLoading")
+async def stack_trace(session: Session, arguments: Arguments) -> Json:
+    tid, start = arguments.need("threadId", int), arguments.count("startFrame")
+    end = start + min(arguments.count("levels") or MOST_FRAMES, MOST_FRAMES)
+    stack = await session.runner.stack(tid)
+    frames = await stack.upto(end)
+    shown = [_describe(session, tid, index, frames[index]) for index in range(start, min(end, len(frames)))]
+    return {"stackFrames": shown, "totalFrames": len(frames) + (0 if stack.is_whole else _MORE)}
+
+
+@requests.handles("exceptionInfo", Needs.STOP, "supportsExceptionInfoRequest")
+async def exception_info(session: Session, arguments: Arguments) -> Json:
+    stop = session.runner.stop
+    if not stop or not stop.exception or stop.tid != arguments.need("threadId", int):
+        raise UserError("This thread has not stopped for an exception.")
+    return stop.exception

@@ -1,0 +1,171 @@
+"""Scopes, variables and expressions, each in the language of its frame."""
+
+import re
+
+from dap_proxy.control import expressions
+from dap_proxy.errors import UserError
+from dap_proxy.mixed.frames import Frame, NativeFrame, PythonFrame
+from dap_proxy.protocol.wire import Json
+from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.session import Family, Needs, Opened, Session
+from dap_proxy.values import native, python
+from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
+
+requests = Family()
+
+_DEBUGGER_COMMAND = re.compile(r"\s*(?:-exec\s+|`)(.*)", re.DOTALL)
+# The children of a container that an editor gets when it asks for no page.
+_UNPAGED = 1000
+
+
+def _context(session: Session, arguments: Arguments, tid: int) -> Context:
+    return Context(session.runner, tid, arguments.child("format").get("hex", bool, False))
+
+
+def _selected(session: Session, arguments: Arguments) -> tuple[int, Frame | None]:
+    number, stop = arguments.get("frameId", int, 0), session.runner.stop
+    return session.frames[number] if number else (stop.tid if stop else 0, None)
+
+
+def _details(session: Session, tid: int, variable: Variable) -> Json:
+    details: Json = {
+        "variablesReference": session.nodes.add(Opened(variable.node, tid)) if variable.node else 0
+    }
+    if variable.type:
+        details["type"] = variable.type
+    if variable.node and variable.length is not None:
+        details["indexedVariables"] = min(variable.length, 2**31 - 1)
+    if variable.memory is not None:
+        details["memoryReference"] = f"{variable.memory:#x}"
+    return details
+
+
+@requests.handles("scopes", Needs.STOP)
+async def scopes(session: Session, arguments: Arguments) -> Json:
+    tid, frame = session.frames[arguments.need("frameId", int)]
+
+    def scope(name: str, node: Node, hint: str | None, expensive: bool = False) -> Json:
+        hints = {"presentationHint": hint} if hint else {}
+        return {
+            "name": name,
+            "variablesReference": session.nodes.add(Opened(node, tid)),
+            "expensive": expensive,
+            **hints,
+        }
+
+    if isinstance(frame, PythonFrame):
+        return {
+            "scopes": [
+                scope("Locals", python.Scope(frame, "locals"), "locals"),
+                scope("Globals", python.Scope(frame, "globals"), None, True),
+            ]
+        }
+    if isinstance(frame, NativeFrame):
+        registers = native.registers(frame, frame.machine.site == frame.machine.pc)
+        return {
+            "scopes": [
+                scope("Locals", native.Locals(frame), "locals"),
+                scope("Registers", registers, "registers", True),
+            ]
+        }
+    return {"scopes": []}
+
+
+@requests.handles("variables", Needs.STOP, "supportsValueFormattingOptions")
+async def variables(session: Session, arguments: Arguments) -> Json:
+    opened = session.nodes[arguments.need("variablesReference", int)]
+    context, which = _context(session, arguments, opened.tid), arguments.get("filter", str, "")
+    start, count = arguments.count("start"), min(arguments.count("count") or _UNPAGED, MOST_CHILDREN)
+    found: list[Variable] = []
+    if which == "named" or (not which and not start):
+        found += await opened.node.named(context)
+    if which != "named":
+        found += await opened.node.indexed(context, start, count)
+    opened.shown.update((variable.name, variable) for variable in found)
+    return {
+        "variables": [
+            {"name": each.name, "value": each.text, **_details(session, opened.tid, each)}
+            | ({"evaluateName": each.expression} if each.expression else {})
+            for each in found
+        ]
+    }
+
+
+@requests.handles("setVariable", Needs.STOP, "supportsSetVariable")
+async def set_variable(session: Session, arguments: Arguments) -> Json:
+    opened = session.nodes[arguments.need("variablesReference", int)]
+    context = _context(session, arguments, opened.tid)
+    variable = await opened.node.assign(context, arguments.need("name", str), arguments.need("value", str))
+    return {"value": variable.text, **_details(session, opened.tid, variable)}
+
+
+async def _evaluate(session: Session, arguments: Arguments, text: str, purpose: str) -> Variable:
+    tid, frame = _selected(session, arguments)
+    context = _context(session, arguments, tid)
+    if isinstance(frame, NativeFrame):
+        # Over a declaration `T *name`, VS Code takes the star for part of the expression.
+        return await native.evaluate(
+            context, frame, text.lstrip("*&") if purpose == "hover" else text, purpose
+        )
+    if frame and not isinstance(frame, PythonFrame):
+        raise UserError("This frame has ended, and its variables are gone. Select another.")
+    return await python.evaluate(context, frame, text, purpose)
+
+
+async def find_variable(session: Session, arguments: Arguments, name: str) -> Variable:
+    """A child of `variablesReference`, or else an expression in `frameId`."""
+    if reference := arguments.get("variablesReference", int, 0):
+        opened = session.nodes[reference]
+        if name not in opened.shown:
+            opened.shown.update(
+                (each.name, each) for each in await opened.node.named(Context(session.runner, opened.tid))
+            )
+        if name not in opened.shown:
+            raise UserError(f"There is no variable {name} there.")
+        return opened.shown[name]
+    return await _evaluate(session, arguments, name, "watch")
+
+
+@requests.handles("evaluate", Needs.PROGRAM, "supportsEvaluateForHovers", "supportsClipboardContext")
+async def evaluate(session: Session, arguments: Arguments) -> Json:
+    text, purpose = arguments.need("expression", str), arguments.get("context", str, "repl")
+    (tid, frame), runner = _selected(session, arguments), session.runner
+    if (command := _DEBUGGER_COMMAND.match(text)) and purpose != "hover":
+        place = (
+            await expressions.prepare(runner.image, tid, frame) if isinstance(frame, NativeFrame) else None
+        )
+        await runner.image.load_user_symbols()
+        return {
+            "result": (await runner.image.native.command(command[1], place)).rstrip(),
+            "variablesReference": 0,
+        }
+    if runner.stop is None:
+        raise UserError("The program is running. Pause it, and try again.")
+    variable = await _evaluate(session, arguments, text, purpose)
+    return {"result": variable.text, **_details(session, tid, variable)}
+
+
+@requests.handles("setExpression", Needs.STOP, "supportsSetExpression")
+async def set_expression(session: Session, arguments: Arguments) -> Json:
+    target = arguments.need("expression", str)
+    session.runner.image.live  # noqa: B018
+    await _evaluate(session, arguments, f"{target} = {arguments.need('value', str)}", "repl")
+    variable = await _evaluate(session, arguments, target, "watch")
+    return {"value": variable.text, **_details(session, _selected(session, arguments)[0], variable)}
+
+
+@requests.handles("completions", Needs.STOP, "supportsCompletionsRequest", completionTriggerCharacters=["."])
+async def completions(session: Session, arguments: Arguments) -> Json:
+    editor, lines = session.editor, arguments.need("text", str).split("\n")
+    line = "".join(lines[arguments.get("line", int, editor.first_line) - editor.first_line :][:1])
+    text = line[: max(arguments.need("column", int) - editor.first_column, 0)]
+    tid, frame = _selected(session, arguments)
+    context = _context(session, arguments, tid)
+    try:
+        if isinstance(frame, NativeFrame):
+            names = await native.complete(context, frame, text)
+        else:
+            names = await python.complete(context, frame if isinstance(frame, PythonFrame) else None, text)
+    except UserError:
+        names = []
+    return {"targets": [{"label": name} for name in names]}

@@ -1,0 +1,155 @@
+"""Reads requests and gives each exactly one reply."""
+
+import anyio
+import anyio.lowlevel
+
+from dap_proxy.errors import UserError
+from dap_proxy.protocol.stream import Stream
+from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json, log
+from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.editor import Editor
+from dap_proxy.session.requests import breakpoints, execution, lifecycle, machine, stack, variables
+from dap_proxy.session.session import Needs, Session
+
+MOST_PENDING_REQUESTS = 1000
+_FLUSH_SECONDS = 1
+_HANDLERS = {
+    command: handler
+    for module in (lifecycle, breakpoints, execution, stack, variables, machine)
+    for command, handler in module.requests.items()
+}
+
+
+class Server:
+    """Serves one editor."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._channel = Channel("editor", stream)
+        self._session: Session
+        self._reading = anyio.CancelScope()
+        self._farewell = ""
+        # Requests not yet answered, with True for those that the editor has cancelled.
+        self._pending: dict[int, bool] = {}
+        self._pending_count = 0
+        self._has_turn: int | None = None
+
+    def stop(self, reason: str) -> None:
+        self._farewell = reason
+        self._reading.cancel()
+
+    async def serve(self) -> None:
+        stream = self._channel.stream
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(stream.keep_writing)
+            self._session = session = Session(Editor(self._channel, tasks), tasks)
+            for handler in _HANDLERS.values():
+                session.capabilities |= handler.capabilities
+            with self._reading:
+                await self._read()
+            if self._farewell:
+                session.editor.say(self._farewell + "\n", category="important")
+            if session.run and not session.run.ended.is_set():
+                await session.run.end()
+            elif self._farewell and not session.run:
+                session.editor.event("terminated")
+            with anyio.move_on_after(_FLUSH_SECONDS):
+                await stream.drained()
+            tasks.cancel_scope.cancel()
+        stream.close()
+
+    async def _read(self) -> None:
+        editor = self._session.editor
+        while True:
+            try:
+                message = await self._channel.receive()
+            except BadMessage as error:
+                editor.say(f"{error}\n", category="important")
+                continue
+            except BrokenStream as error:
+                self._farewell = f"{error} The debug session has ended."
+                return
+            if message is None:
+                return
+            seq, command = message.get("seq"), message.get("command")
+            if message.get("type") == "response":
+                editor.take_response(message)
+            elif message.get("type") != "request" or type(seq) is not int or not isinstance(command, str):
+                editor.say(
+                    'A message is no request: it needs "type", a number "seq" and a "command".\n',
+                    category="important",
+                )
+            elif self._pending_count >= MOST_PENDING_REQUESTS and command not in ("disconnect", "terminate"):
+                self._reply(
+                    seq,
+                    command,
+                    UserError(
+                        f"More than {MOST_PENDING_REQUESTS} requests are waiting. Send fewer at a time."
+                    ),
+                )
+            else:
+                self._pending[seq] = False
+                self._pending_count += 1
+                self._session.tasks.start_soon(self._answer, seq, command, message.get("arguments"))
+            await anyio.lowlevel.checkpoint()
+
+    async def _answer(self, seq: int, command: str, arguments: object) -> None:
+        outcome: Json | UserError | None = UserError("The debug session has ended.")
+        try:
+            outcome = await self._dispatch(seq, command, Arguments(arguments))
+        except UserError as error:
+            outcome = error
+        except Exception as error:
+            log.exception("%s has failed", command)
+            outcome = UserError(
+                f"dap-proxy has failed on {command}: {error!r}. --log FILE records the details."
+            )
+        finally:
+            self._pending.pop(seq, None)
+            self._pending_count -= 1
+            self._reply(seq, command, outcome)
+
+    def _reply(self, seq: int, command: str, outcome: Json | UserError | None) -> None:
+        response: Json = {"type": "response", "request_seq": seq, "command": command}
+        if isinstance(outcome, UserError):
+            # `format` would take braces for variables.
+            shown = {
+                "id": 1,
+                "format": "{_text}",
+                "variables": {"_text": str(outcome)},
+                "showUser": command in ("launch", "attach", "restart"),
+            }
+            response.update(success=False, message=str(outcome), body={"error": shown})
+        else:
+            response.update(success=True, body=outcome or {})
+        self._session.editor.send(response)
+
+    async def _dispatch(self, seq: int, command: str, arguments: Arguments) -> Json | None:
+        session = self._session
+        if command == "cancel":
+            return self._cancel(arguments.get("requestId", int, 0))  # type: ignore[func-returns-value]
+        if command not in _HANDLERS:
+            raise UserError(f"dap-proxy does not know the request {command[:60]!r}.")
+        handler = _HANDLERS[command]
+        if handler.is_urgent and self._has_turn is not None:
+            self._cancel(self._has_turn)
+        if handler.needs is Needs.NOTHING:
+            return await handler.respond(session, arguments)
+        if session.run:
+            await session.run.started.wait()
+        runner = session.runner
+        async with runner.turn():
+            if self._pending.get(seq):
+                raise UserError("cancelled")
+            if handler.needs is Needs.STOP and runner.stop is None:
+                raise UserError("notStopped")
+            self._has_turn = seq
+            try:
+                return await handler.respond(session, arguments)
+            finally:
+                self._has_turn = None
+
+    def _cancel(self, seq: int) -> None:
+        if seq in self._pending:
+            self._pending[seq] = True
+        if seq == self._has_turn and self._session.run and (runner := self._session.run.runner):
+            runner.cancel_evaluation()

@@ -1,0 +1,1 @@
+"""Variables of both languages, as a tree that opens on demand."""
