@@ -28,7 +28,14 @@ class Cancelled(BaseException):
     """The proxy raises this in an evaluation that has to end."""
 
 
+# The key of the inbox that takes all requests until the program starts.
+_EVERYTHING = -1
 _SYNCHRONOUS = {_signal.SIGTRAP, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
+
+
+def _interruptibly(work: Callable[..., Any], *arguments: Any) -> Any:
+    """The proxy raises Cancelled only on a thread that has a frame of this name."""
+    return work(*arguments)
 
 
 class Agent:
@@ -50,7 +57,7 @@ class Agent:
         self._bystanders: set[int] = set()
         self._holding = False
         self._stops_on_uncaught = False
-        self._started: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
+        self._ready: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
         self._left: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
 
     # Life cycle
@@ -58,17 +65,25 @@ class Agent:
     def serve(self, link: Link, options: Json, wait: bool) -> None:
         self._reset()
         self.link, self.options = link, options
+        if wait:
+            self._inboxes[_EVERYTHING] = _queue.SimpleQueue()
         # The listener inherits this mask, so the program's signals never land on it.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - _SYNCHRONOUS)
         try:
             _thread.start_new_thread(self._listen, (link,))
         finally:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
-        self._started.get()
-        if wait and (order := self._started.get()).get("step"):
-            self._unobserved(
-                lambda: self.engine.arm(_thread.get_ident(), None, order["step"], order["serial"])
-            )
+        self._ready.get()
+        if wait:
+            self._unobserved(lambda: self._await_start(link))
+
+    def _await_start(self, link: Link) -> None:
+        """This thread answers meanwhile, since it may hold the import lock of a module that debugpy needs."""
+        inbox = self._inboxes[_EVERYTHING]
+        while (request := inbox.get())["op"] not in ("start", "resume"):
+            link.send(self._answer(request))
+        if (order := request.get("arguments", {})).get("step"):
+            self.engine.arm(_thread.get_ident(), None, order["step"], order["serial"])
 
     def _listen(self, link: Link) -> None:
         self.listener = _thread.get_ident()
@@ -78,14 +93,16 @@ class Agent:
             ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(state))
         ready = {"event": "ready", "listener": _thread.get_native_id(), "entry": id(self.enter)}
         link.send({**ready, "cancelled": id(Cancelled)})
-        self._started.put({})
+        self._ready.put({})
         while request := link.receive():
-            if inbox := self._inboxes.get(request.get("on", 0)):
+            if inbox := self._inboxes.get(_EVERYTHING) or self._inboxes.get(request.get("on", 0)):
                 inbox.put(request)
+                if request["op"] == "start":
+                    del self._inboxes[_EVERYTHING]
             elif request["op"] == "seize":
                 link.send_and_keep_gil({"event": "seized"})
-            else:
-                link.send(self._answer(request))
+            elif (reply := self._answer(request))["id"] or "error" in reply:
+                link.send(reply)
         self._leave()
         self._busy.discard(_thread.get_ident())
         self._left.put({})
@@ -104,7 +121,7 @@ class Agent:
         self._holding = self._stops_on_uncaught = False
         if self._engine:
             self._engine.rest()
-        for inbox in [self._started, *self._inboxes.values()]:
+        for inbox in list(self._inboxes.values()):
             inbox.put({"op": "resume"})
 
     def forked(self) -> None:
@@ -215,13 +232,18 @@ class Agent:
         try:
             operation, arguments = request["op"], request.get("arguments", {})
             handler = self._OPERATIONS.get(operation)
-            result = handler(self, **arguments) if handler else self.values.answer(operation, arguments)
+            result = handler(self, **arguments) if handler else self._look(operation, arguments)
             return {"id": request.get("id"), "result": result}
         except BaseException as error:
             return {"id": request.get("id"), "error": frames.error_text(error)}
 
-    def _start(self, **order: Any) -> None:
-        self._started.put(order)
+    def _look(self, operation: str, arguments: Json) -> Any:
+        values = self.values
+        try:
+            return _interruptibly(values.answer, operation, arguments)
+        finally:
+            # Entering a function delivers a Cancelled that is still pending, here rather than in the program.
+            (lambda: None)()
 
     def _set_breakpoints(self, breakpoints: list[Json], filters: list[str]) -> Json:
         self._stops_on_uncaught = "uncaught" in filters
@@ -252,7 +274,6 @@ class Agent:
         self.frames.clear_snapshots()
 
     _OPERATIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
-        "start": _start,
         "breakpoints": _set_breakpoints,
         "hold": _hold,
         "release": _release,

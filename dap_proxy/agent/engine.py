@@ -7,6 +7,7 @@ would compete for the GIL, and could be holding pydevd's locks when the native d
 import atexit
 import sys
 import threading
+from collections import deque
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +57,7 @@ class Engine:
         self._known: dict[int, Breakpoint] = {}
         self._steps: dict[int, tuple[Any, int]] = {}
         self._local = threading.local()
+        self._replaced_tracers: deque[object] = deque(maxlen=4096)
         self._options: Json | None = None
         self._tracing = None if _MONITORING else Tracing(self._trace, self._has_breakpoints)
         self._db = db = pydevd_constants.get_global_debugger() or self._new_debugger()
@@ -64,7 +66,7 @@ class Engine:
         if _MONITORING:
             pydevd.pydevd_sys_monitoring.start_monitoring(all_threads=True)
         else:
-            db.trace_dispatch = self._trace
+            db.trace_dispatch, db.set_trace_for_frame_and_parents = self._trace, self._trace_stack
 
     def _new_debugger(self) -> Any:
         pydev_log._LoggingGlobals._debug_stream = pydevd_constants.NULL
@@ -117,13 +119,20 @@ class Engine:
         return info.thread_tracer(frame, event, argument)
 
     def _retrace(self) -> None:
+        """A call that the proxy injects may arm a step while this thread is frozen in here."""
+        stepping = None
+        while stepping != bool(self._steps):
+            stepping = bool(self._steps)
+            self._set_tracing(stepping)
+
+    def _set_tracing(self, stepping: bool) -> None:
         db = self._db
         on_raise = bool(db.break_on_caught_exceptions or db.break_on_user_uncaught_exceptions)
         if self._tracing:
-            self._tracing.see_all(on_raise or bool(self._steps))
-            self._tracing.switch(bool(on_raise or self._steps or self._known), self._agent.listener)
+            self._tracing.see_all(on_raise or stepping)
+            self._tracing.switch(bool(on_raise or stepping or self._known), self._agent.listener)
         else:
-            pydevd.pydevd_sys_monitoring.update_monitor_events(suspend_requested=bool(self._steps))
+            pydevd.pydevd_sys_monitoring.update_monitor_events(suspend_requested=stepping)
             pydevd.pydevd_sys_monitoring.restart_events()
 
     # Breakpoints
@@ -201,11 +210,15 @@ class Engine:
     # Steps
 
     def _trace_stack(self, ident: int, frame: FrameType | None) -> None:
-        if _MONITORING and ident not in self._db.threading_active:
-            # A thread that native code made has no Thread object until it needs one.
-            for each in chain(frame):
-                sys.monitoring.set_local_events(0, each.f_code, sys.monitoring.events.LINE)  # type: ignore[attr-defined,unused-ignore]
-        self._db.set_trace_for_frame_and_parents(ident, frame)
+        if _MONITORING:
+            self._db.set_trace_for_frame_and_parents(ident, frame)
+            return
+        for each in chain(frame):
+            name = getattr(each.f_trace, "__name__", "")
+            if name not in ("trace_dispatch", "_trace") and self._db.get_file_type(each) is None:
+                # It may be running now, and CPython calls it without holding a reference.
+                self._replaced_tracers.append(each.f_trace)
+                each.f_trace = self._trace
 
     def _set_step(self, ident: int, frame: FrameType | None, step: str, serial: int) -> None:
         is_own = ident == threading.get_ident()

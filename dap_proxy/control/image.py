@@ -86,11 +86,6 @@ class Image:
         for watcher in list(self.watchers) if new or gone else ():
             await watcher(new, gone)
 
-    async def load_user_symbols(self) -> None:
-        for library in list(self.libraries):
-            if self.code.has_user_code(library):
-                await self.code.load(library)
-
     # The interpreter
 
     @property

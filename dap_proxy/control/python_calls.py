@@ -16,7 +16,7 @@ from dap_proxy.control.calls import SYS_FUTEX
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.safety import Unsafe, hazard
-from dap_proxy.cpython.interpreter import Interpreter, Patch
+from dap_proxy.cpython.interpreter import Frame, Interpreter, Patch
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import STOP_SIGNALS
 from dap_proxy.process.backtrace import backtrace
@@ -77,7 +77,7 @@ class PythonCalls:
     async def send(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
         image, agent = self._image, self.agent
         key = agent.request(operation, arguments, tid)
-        worker = tid if tid in agent.parked else agent.listener
+        worker = tid if tid in agent.parked else agent.pid if agent.waits else agent.listener
 
         def blocked() -> bool:
             return (
@@ -123,7 +123,7 @@ class PythonCalls:
         assert image.interpreter
         request = json.dumps({"op": operation, "arguments": arguments})
         log.debug("debugpy <- (call on thread %d) %s", tid, request)
-        state, reply, collector, ident = map(Slot, range(4))
+        state, reply, collector = map(Slot, range(3))
         pending, mask = (4, 5, 6), SlotAddress(8)
         calls = [
             Call(function("pthread_sigmask"), [signal.SIG_BLOCK, _ASYNCHRONOUS, mask]),
@@ -133,8 +133,6 @@ class PythonCalls:
             Call(function("PyObject_CallFunction"), [self.agent.entry, b"y", request.encode()], into=reply),
             # The agent keeps its last reply alive.
             Call(function("Py_DecRef"), [reply]),
-            Call(function("pthread_self"), into=ident),
-            Call(function("PyThreadState_SetAsyncExc"), [ident, 0]),
             Call(function("PyGC_Enable"), when=collector),
             Call(function("PyErr_Restore"), [*map(Slot, pending)]),
             Call(function("PyGILState_Release"), [state]),
@@ -178,7 +176,8 @@ class PythonCalls:
                 break
             if halt:
                 verdict = f"The evaluation crashed with {signal.Signals(halt.detail or signal.SIGTRAP).name}."
-                await self._leave_native_code(tid, only)
+                if not await self._leave_native_code(tid, only):
+                    raise UserError(f"{verdict} It could not be undone, and the program may be damaged.")
                 continue
             if done():
                 break
@@ -214,11 +213,17 @@ class PythonCalls:
             else [each for each in self._image.process.threads() if each not in python_threads]
         )
 
+    def _evaluation(self, tid: int) -> list[Frame]:
+        """The thread's Python frames, if it is in the part of the agent that survives an interruption."""
+        interpreter, state = self._image.interpreter, self._image.thread_states().get(tid)
+        frames = interpreter.frames(state) if interpreter and state else []
+        return frames if any(frame.name == "_interruptibly" for frame in frames) else []
+
     async def _interrupt(self, tid: int, only: Collection[int] | None, gently: bool) -> None:
         image, function = self._image, self._image.calls.function
         await image.native.halt([tid])
         state = image.thread_states().get(tid)
-        if not state or tid in image.native.parked or await image.waits_for_gil(tid):
+        if not state or not self._evaluation(tid) or tid in image.native.parked or await image.waits_for_gil(tid):
             return
         hazardous = await hazard(image, tid)
         if image.gil_holder() == tid and (gently or hazardous):
@@ -228,26 +233,24 @@ class PythonCalls:
         elif not hazardous:
             await self._leave_native_code(tid, only)
 
-    async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> None:
+    async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> bool:
         """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""
         image, function = self._image, self._image.calls.function
         state = image.thread_states().get(tid)
-        frames = image.interpreter.frames(state) if image.interpreter and state else []
-        is_evaluating = any(frame.name == "answer" and "agent" in frame.filename for frame in frames)
+        frames = self._evaluation(tid)
         machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
         evaluator = next(
             (each for each in machine if frames and each.sp <= frames[0].anchor < (each.end or 0)), None
         )
-        if state and evaluator and is_evaluating and evaluator.site != evaluator.pc:
-            await image.native.set_registers(tid, {**evaluator.registers, "rax": 0})
-            calls = [
-                Call(function("PyThreadState_SetAsyncExc"), [state.ident, 0]),
-                Call(function("PyErr_SetNone"), [self.agent.cancelled]),
-            ]
-            if image.gil_holder() != tid:
-                calls.insert(0, Call(function("PyEval_RestoreThread"), [state.address]))
-            await image.call(tid, calls, alone=only is not None)
+        if not (state and evaluator and evaluator.site != evaluator.pc):
+            return False
+        await image.native.set_registers(tid, {**evaluator.registers, "rax": 0})
+        calls = [Call(function("PyErr_SetNone"), [self.agent.cancelled])]
+        if image.gil_holder() != tid:
+            calls.insert(0, Call(function("PyEval_RestoreThread"), [state.address]))
+        await image.call(tid, calls, alone=only is not None)
         image.native.release(tid)
+        return True
 
 
 class _Ended(UserError):

@@ -11,6 +11,7 @@ from dap_proxy.control.image import Image
 from dap_proxy.control.python_calls import PythonCalls
 from dap_proxy.control.safety import Unsafe
 from dap_proxy.control.sites import Claim
+from dap_proxy.control.trap import Trap
 from dap_proxy.mixed.ledger import Breakpoint, Ledger, Sort, Status
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
@@ -37,10 +38,11 @@ def wanted_by(ledger: Ledger) -> Json:
 
 
 class PythonSide:
-    def __init__(self, image: Image, ledger: Ledger, address: str, on_others_ran: Callable[[], None]) -> None:
+    def __init__(self, image: Image, ledger: Ledger, trap: Trap, address: str, on_others_ran: Callable[[], None]) -> None:
         """`address` is the door's."""
         self._image = image
         self._ledger = ledger
+        self._trap = trap
         self._address = address
         self._on_others_ran = on_others_ran
         self._calls: PythonCalls | None = None
@@ -123,7 +125,8 @@ class PythonSide:
         await image.native.halt()
         thread = await calls.caller(tid if frozen else holder or 0, stop)
         calls.used.add(thread)
-        return await calls.call(operation, arguments, thread, seconds)
+        async with self._trap.suspended():
+            return await calls.call(operation, arguments, thread, seconds)
 
     def cancel(self) -> None:
         if self._calls:

@@ -62,8 +62,8 @@ class Leaving(Exception):
 class Runner:
     def __init__(self, image: Image, ledger: Ledger, address: str, on_stop: Callable[[Stop], None]) -> None:
         self.image = image
-        self.python = PythonSide(image, ledger, address, self._others_ran)
         self.triage = Triage(image, ledger)
+        self.python = PythonSide(image, ledger, self.triage.trap, address, self._others_ran)
         self.phase = Phase.STARTING
         # What the editor is looking at. None from the moment that it gives an order.
         self.stop: Stop | None = None
@@ -73,6 +73,8 @@ class Runner:
         self._order: Order | None = None
         self._pause: int | None = None
         self._is_leaving = False
+        # A Python step may still be armed, if the native side finished first.
+        self._has_stepped = False
         self._serials = itertools.count(1)
         self._grace_ends = 0.0
         self._stacks: dict[int, Stack] = {}
@@ -195,7 +197,7 @@ class Runner:
         self._pause = None
         if stop.report and (agent := self.python.agent):
             self.phase = Phase.PYTHON_STOP
-            agent.post("hold")
+            agent.hold()
         else:
             self.phase = Phase.NATIVE_STOP
             await self._native.halt()
@@ -227,9 +229,10 @@ class Runner:
         if agent := self.python.agent:
             # A parked thread that steps is resumed once its trap is set.
             if not (order.kind and order.tid in agent.parked):
-                agent.release(serial)
+                agent.release(serial, always=not order.kind and self._has_stepped)
             if left.report and not (order.kind and order.tid == left.tid):
                 agent.resume(left.tid)
+        self._has_stepped = bool(order.kind)
         if not left.report:
             self._native.release(left.tid, left.signal)
         if stack is None:

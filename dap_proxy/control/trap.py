@@ -4,10 +4,11 @@ The addresses get an int3 written straight into memory, thousands in a milliseco
 of them loses its execute permission instead, and gets them a window at a time, as threads fault on it.
 """
 
+import contextlib
 import itertools
 import mmap
 import signal
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.control import calls
@@ -230,32 +231,39 @@ class Trap:
             await self.keep(address)
         return None
 
+    @contextlib.asynccontextmanager
+    async def suspended(self) -> AsyncIterator[None]:
+        """For while one thread runs alone, on business that is not the step's."""
+        planted, guarded = [*self._planted, *self._claims], list(self._guarded)
+        if planted:
+            await self._undo()
+        yield
+        await self.plant(planted)
+        for library in guarded:
+            await self.watch(library)
+
     async def _let_fork(self, tid: int) -> None:
         """The child would inherit the trap, with no debugger to catch it."""
         image, native = self._image, self._image.native
-        await native.halt()
-        planted, guarded = list(self._planted), list(self._guarded)
-        await self._undo()
-        back = image.process.integer((await native.registers(tid))["rsp"])
         returned: list[int] = []
 
         async def on_return(tid: int) -> None:
             returned.append(tid)
 
-        claim = Claim(back, on_return, tid=tid, is_routine=True)
-        await image.sites.add(claim)
-        native.release(tid)
-        if halt := await image.attend(tid, [tid], lambda: returned, _FORK_SECONDS):
-            native.halts.append(halt)
-        await image.sites.remove(claim)
-        await self.plant(planted)
-        for library in guarded:
-            await self.watch(library)
+        async with self.suspended():
+            back = image.process.integer((await native.registers(tid))["rsp"])
+            claim = Claim(back, on_return, tid=tid, is_routine=True)
+            await image.sites.add(claim)
+            native.release(tid)
+            if halt := await image.attend(tid, [tid], lambda: returned, _FORK_SECONDS):
+                native.halts.append(halt)
+            await image.sites.remove(claim)
 
     async def _undo(self) -> None:
         await self._note_faults()
         await self._rewrite(dict(self._planted))
         self._planted.clear()
+        await self.remove(list(self._claims))
         while self._guarded:
             await self._protect(self._guarded.popitem()[0].code, _EXECUTABLE)
 
@@ -266,7 +274,6 @@ class Trap:
         if not (self._planted or self._guarded or self._claims):
             return
         await self._undo()
-        await self.remove(list(self._claims))
         for halt in list(native.halts):
             if halt.cause is Cause.SIGNAL and await self.caused(halt):
                 native.halts.remove(halt)

@@ -43,6 +43,7 @@ class AgentLink:
         self.reports: deque[Report] = deque()
         self.parked: dict[int, Report] = {}
         self.replies: dict[int, Json | None] = {}
+        self._is_holding = False
         self._ids = itertools.count(1)
 
     def post(self, operation: str, arguments: Json | None = None, **fields: Any) -> None:
@@ -67,10 +68,20 @@ class AgentLink:
         if self.parked.pop(tid, None):
             self.post("resume", on=tid, step=step, serial=serial)
 
-    def release(self, keep_serial: int = 0) -> None:
-        """Lets the held threads go, and ends all steps but one."""
-        self.parked = {tid: report for tid, report in self.parked.items() if report.reason != "held"}
-        self.post("release", {"keep": keep_serial})
+    def hold(self) -> None:
+        """Has the other Python threads park at their next line."""
+        self._is_holding = True
+        self.post("hold")
+
+    def release(self, keep_serial: int, always: bool) -> None:
+        """Lets the held threads go, and ends all steps but one.
+
+        Unless it must, this leaves the listener asleep, where it springs no trap and wants no GIL.
+        """
+        if self._is_holding or always:
+            self._is_holding = False
+            self.parked = {tid: report for tid, report in self.parked.items() if report.reason != "held"}
+            self.post("release", {"keep": keep_serial})
 
     async def listen(self, changed: Signal, on_output: Callable[[str], None]) -> None:
         try:

@@ -168,7 +168,7 @@ class Run:
 
     async def _watch_early_exit(self) -> None:
         code = await self._program.wait()
-        if not self.started.is_set():
+        if not self.started.is_set() and not self._life.cancel_called:
             self._program.drain()
             said = "".join(output.tail for output in self._program.outputs).strip()
             self._fail(

@@ -15,7 +15,7 @@ LOOK_SECONDS = 5
 CONSOLE_SECONDS = 60
 
 
-async def _ask(context: Context, operation: str, seconds: float = LOOK_SECONDS, **arguments: Any) -> Any:
+async def _ask(context: Context, operation: str, seconds: float = LOOK_SECONDS, /, **arguments: Any) -> Any:
     return await context.runner.ask_python(operation, arguments, context.tid, seconds)
 
 

@@ -192,6 +192,7 @@ class Gdb(Debugger):
         self._pid = pid
         # Naming the file keeps gdb from reading the interpreter's symbols, which few sessions need.
         await self._mi(f"-file-exec-file /proc/{pid}/exe")
+        await self._ask("attaching")
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
         await self._ask("attached")

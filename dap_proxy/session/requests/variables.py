@@ -134,7 +134,6 @@ async def evaluate(session: Session, arguments: Arguments) -> Json:
         place = (
             await expressions.prepare(runner.image, tid, frame) if isinstance(frame, NativeFrame) else None
         )
-        await runner.image.load_user_symbols()
         return {
             "result": (await runner.image.native.command(command[1], place)).rstrip(),
             "variablesReference": 0,

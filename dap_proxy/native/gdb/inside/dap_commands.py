@@ -61,7 +61,15 @@ def _private_name(path: str) -> str:
 
 
 class Operations:
+    debug_folders = ""
+
+    def attaching(self) -> None:
+        """gdb always reads the C library, and would spend 0.1 s on its separate debug file."""
+        Operations.debug_folders = str(gdb.parameter("debug-file-directory"))
+        gdb.set_parameter("debug-file-directory", "/dev/null")
+
     def attached(self) -> None:
+        gdb.set_parameter("debug-file-directory", self.debug_folders)
         _run("catch exec")
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
@@ -131,6 +139,9 @@ class Operations:
         block: gdb.Block | None = gdb.block_for_pc(address)
         while block is not None and not block.is_static:
             function = block.function
+            if function is not None and not block.start <= address < block.end:
+                # The function that a lambda or a local class is declared in, not one that it is inlined in.
+                break
             if function is not None:
                 chain.append((function.print_name, file, line))
                 # An inlined function's symbol stands where it is called.
