@@ -53,6 +53,20 @@ extern "C" int show() {
 }
 """
 
+SPLIT = """\
+#include <cstdlib>
+
+__attribute__((noipa)) int sum(int* pair) {
+    return pair[0] + pair[1];  // @inner
+}
+
+extern "C" int split(int n) {
+    int pair[2] = {n, 7};
+    if (sum(pair) < 0) abort();
+    return pair[0];
+}
+"""
+
 
 def executable(path: Path, text: str) -> Path:
     path.write_text(text)
@@ -170,3 +184,16 @@ def test_setting_a_bit_field_keeps_its_neighbour(debug, tmp_path):
     )
 
     assert debug.evaluate("flags") == "{low = 2, high = 9}"
+
+
+def test_a_function_with_a_cold_part(debug, tmp_path):
+    source, library = Source(tmp_path / "split.cpp"), str(tmp_path / "split.so")
+    source.path.write_text(SPLIT)
+    toolchain.run(*toolchain.GCC_O2.command, "-shared", source, "-o", library)
+    assert "split.cold" in toolchain.run("nm", library)
+    debug.run_to("split", code=f"import ctypes; ctypes.CDLL({library!r}).split(3)")
+    debug.set_breakpoints(source, source.at("inner"))
+    debug.resume()
+
+    assert debug.values(debug.variables("split")["pair"]) == {"[0]": "3", "[1]": "7"}
+    assert debug.finish() == 0

@@ -16,10 +16,13 @@ import anyio
 import anyio.abc
 import attrs
 
+from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
 from dap_proxy.native.records import Cause, FrameRef, Halt
-from dap_proxy.process.libraries import Library
+from dap_proxy.process.backtrace import backtrace
+from dap_proxy.process.libraries import Libraries, Library
+from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
 from dap_proxy.waiting import Signal
@@ -45,6 +48,8 @@ class Lldb(Debugger):
         self._hosting = True
         self._ready = False
         self._halts_seen = 0
+        self._pid = 0
+        self._image: tuple[LiveProcess, Libraries] | None = None
         # The last `run`, until anything halts the program.
         self._in_force: Json | None = None
 
@@ -114,6 +119,7 @@ class Lldb(Debugger):
             for tid, cause, detail in message["halts"]:
                 self._halts_seen += 1
                 if Cause[cause] is Cause.EXEC:
+                    self._image = None
                     self.parked.clear()
                     self._registers.clear()
                 self._report(Halt(tid, Cause[cause], detail))
@@ -134,12 +140,28 @@ class Lldb(Debugger):
             del self._replies[number]
         if reply is None or "error" in reply:
             self.check()
+            if reply and reply["lost"] and (unwound := await self._unwind(*arguments["frame"][:2])):
+                return await self._ask(operation, **arguments | {"frame": [*arguments["frame"], *unwound]})
             raise UserError(reply["error"] if reply else "")
         return reply["result"]
+
+    async def _unwind(self, tid: int, sp: int) -> tuple[Registers, int | None] | None:
+        """The registers and the end of a frame that lldb cannot find. A core's registers cannot be set."""
+        if not self._pid:
+            return None
+        if self._image is None:
+            process = LiveProcess(self._pid)
+            self._image = process, Libraries(process)
+        self._image[1].refresh()
+        for frame in backtrace(*self._image, await self.registers(tid)):
+            if frame.sp == sp:
+                return {**frame.registers, "rip": frame.site}, frame.end
+        return None
 
     # Life cycle
 
     async def attach(self, pid: int) -> None:
+        self._pid = pid
         await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS)
 
     async def detach(self) -> None:

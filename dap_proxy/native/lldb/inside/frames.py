@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 
@@ -14,6 +15,13 @@ _HIDDEN = re.compile(r"__for_|__(range|begin|end)\d*$|__(PRETTY_FUNCTION|FUNCTIO
 
 class Failure(Exception):
     """Its text is for the user."""
+
+
+class Lost(Failure):
+    """The proxy may ask again, with the frame's registers."""
+
+    def __init__(self) -> None:
+        super().__init__("That frame has returned, or lldb cannot unwind as far.")
 
 
 def check(error: lldb.SBError) -> None:
@@ -75,12 +83,43 @@ def newest(thread: lldb.SBThread) -> list[lldb.SBFrame]:
     return chain
 
 
-def find(thread: lldb.SBThread, sp: int, depth: int) -> lldb.SBFrame:
+def is_split(place: lldb.SBAddress) -> bool:
+    """Whether lldb takes the function's cold part for its start, as it does before version 21."""
+    return ".cold" in (place.GetFunction().GetStartAddress().GetSymbol().GetName() or "")
+
+
+def _at_depth(chain: list[lldb.SBFrame], depth: int) -> lldb.SBFrame:
+    return chain[max(len(chain) - 1 - depth, 0)]
+
+
+def find(thread: lldb.SBThread, sp: int, depth: int) -> lldb.SBFrame | None:
     newest(thread)
-    for chain in _machine_frames(thread):
-        if chain[-1].GetSP() == sp:
-            return chain[max(len(chain) - 1 - depth, 0)]
-    raise Failure("That frame has returned, or lldb cannot unwind as far.")
+    chain = next((chain for chain in _machine_frames(thread) if chain[-1].GetSP() == sp), None)
+    return _at_depth(chain, depth) if chain else None
+
+
+@contextlib.contextmanager
+def posing(
+    thread: lldb.SBThread, values: dict[str, int], end: int | None, depth: int
+) -> Iterator[lldb.SBFrame]:
+    """Makes a frame that the proxy has unwound the newest, by its registers. No call may be made meanwhile."""
+    saved = registers(thread)
+    try:
+        # Stack variables are found from the frame's end, which lldb misjudges in a split function. Moving
+        # the register that it reckons from makes up for that.
+        for base in ("", "rsp", "rbp"):
+            set_registers(thread, values)
+            if base and end:
+                error = end - newest(thread)[-1].GetCFA()
+                set_registers(thread, {base: (values.get(base, saved[base]) + error) % 2**64})
+            chain = newest(thread)
+            if not end or chain[-1].GetCFA() == end:
+                break
+        else:
+            raise Failure("lldb cannot find the variables of this frame. lldb 21 and gdb can.")
+        yield _at_depth(chain, depth)
+    finally:
+        set_registers(thread, saved)
 
 
 def variables(frame: lldb.SBFrame) -> dict[str, lldb.SBValue]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import lldb
 
+from .frames import Lost
 from .operations import Operations
 
 _SETTINGS = {
@@ -70,7 +71,7 @@ class Server:
             reply = {"result": self._operations.perform(request["operation"], request["arguments"])}
         except Exception as error:
             self._operations.threads.notice_death()
-            reply = {"error": str(error) or type(error).__name__}
+            reply = {"error": str(error) or type(error).__name__, "lost": isinstance(error, Lost)}
         if "id" in request:
             self._send({"id": request["id"], **reply})
         elif "error" in reply:

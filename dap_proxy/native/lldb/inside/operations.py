@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import lldb
 
 from . import arithmetic, expressions, frames, sanitizers, symbols, values
 from .breakpoints import Breakpoints
-from .frames import Failure, check
+from .frames import Failure, Lost, check
 from .threads import Threads
 
 # Matches a command once lldb has spelled out its aliases and abbreviations.
@@ -41,9 +42,24 @@ class Operations:
             raise Failure(f"Thread {tid} has ended.")
         return thread
 
-    def _frame(self, place: list[int]) -> lldb.SBFrame:
-        tid, sp, depth = place
-        return frames.find(self._thread(tid), sp, depth)
+    @contextlib.contextmanager
+    def _frame(self, place: list[Any]) -> Iterator[tuple[lldb.SBFrame, bool]]:
+        """The frame, and whether calls can be made from it.
+
+        Before version 21, lldb cannot unwind a function that gcc has split into a hot and a cold part.
+        """
+        tid, sp, depth, *unwound = place
+        thread = self._thread(tid)
+        frame = frames.find(thread, sp, depth)
+        if frame and (
+            not frames.is_split(frame.GetPCAddress()) or (unwound and frame.GetCFA() == unwound[1])
+        ):
+            yield frame, True
+        elif not unwound:
+            raise Lost
+        else:
+            with frames.posing(thread, unwound[0], unwound[1], depth) as frame, self._values.pinning():
+                yield frame, False
 
     # Life cycle
 
@@ -127,36 +143,42 @@ class Operations:
 
     # Values
 
-    def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
-        variables = frames.variables(self._frame(frame))
-        return [self._values.describe(name, value, name, hexadecimal) for name, value in variables.items()]
+    def locals(self, frame: list[Any], hexadecimal: bool) -> list[dict[str, Any]]:
+        with self._frame(frame) as (selected, _):
+            variables = frames.variables(selected)
+            return [
+                self._values.describe(name, value, name, hexadecimal) for name, value in variables.items()
+            ]
 
     def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
         found = self._values.children(reference, start, count)
         return [self._values.describe(name, value, path, hexadecimal) for name, value, path in found]
 
-    def evaluate(self, frame: list[int], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
-        value = self._evaluator.evaluate(self._frame(frame), text, may_call)
-        return self._values.describe(text, value, f"({text})", hexadecimal)
+    def evaluate(self, frame: list[Any], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
+        with self._frame(frame) as (selected, can_call):
+            value = self._evaluator.evaluate(selected, text, may_call and can_call)
+            return self._values.describe(text, value, f"({text})", hexadecimal)
 
-    def assign(self, frame: list[int], reference: int, name: str, text: str) -> dict[str, Any]:
-        selected = self._frame(frame)
-        if reference:
-            owner, place = self._values.opened(reference)[0], self._values.child(reference, name)
-        else:
-            owner, place = None, self._evaluator.evaluate(selected, name, False)
-        arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)
-        return self._values.describe(name, place, None, False)
+    def assign(self, frame: list[Any], reference: int, name: str, text: str) -> dict[str, Any]:
+        with self._frame(frame) as (selected, is_real):
+            if reference:
+                owner, place = self._values.opened(reference)[0], self._values.child(reference, name)
+            else:
+                owner, place = None, self._evaluator.evaluate(selected, name, False)
+            if not is_real and place.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS:
+                raise Failure(f"{name} is not in memory, and cannot be set.")
+            arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)
+            return self._values.describe(name, place, None, False)
 
-    def complete(self, frame: list[int], text: str) -> list[str]:
-        selected = self._frame(frame)
+    def complete(self, frame: list[Any], text: str) -> list[str]:
         match = re.search(r"([\w.\[\]>-]*?)(\.|->|)(\w*)$", text)
         assert match
         owner, access, typed = match.groups()
-        if access:
-            names = values.member_names(self._evaluator.evaluate(selected, owner, False).GetType())
-        else:
-            names = list(frames.variables(selected))
+        with self._frame(frame) as (selected, _):
+            if access:
+                names = values.member_names(self._evaluator.evaluate(selected, owner, False).GetType())
+            else:
+                names = list(frames.variables(selected))
         return [name for name in names if name.startswith(typed)]
 
     def forget(self) -> None:
@@ -168,13 +190,17 @@ class Operations:
         if _RESUMES.match(result.GetOutput() or ""):
             raise Failure("The editor's buttons run the program. lldb's own commands for that are off.")
         process = self._target.GetProcess()
+        note = ""
         if frame:
-            selected = self._frame(frame)
-            process.SetSelectedThread(selected.GetThread())
-            selected.GetThread().SetSelectedFrame(selected.GetFrameID())
+            thread = self._thread(frame[0])
+            selected = frames.find(thread, frame[1], frame[2])
+            process.SetSelectedThread(thread)
+            thread.SetSelectedFrame(selected.GetFrameID() if selected else 0)
+            if not selected:
+                note = "lldb cannot unwind as far as the selected frame. This is for the newest one.\n"
         result = lldb.SBCommandReturnObject()
         with self.threads.calling(process.GetSelectedThread().GetThreadID()):
             interpreter.HandleCommand(text, result)
         if not result.Succeeded():
             raise Failure((result.GetError() or "The command failed.").removeprefix("error: ").strip())
-        return (result.GetOutput() or "") + (result.GetError() or "")
+        return note + (result.GetOutput() or "") + (result.GetError() or "")

@@ -6,7 +6,7 @@ import os
 
 import lldb
 
-from .frames import Failure, inlined_blocks
+from .frames import Failure, inlined_blocks, is_split
 
 _LONGEST_INSTRUCTION = 15
 _PAGE = 4096
@@ -61,15 +61,31 @@ def resolve_line(target: lldb.SBTarget, module: lldb.SBModule, file: str, line: 
     return at(min(later)) if later else []
 
 
+def _hot_entry(target: lldb.SBTarget, address: int, name: str) -> int:
+    """The real entry, where lldb has taken the cold part of the named function for it."""
+    place = target.ResolveLoadAddress(address)
+    function = place.GetFunction()
+    if not is_split(place) or name.partition("(")[0] not in (function.GetName() or ""):
+        return address
+    cold = function.GetStartAddress().GetSymbol()
+    hot = place.GetModule().FindSymbol((cold.GetMangledName() or cold.GetName()).partition(".cold")[0])
+    return int(hot.GetStartAddress().GetLoadAddress(target)) if hot.IsValid() else address
+
+
 def resolve_function(target: lldb.SBTarget, module: lldb.SBModule, name: str) -> list[int]:
     made = target.BreakpointCreateByName(
         name, lldb.eFunctionNameTypeAuto, _only(module), lldb.SBFileSpecList()
     )
-    return _addresses(target, made)
+    return sorted({_hot_entry(target, address, name) for address in _addresses(target, made)})
 
 
 def _path(file: lldb.SBFileSpec) -> str:
     return os.path.join(file.GetDirectory() or "", file.GetFilename() or "")
+
+
+def _name(name: str | None) -> str:
+    """lldb puts `::` before a global function that has no mangled name."""
+    return (name or "").removeprefix("::")
 
 
 def describe(target: lldb.SBTarget, address: int) -> list[tuple[str, str, int]]:
@@ -79,9 +95,9 @@ def describe(target: lldb.SBTarget, address: int) -> list[tuple[str, str, int]]:
         return []
     chain, file, line = [], _path(entry.GetFileSpec()), entry.GetLine()
     for block in inlined_blocks(place.GetBlock()):
-        chain.append((block.GetInlinedName() or "", file, line))
+        chain.append((_name(block.GetInlinedName()), file, line))
         file, line = _path(block.GetInlinedCallSiteFile()), block.GetInlinedCallSiteLine()
-    return [*chain, (place.GetFunction().GetName() or "", file, line)]
+    return [*chain, (_name(place.GetFunction().GetName()), file, line)]
 
 
 def disassemble(target: lldb.SBTarget, address: int, count: int) -> list[tuple[int, int, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import re
@@ -12,6 +13,7 @@ from typing import Any
 import lldb
 
 from . import standard
+from .arithmetic import data
 from .frames import Failure
 from .shapes import (
     Shape,
@@ -235,6 +237,21 @@ class Values:
 
     def forget(self) -> None:
         self._open.clear()
+
+    @contextlib.contextmanager
+    def pinning(self) -> Iterator[None]:
+        """The values that are opened meanwhile outlive their frame."""
+        before = len(self._open)
+        yield
+        for reference, (value, path) in list(self._open.items())[before:]:
+            target, kind, address = value.GetTarget(), value.GetType(), value.GetLoadAddress()
+            if shape(kind) is Shape.POINTER:
+                value = target.CreateValueFromData("value", data(struct.pack("Q", number(value))), kind)
+            elif address == lldb.LLDB_INVALID_ADDRESS:
+                value = target.CreateValueFromData("value", value.GetData(), kind)
+            else:
+                value = target.CreateValueFromAddress("value", target.ResolveLoadAddress(address), kind)
+            self._open[reference] = value, path
 
     def describe(
         self, name: str, value: lldb.SBValue, expression: str | None, hexadecimal: bool
