@@ -4,6 +4,11 @@ import sys
 
 
 def main() -> None:
+    words = sys.argv[1:]
+    if words[:1] == ["run"]:
+        from dap_proxy.cli import run
+
+        sys.exit(run.main(words[1:]))
     from dap_proxy.cli import serve
 
-    sys.exit(serve.main(sys.argv[1:]))
+    sys.exit(serve.main(words))

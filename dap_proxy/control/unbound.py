@@ -17,9 +17,16 @@ def explain(image: Image, wish: Wish) -> str:
     return f"No library loaded so far was built from {os.path.basename(wish.name)} with -g."
 
 
+def title(wish: Wish) -> str:
+    return f"The breakpoint at {wish.name}" + (f":{wish.number}" if wish.sort is Sort.LINE else "")
+
+
+def heading(wish: Wish) -> str:
+    return f"{title(wish)} never bound."
+
+
 def at_exit(image: Image, breakpoint: Breakpoint) -> str | None:
     wish, status = breakpoint.wish, breakpoint.status
     if status.verified or not wish.is_native:
         return None
-    place = f"{wish.name}:{wish.number}" if wish.sort is Sort.LINE else wish.name
-    return f"The breakpoint at {place} never bound. {status.message}\n"
+    return f"{heading(wish)} {status.message}\n"

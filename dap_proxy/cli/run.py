@@ -1,0 +1,154 @@
+"""`dap-proxy run`: a debug session on the terminal."""
+
+import argparse
+import itertools
+import os
+import re
+
+import anyio
+
+from dap_proxy.cli.serve import start_log
+from dap_proxy.cli.watching import Watcher
+from dap_proxy.mixed.ledger import Sort, Wish
+from dap_proxy.protocol.wire import Json
+from dap_proxy.session.config import is_elf
+
+_USAGE = """dap-proxy run [options] SCRIPT [ARGUMENT...]
+       dap-proxy run [options] -m MODULE [ARGUMENT...]
+       dap-proxy run [options] -c CODE [ARGUMENT...]
+       dap-proxy run [options] --core FILE"""
+_DESCRIPTION = (
+    "Runs a program, and prints its Python and C++ stack at each breakpoint, crash and uncaught exception."
+)
+_TARGETS = {"-m": "module", "-c": "code"}
+_FLAGS = {
+    "--all-frames": "show folded frames too, and stop for exceptions in installed packages",
+    "--all-threads": "show the stack of every thread",
+    "--no-children": "leave child processes alone",
+}
+# The search for a file that is given by the end of its path gives up after so many folders.
+_MOST_FOLDERS = 20_000
+
+
+def _find_file(name: str) -> str:
+    """As in gdb, the end of a path is enough, if one file under the working folder has it."""
+    if os.path.isfile(name):
+        return os.path.abspath(name)
+    found = []
+    for folder, folders, files in itertools.islice(os.walk(os.getcwd()), _MOST_FOLDERS):
+        folders[:] = [each for each in folders if not each.startswith(".")]
+        path = os.path.join(folder, os.path.basename(name))
+        if os.path.basename(name) in files and path.endswith("/" + name):
+            found.append(path)
+    if len(found) > 1:
+        raise argparse.ArgumentTypeError(f"{name} may be {' or '.join(sorted(found)[:5])}. Give its path.")
+    if not found:
+        raise argparse.ArgumentTypeError(f"there is no file {name} in or under this folder. Give its path.")
+    return found[0]
+
+
+def _breakpoint(text: str) -> Wish:
+    match = re.fullmatch(r"(.+):([0-9]{1,9})", text, re.DOTALL)
+    if match and int(match[2]):
+        return Wish(Sort.LINE, _find_file(match[1]), int(match[2]))
+    name = text.strip().removesuffix("()")
+    if match or not name or name.isdigit() or re.search(r"(?<!:):(?!:)|\.(py|c|cc|cpp|h)$", name):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither FILE:LINE nor the name of a function.")
+    return Wish(Sort.FUNCTION, name)
+
+
+def _folder_pair(text: str) -> tuple[str, str]:
+    old, equals, new = text.partition("=")
+    if not (equals and old and new):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form BUILT=HERE.")
+    return old, os.path.abspath(os.path.expanduser(new))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("dap-proxy run", _USAGE, _DESCRIPTION, allow_abbrev=False)
+    add = parser.add_argument
+    add("--python", metavar="P", help="the interpreter; the default is python3 on the PATH")
+    add(
+        "-b",
+        "--break",
+        dest="wishes",
+        action="append",
+        default=[],
+        type=_breakpoint,
+        metavar="FILE:LINE|FUNCTION",
+        help="a breakpoint in either language; may be repeated",
+    )
+    add("--core", metavar="FILE", help="show the stacks in a core file instead of running a program")
+    add("--backend", choices=("gdb", "lldb"), help="the native debugger; the default is gdb, if installed")
+    add("--debugger-path", metavar="PATH", help="the gdb or lldb-dap to use")
+    add(
+        "--source-map",
+        action="append",
+        default=[],
+        type=_folder_pair,
+        metavar="BUILT=HERE",
+        help="a folder where native code was built, and the folder that has its sources now",
+    )
+    add("--library-path", metavar="FOLDERS", help="where libraries that have moved are, separated by :")
+    for flag, text in _FLAGS.items():
+        add(flag, action="store_true", help=text)
+    add("--log", metavar="FILE", help="record the conversations with both debuggers")
+    return parser
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """Ours, and the program's: as with `python`, options end at the script, the module or the code."""
+    at = 0
+    while at < len(words) and words[at].startswith("-") and words[at][:2] not in _TARGETS:
+        word = words[at]
+        if word == "--":
+            return words[:at], words[at + 1 :]
+        is_whole = word in (*_FLAGS, "-h", "--help") or "=" in word or (word[1:2] != "-" and len(word) > 2)
+        at += 1 if is_whole else 2
+    return words[:at], words[at:]
+
+
+def _launch(parser: argparse.ArgumentParser, words: list[str]) -> Json:
+    first, *arguments = words
+    if first[:2] not in _TARGETS:
+        key, target = "executable" if is_elf(first) else "program", first
+    elif first[2:] or arguments:
+        key, target = _TARGETS[first[:2]], first[2:] or arguments.pop(0)
+    else:
+        parser.error(f"{first} needs the {_TARGETS[first]} to run.")
+    # Into a pipe or a file, the program's output would otherwise come after stops that it preceded.
+    unbuffered = {} if os.isatty(1) or "PYTHONUNBUFFERED" in os.environ else {"PYTHONUNBUFFERED": "1"}
+    return {
+        "request": "launch",
+        key: target,
+        "args": arguments,
+        "console": "integratedTerminal",
+        "env": unbuffered,
+    }
+
+
+def main(argv: list[str]) -> int:
+    parser = _parser()
+    ours, theirs = _split(argv)
+    options = parser.parse_args(ours)
+    if options.core and (theirs or options.wishes):
+        parser.error("--core runs nothing, so it takes neither a program nor breakpoints.")
+    if not options.core and not theirs:
+        parser.error("name a script, -m MODULE, -c CODE or --core FILE.")
+    start_log(options.log)
+    target = {"request": "attach", "coreDumpPath": options.core} if options.core else _launch(parser, theirs)
+    configuration = {
+        **target,
+        "cwd": os.getcwd(),
+        "python": options.python,
+        "MIMode": options.backend,
+        "miDebuggerPath": options.debugger_path,
+        "sourceFileMap": dict(options.source_map),
+        "additionalSOLibSearchPath": options.library_path,
+        "justMyCode": not options.all_frames,
+        "subProcess": not options.no_children,
+    }
+    watcher = Watcher(
+        configuration, options.wishes, options.all_frames, options.all_threads or bool(options.core)
+    )
+    return anyio.run(watcher.watch)

@@ -1,0 +1,208 @@
+"""Plays the editor for a program and its children: sets the breakpoints, reports each stop, and goes on."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+import anyio
+import anyio.abc
+from attrs import define, field
+
+from dap_proxy.cli.client import Client, connect
+from dap_proxy.cli.report import Reporter
+from dap_proxy.cli.screen import Screen, Style
+from dap_proxy.control import unbound
+from dap_proxy.errors import UserError
+from dap_proxy.mixed.ledger import Sort, Wish
+from dap_proxy.protocol.wire import Json
+
+# The status when the program never ran, as with `env` and `timeout`.
+FAILED = 125
+_EXIT_SECONDS = 5
+# The server's advice names launch keys.
+_OPTIONS = {
+    '"python" and "pythonArgs"': "--python",
+    '"python"': "--python",
+    '"program"': "The script",
+    '"miDebuggerPath"': "--debugger-path",
+    '"additionalSOLibSearchPath"': "--library-path",
+}
+
+
+@define(eq=False)
+class Wanted:
+    """A breakpoint, and what has become of it in all processes together."""
+
+    wish: Wish
+    is_bound: bool = False
+    is_reached: bool = False
+    excuse: str = ""
+
+
+@define
+class _Process:
+    client: Client
+    # Empty for the program itself.
+    name: str
+    breakpoints: dict[int, Wanted] = field(factory=dict)
+
+
+class Watcher:
+    def __init__(self, configuration: Json, wishes: list[Wish], all_frames: bool, all_threads: bool) -> None:
+        self._configuration = configuration
+        self._wanted = [Wanted(wish) for wish in dict.fromkeys(wishes)]
+        self._all_frames, self._all_threads = all_frames, all_threads
+        self._is_core = "coreDumpPath" in configuration
+        self._out, self._errors = Screen(1), Screen(2)
+        self._tasks: anyio.abc.TaskGroup
+        self._program: subprocess.Popen[bytes] | None = None
+        self._is_running = self._has_exited = False
+        self._status: int | None = None
+
+    async def watch(self) -> int:
+        """The exit status."""
+        async with anyio.create_task_group() as self._tasks:
+            await self._tasks.start(self._take_signals)
+            await self._follow(self._configuration, "")
+            # Children that outlive the program run on without the debugger.
+            self._tasks.cancel_scope.cancel()
+        if self._has_exited and self._status is None:
+            self._sum_up()
+        code = self._reap()
+        return code if self._status is None else self._status
+
+    def _reap(self) -> int:
+        if self._program is None:
+            return 0
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._program.wait(_EXIT_SECONDS if self._status is None else 0)
+        self._program.kill()
+        code = self._program.wait()
+        return 128 - code if code < 0 else code
+
+    async def _take_signals(self, task_status: anyio.abc.TaskStatus[None]) -> None:
+        """The program shares this process group, so the terminal itself sends it Ctrl-C and Ctrl-\\."""
+        keys = (signal.SIGINT, signal.SIGQUIT)
+        numbers = (*keys, signal.SIGTERM, signal.SIGHUP)
+        with anyio.open_signal_receiver(
+            *(n for n in numbers if signal.getsignal(n) != signal.SIG_IGN)
+        ) as got:
+            task_status.started()
+            async for number in got:
+                if not (number in keys and self._is_running):
+                    self._status = 128 + number
+                    self._tasks.cancel_scope.cancel()
+
+    def _complain(self, text: str) -> None:
+        for key, option in _OPTIONS.items():
+            text = text.replace(key, option)
+        self._errors.say(f"dap-proxy: {text}", Style.WARNING)
+
+    def _sum_up(self) -> None:
+        for wanted in self._wanted:
+            if not wanted.is_bound and wanted.excuse:
+                self._complain(wanted.excuse)
+            elif not wanted.is_reached:
+                self._complain(f"{unbound.title(wanted.wish)} was never reached.")
+
+    # One process
+
+    async def _follow(self, configuration: Json, name: str) -> None:
+        async with connect() as client, anyio.create_task_group() as tasks:
+            process = _Process(client, name)
+
+            async def start() -> None:
+                try:
+                    await self._start(process, configuration)
+                except UserError as error:
+                    if not name:
+                        self._complain(str(error))
+                        self._status = FAILED
+                    elif os.path.exists(f"/proc/{configuration['processId']}/exe"):
+                        self._complain(f"{name} is not debugged. {error}")
+                    tasks.cancel_scope.cancel()
+
+            tasks.start_soon(start)
+            async for message in client.messages:
+                if message["type"] == "request":
+                    self._answer(client, message)
+                elif not await self._take(process, message["event"], message["body"]):
+                    break
+            tasks.cancel_scope.cancel()
+
+    async def _start(self, process: _Process, configuration: Json) -> None:
+        client = process.client
+        launch = await client.start(
+            configuration, supportsRunInTerminalRequest=True, supportsStartDebuggingRequest=True
+        )
+        groups: dict[str, list[Wanted]] = {}
+        for wanted in self._wanted:
+            groups.setdefault(wanted.wish.name if wanted.wish.sort is Sort.LINE else "", []).append(wanted)
+        sent = [
+            client.post(
+                "setBreakpoints",
+                source={"path": path},
+                breakpoints=[{"line": it.wish.number} for it in group],
+            )
+            if path
+            else client.post("setFunctionBreakpoints", breakpoints=[{"name": it.wish.name} for it in group])
+            for path, group in groups.items()
+        ]
+        client.post("setExceptionBreakpoints", filters=["uncaught"])
+        await client.result(launch)
+        for seq, group in zip(sent, groups.values(), strict=True):
+            for wanted, reply in zip(group, (await client.result(seq))["breakpoints"], strict=True):
+                process.breakpoints[reply["id"]] = wanted
+                wanted.is_bound |= reply["verified"]
+        await client.request("configurationDone")
+        self._is_running = not self._is_core
+
+    def _answer(self, client: Client, request: Json) -> None:
+        arguments = request["arguments"]
+        if request["command"] == "startDebugging":
+            self._tasks.start_soon(
+                self._follow, arguments["configuration"], arguments["configuration"]["name"]
+            )
+            client.answer(request)
+            return
+        environment = {
+            name: value for name, value in {**os.environ, **arguments["env"]}.items() if value is not None
+        }
+        try:
+            # It inherits all that the shell has opened for it, such as `<(command)`.
+            self._program = subprocess.Popen(
+                arguments["args"], cwd=arguments["cwd"], env=environment, close_fds=False
+            )
+        except OSError as error:
+            client.answer(request, refusal=str(error))
+        else:
+            client.answer(request, {"processId": self._program.pid})
+
+    async def _take(self, process: _Process, event: str, body: Json) -> bool:
+        """False at the end of the session."""
+        if event == "output":
+            self._output(process, body["output"])
+        elif event == "breakpoint" and (wanted := process.breakpoints.get(body["breakpoint"]["id"])):
+            wanted.is_bound |= body["breakpoint"]["verified"]
+        elif event == "exited" and not process.name:
+            self._has_exited = True
+        elif event == "stopped":
+            for number in process.breakpoints.keys() & body.get("hitBreakpointIds", ()):
+                process.breakpoints[number].is_reached = True
+            reporter = Reporter(process.client, self._out, self._all_frames, self._all_threads)
+            # The process may be killed meanwhile, and then its end is the next event.
+            with contextlib.suppress(UserError):
+                await reporter.report(body, process.name)
+            if self._is_core:
+                return False
+            process.client.post("continue", threadId=body["threadId"])
+        return event != "terminated"
+
+    def _output(self, process: _Process, text: str) -> None:
+        """That a breakpoint never bound is held back: it may have bound in another process."""
+        wanted = next((it for it in self._wanted if text.startswith(unbound.heading(it.wish))), None)
+        if wanted is None:
+            self._complain(f"{process.name}: {text}" if process.name else text)
+        elif not (wanted.excuse and process.name):
+            wanted.excuse = text
