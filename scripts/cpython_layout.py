@@ -22,7 +22,6 @@ FIELDS: dict[str, dict[int, str | None]] = {
     "runtime_main_thread": {10: "_PyRuntimeState main_thread"},
     "runtime_gil": {10: "_PyRuntimeState ceval.gil", 12: None},
     "runtime_current_thread": {10: "_PyRuntimeState gilstate.tstate_current", 12: None},
-    "runtime_signals_pending": {10: "_PyRuntimeState ceval.signals_pending", 13: None},
     "interp_next": {10: "PyInterpreterState next"},
     "interp_threads": {10: "PyInterpreterState tstate_head", 11: "PyInterpreterState threads.head"},
     "interp_collecting": {10: "PyInterpreterState gc.collecting"},

@@ -32,6 +32,7 @@ from .breakpoints import Breakpoint, line_with_code
 from .environment import SITE
 from .frames import chain, error_text
 from .link import Json
+from .rules import is_generated
 from .tracing import Tracing
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Engine:
         self._db = db = pydevd_constants.get_global_debugger() or self._new_debugger()
         db.set_suspend, db.do_wait_suspend = self._mark, self._suspend
         db.handle_breakpoint_condition = self._counts
+        in_project = db._files_filtering.in_project_roots
+        db._files_filtering.in_project_roots = lambda path: in_project(path) and not is_generated(path)
         if _MONITORING:
             pydevd.pydevd_sys_monitoring.start_monitoring(all_threads=True)
         else:

@@ -38,7 +38,9 @@ def wanted_by(ledger: Ledger) -> Json:
 
 
 class PythonSide:
-    def __init__(self, image: Image, ledger: Ledger, trap: Trap, address: str, on_others_ran: Callable[[], None]) -> None:
+    def __init__(
+        self, image: Image, ledger: Ledger, trap: Trap, address: str, on_others_ran: Callable[[], None]
+    ) -> None:
         """`address` is the door's."""
         self._image = image
         self._ledger = ledger

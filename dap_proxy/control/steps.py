@@ -149,6 +149,17 @@ class Step:
             places = [(row.address, sources.location(row.file, row.line)) for row in rows]
         stays = self._start[-1].location if self._start and self._kind != "out" else None
         self._own_lines = {address for address, place in places if place and place != stays}
+        # A statement may begin with inlined library code, and have no row of its own before that.
+        self._own_lines.update(
+            row.address
+            for before, row in itertools.pairwise(rows)
+            if sources.is_user(before.file) and not sources.is_user(row.file)
+        )
+        if library and self._own_code and self._kind == "in" and frame.kind is Kind.USER:
+            # A recursive call must not land in the prologue.
+            function = self._own_code[0]
+            body = min(self._code.entries(library, function), default=function.start)
+            self._own_lines -= set(range(function.start, body))
         await self._trap.remove({row.address for row in rows} - self._own_lines)
         await self._trap.plant(self._own_lines)
 
@@ -303,6 +314,12 @@ class Step:
         machine = next(backtrace(image.process, image.libraries, await image.native.registers(self._tid)))
         return await self._code.frames(machine, is_top=True)
 
+    def _is_statement(self, frame: NativeFrame) -> bool:
+        place = frame.place
+        if frame.kind is Kind.USER and place:
+            return self._code.sources.statement(place.file, place.line) is not None
+        return self._is_stoppable(frame)
+
     async def _at_statement(self, address: int) -> Stop | None:
         chain = await self._chain()
         machine, start = chain[0].machine, self._start
@@ -315,7 +332,7 @@ class Step:
             and any(address in it for it in self._own_code)
         )
         candidates = [
-            it for it in chain if self._is_stoppable(it) or (is_same_call and start[-1].kind is not Kind.USER)
+            it for it in chain if self._is_statement(it) or (is_same_call and start[-1].kind is not Kind.USER)
         ]
         if is_same_call:
             shared, here = _shared(chain, start[::-1]), start[-1]

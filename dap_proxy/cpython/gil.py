@@ -8,10 +8,8 @@ import attrs
 from dap_proxy.cpython.layout import ABSENT, Layout
 from dap_proxy.cpython.reader import Reader
 
-# Bits of a thread state's `eval_breaker`, from 3.13.
+# A bit of a thread state's `eval_breaker`, from 3.13.
 _DROP_REQUEST = 1
-_SIGNALS_PENDING = 2
-_CALLS_TO_DO = 4
 
 
 @attrs.frozen
@@ -61,33 +59,14 @@ class Gil:
         fresh = bytes(layout.gil_size - layout.gil_cond)
         patches = [Patch(self.address(thread) + layout.gil_cond, fresh)]
         if not self._breaker_per_thread:
-            patches.append(_flag(self._interpreter(thread) + layout.interp_drop_request, 0))
+            # A breaker that is set with nothing that the caller may handle makes 3.11 spin under tracing.
+            flags = layout.interp_drop_request, layout.interp_eval_breaker
+            patches += [_flag(self._interpreter(thread) + flag, 0) for flag in flags]
         elif thread is not None:
-            patches.append(self._breaker_bits(thread, clear=_DROP_REQUEST))
+            patches.append(self._without_drop_request(thread))
         return patches
 
-    def wake(self, thread: int) -> list[Patch]:
-        if self._breaker_per_thread:
-            return [self._breaker_bits(thread, add=_SIGNALS_PENDING | _CALLS_TO_DO)]
-        # Pending calls keep a flag of their own until they run. Looking for signals resets the breaker.
-        return [
-            _flag(self._runtime + self._layout.runtime_signals_pending, 1),
-            _flag(self._interpreter(thread) + self._layout.interp_eval_breaker, 1),
-        ]
-
-    def request_drop(self) -> list[Patch]:
-        holder = self.holder()
-        if not holder:
-            return []
-        if self._breaker_per_thread:
-            return [self._breaker_bits(holder, add=_DROP_REQUEST)]
-        interpreter = self._interpreter(holder)
-        return [
-            _flag(interpreter + self._layout.interp_drop_request, 1),
-            _flag(interpreter + self._layout.interp_eval_breaker, 1),
-        ]
-
-    def _breaker_bits(self, thread: int, *, add: int = 0, clear: int = 0) -> Patch:
+    def _without_drop_request(self, thread: int) -> Patch:
         """One byte only: an undo must not revert the instrumentation version in the rest of the word."""
         address = thread + self._layout.thread_eval_breaker
-        return Patch(address, bytes([self._memory.integer(address, 1) & ~clear | add]))
+        return Patch(address, bytes([self._memory.integer(address, 1) & ~_DROP_REQUEST]))

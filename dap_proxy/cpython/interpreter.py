@@ -98,11 +98,3 @@ class Interpreter:
     def main_thread(self, ident: int) -> list[Patch]:
         """Choose the thread that runs signal handlers and the main thread's pending calls. 0 is none."""
         return [Patch(self._runtime + self._layout.runtime_main_thread, ident.to_bytes(8, "little"))]
-
-    def wake_evaluator(self, thread: ThreadState) -> list[Patch]:
-        """Make the thread look for pending signals and calls. The evaluator clears these flags itself."""
-        return self._gil.wake(thread.address)
-
-    def request_gil_drop(self) -> list[Patch]:
-        """Ask the holder to drop the GIL. Having done so, it waits until some other thread has taken it."""
-        return self._gil.request_drop()

@@ -24,7 +24,6 @@ class Layout:
     runtime_main_thread: int
     runtime_gil: int
     runtime_current_thread: int
-    runtime_signals_pending: int
     interp_next: int
     interp_threads: int
     interp_collecting: int
@@ -96,7 +95,7 @@ class Layout:
 _3_10 = Layout(
     minor=10,
     runtime_initialized=12, runtime_finalizing=16, runtime_interpreters=32, runtime_main_interpreter=40,
-    runtime_main_thread=72, runtime_gil=352, runtime_current_thread=568, runtime_signals_pending=344,
+    runtime_main_thread=72, runtime_gil=352, runtime_current_thread=568,
     interp_next=0, interp_threads=8, interp_collecting=816, interp_eval_breaker=68, interp_drop_request=72,
     gil_holder=8, gil_locked=16, gil_cond=32, gil_size=208,
     thread_next=8, thread_interp=16, thread_ident=176, thread_frame=24, thread_cframe=48,
@@ -117,7 +116,7 @@ _3_10 = Layout(
 _3_11 = attrs.evolve(
     _3_10, minor=11,
     runtime_initialized=16, runtime_finalizing=24, runtime_interpreters=40, runtime_main_interpreter=48,
-    runtime_main_thread=80, runtime_gil=360, runtime_current_thread=576, runtime_signals_pending=352,
+    runtime_main_thread=80, runtime_gil=360, runtime_current_thread=576,
     interp_threads=16, interp_collecting=848, interp_eval_breaker=100, interp_drop_request=104,
     thread_ident=152, thread_tid=160, thread_frame=ABSENT, thread_cframe=56, thread_use_count=136,
     cframe_previous=16, cframe_frame=8,
@@ -130,7 +129,7 @@ _3_11 = attrs.evolve(
 )
 _3_12 = attrs.evolve(
     _3_11, minor=12,
-    runtime_main_thread=64, runtime_gil=ABSENT, runtime_current_thread=ABSENT, runtime_signals_pending=2008,
+    runtime_main_thread=64, runtime_gil=ABSENT, runtime_current_thread=ABSENT,
     interp_threads=72, interp_collecting=312, interp_gil=384, interp_eval_breaker=368,
     interp_drop_request=372,
     thread_ident=136, thread_tid=144, thread_use_count=ABSENT,
@@ -143,7 +142,7 @@ _3_12 = attrs.evolve(
 _3_13 = attrs.evolve(
     _3_12, minor=13,
     runtime_initialized=600, runtime_finalizing=608, runtime_interpreters=632, runtime_main_interpreter=640,
-    runtime_main_thread=656, runtime_signals_pending=ABSENT,
+    runtime_main_thread=656,
     interp_next=7264, interp_threads=7344, interp_collecting=7600, interp_gil=16, interp_eval_breaker=ABSENT,
     interp_drop_request=ABSENT,
     thread_ident=152, thread_tid=160, thread_frame=72, thread_cframe=ABSENT, thread_eval_breaker=24,

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 
+from dap_proxy.agent.rules import is_generated
 from dap_proxy.binary.names import qualified
 
 
@@ -30,7 +31,7 @@ _GLUE_LIBRARY = re.compile(
 
 _LIBRARY_SOURCE = re.compile(
     r"^/usr/(include|lib/(gcc|llvm|clang))|/include/c\+\+/|/lib/(gcc|clang)/|/sysroot/usr/include/"
-    r"|^/rustc/|/\.rustup/|/\.cargo/(registry|git)/|/include/python\d"
+    r"|^/rustc/|^/rust/deps/|/\.rustup/|/\.cargo/(registry|git)/|/include/python\d"
     r"|/include/(pybind11|boost|numpy|dlpack|tvm/ffi)/|/nanobind/(include|src|ext)/|/(tvm-ffi|tvm_ffi)/(src|include)/"
     r"|/torch/include/|/ATen/core/(boxing|dispatch)/|/c10/(util|macros)/|/torch/csrc/utils/python_arg_parser\."
 )
@@ -42,7 +43,7 @@ _GLUE_NAMESPACE = re.compile(
 )
 _GENERATED = re.compile(
     r"__Pyx_|__pyx_(pw|tp|mp|sq|nb|getprop|setprop|specialmethod|pymod_create|convert)_"
-    r"|_wrap_|SWIG_|Swig|\w+_swig(init|register)$|_cffi_|__tvm_ffi_|pybind11_exec_|nanobind_\w+_exec$"
+    r"|_wrap_|SWIG_|Swig|swig::|\w+_swig(init|register)$|_cffi_|__tvm_ffi_|pybind11_exec_|nanobind_\w+_exec$"
     r"|_GLOBAL__|__static_initialization_and_destruction|__cxx_global_var_init|__clang_call_terminate"
     r"|(.*::)?(_FUN|__invoke)$|_(init|fini)$|frame_dummy|(de)?register_tm_clones|__do_global_dtors_aux"
 )
@@ -97,6 +98,6 @@ def native_kind(
 def python_kind(file: str, just_my_code: bool) -> Kind:
     if file.startswith(_AGENT) or "/debugpy/_vendored/" in file or file == "<breakpoint>":
         return Kind.INTERPRETER
-    if file.startswith("<frozen ") or (just_my_code and _LIBRARY_PYTHON.search(file)):
+    if file.startswith("<frozen ") or (just_my_code and (_LIBRARY_PYTHON.search(file) or is_generated(file))):
         return Kind.GLUE
     return Kind.USER

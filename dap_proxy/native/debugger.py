@@ -144,6 +144,11 @@ class Debugger(abc.ABC):
             self._registers[tid] = await self._ask("registers", tid=tid)
         return self._registers[tid]
 
+    async def signal_details(self, tid: int) -> tuple[int, int]:
+        """`si_code` and `si_addr` of the signal that a thread has halted for."""
+        code, address = await self._ask("signal_details", tid=tid)
+        return code, address
+
     async def set_registers(self, tid: int, values: Registers) -> None:
         old = await self.registers(tid)
         changed = {name: value % 2**64 for name, value in values.items() if value != old[name]}
@@ -167,9 +172,7 @@ class Debugger(abc.ABC):
     # Debug information, of libraries whose symbols are loaded
 
     async def load_symbols(self, library: Library, is_program: bool) -> None:
-        await self._ask(
-            "load_symbols", path=library.path, address=library.code[0].start, is_program=is_program
-        )
+        await self._ask("load_symbols", path=library.path, address=library.landmark, is_program=is_program)
 
     @abc.abstractmethod
     async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from dap_proxy.binary.elf import PAGE, PT_LOAD, PT_PHDR, BadElf, Elf
+from dap_proxy.binary.elf import PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, BadElf, Elf
 from dap_proxy.binary.lines import LineTable, Row
 from dap_proxy.binary.symbols import Symbols
 from dap_proxy.binary.unwind import UnwindTable
@@ -33,6 +33,12 @@ class Library:
             for s in loaded
             if s.flags & 1
         ]
+
+    @property
+    def landmark(self) -> int:
+        """An address inside one of its sections, by which a debugger knows it."""
+        dynamic = (segment.address for segment in self.elf.segments if segment.kind == PT_DYNAMIC)
+        return next(dynamic, self.code[0].start - self.bias) + self.bias
 
     def moved(self, span: range, sign: int = 1) -> range:
         return range(span.start + sign * self.bias, span.stop + sign * self.bias)

@@ -1,6 +1,6 @@
 """Drives gdb."""
 
-import ctypes
+import contextlib
 import itertools
 import json
 import os
@@ -19,6 +19,7 @@ from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
 from dap_proxy.native.gdb import mi
 from dap_proxy.native.records import Cause, FrameRef, Halt
 from dap_proxy.process.libraries import Library
+from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import log
 from dap_proxy.waiting import Signal
@@ -74,6 +75,8 @@ class Gdb(Debugger):
         # Where `halt` caught each thread, and which have had their pc changed since they stopped.
         self._caught_at: dict[int, int] = {}
         self._moved: set[int] = set()
+        self._maybe_trapped: set[int] = set()
+        self._memory: LiveProcess | None = None
         self._evaluating = 0
 
     # The conversation
@@ -150,11 +153,16 @@ class Gdb(Debugger):
             )
         elif reason == "exec":
             self._addresses.clear()
+            with contextlib.suppress(OSError):
+                self._memory = LiveProcess(self._pid)
             self._report(Halt(tid, Cause.EXEC))
         elif number in STOP_SIGNALS:
             self._report(Halt(tid, Cause.SIGNAL, number))
         elif reason == "signal-received" and not number:
-            self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
+            pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
+            # gdb drops the SIGTRAP of an int3 that comes just as the thread is being interrupted.
+            if self._memory and self._memory.read_some(pc - 1, 1) == b"\xcc":
+                self._maybe_trapped.add(tid)
         elif reason not in ("", "end-stepping-range"):
             self._report(Halt(tid, Cause.OTHER_BREAKPOINT))
 
@@ -189,7 +197,7 @@ class Gdb(Debugger):
     # Life cycle
 
     async def attach(self, pid: int) -> None:
-        self._pid = pid
+        self._pid, self._memory = pid, LiveProcess(pid)
         # Naming the file keeps gdb from reading the interpreter's symbols, which few sessions need.
         await self._mi(f"-file-exec-file /proc/{pid}/exe")
         await self._ask("attaching")
@@ -212,6 +220,8 @@ class Gdb(Debugger):
             wanted = self._numbers if only is None else self._numbers.keys() & only
             return [tid for tid in wanted if tid not in self._running and tid not in self.parked]
 
+        if self._maybe_trapped:
+            await self.halt(())
         for tid in self._moved.intersection(waiting()):
             await self._step_off_breakpoint(tid)
         tids, planted = waiting(), set(self._addresses.values())
@@ -256,6 +266,12 @@ class Gdb(Debugger):
                 self._post(f"-exec-interrupt --thread {self._numbers[tid]}")
             asked |= late()
             await self._until(lambda: not late() or late() - asked)
+            asked &= self._running
+        while self._maybe_trapped:
+            tid = self._maybe_trapped.pop()
+            if tid in self._numbers and await self._ask("has_trapped", tid=tid):
+                self._caught_at.pop(tid, None)
+                self._report(Halt(tid, Cause.SIGNAL, signal.SIGTRAP))
 
     async def step_instruction(self, tid: int) -> None:
         pc = (await self.registers(tid))["rip"]
@@ -325,6 +341,8 @@ class Gdb(Debugger):
 
     def interrupt_evaluation(self) -> None:
         if self._evaluating:
+            import ctypes
+
             ctypes.CDLL(None).syscall(_SYS_TGKILL, self._pid, self._evaluating, signal.SIGTRAP)
 
     async def command(self, text: str, frame: FrameRef | None) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 from typing import Any
 
 import dap_values
@@ -13,6 +14,7 @@ import gdb
 _REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
 _REGISTERS += [f"r{number}" for number in range(8, 16)]
 _ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCESS}
+_SI_KERNEL = 0x80
 _threads: dict[int, gdb.InferiorThread] = {}
 _breakpoints: dict[int, gdb.Breakpoint] = {}
 
@@ -83,6 +85,21 @@ class Operations:
         frame = gdb.newest_frame()
         return {name: int(frame.read_register(name)) % 2**64 for name in _REGISTERS}
 
+    def has_trapped(self, tid: int) -> bool:
+        """Whether the thread's last signal came from an int3 just behind it."""
+        _thread(tid).switch()
+        with dap_values.as_c():
+            info = gdb.parse_and_eval("$_siginfo")
+        is_int3 = (int(info["si_signo"]), int(info["si_code"])) == (signal.SIGTRAP, _SI_KERNEL)
+        # At a breakpoint of its own, gdb has moved the pc back.
+        pc = f"*{gdb.newest_frame().pc():#x}"
+        return is_int3 and not any(each.is_valid() and each.location == pc for each in _breakpoints.values())
+
+    def signal_details(self, tid: int) -> tuple[int, int]:
+        _thread(tid).switch()
+        details = gdb.parse_and_eval("$_siginfo")
+        return int(details["si_code"]), int(details["_sifields"]["_sigfault"]["si_addr"])
+
     def set_registers(self, tid: int, values: dict[str, int]) -> None:
         _thread(tid).switch()
         with dap_values.as_c():
@@ -136,18 +153,20 @@ class Operations:
         if position.symtab is None:
             return []
         chain, file, line = [], position.symtab.fullname(), position.line
+        offset = re.search(r" \+ (\d+) in section ", _run(f"info symbol {address:#x}"))
+        start, length = address - (int(offset[1]) if offset else 0), 0
         block: gdb.Block | None = gdb.block_for_pc(address)
         while block is not None and not block.is_static:
             function = block.function
-            if function is not None and not block.start <= address < block.end:
-                # The function that a lambda or a local class is declared in, not one that it is inlined in.
-                break
             if function is not None:
                 chain.append((function.print_name, file, line))
                 # An inlined function's symbol stands where it is called.
                 file, line = function.symtab.fullname(), function.line
+                if start in (block.start, int(function.value().address)):
+                    length = len(chain)
             block = block.superblock
-        return chain or [("", file, line)]
+        # Beyond the machine's function come those that a lambda or a local class is declared in.
+        return chain[: length or None] or [("", file, line)]
 
     def disassemble(self, address: int, count: int) -> list[tuple[int, int, str]]:
         found: Any = gdb.selected_inferior().architecture().disassemble(address, count=count)
