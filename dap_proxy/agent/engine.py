@@ -265,12 +265,8 @@ class Engine:
         return serial
 
     def release(self, keep: int) -> None:
-        """Ends every step but the one with that serial number."""
-        ended = [
-            (ident, info)
-            for ident, (info, serial) in self._steps.copy().items()
-            if not serial or serial != keep
-        ]
+        """Ends the steps older than this one. A newer one may have overtaken the request, by a call."""
+        ended = [(ident, info) for ident, (info, serial) in self._steps.copy().items() if serial < keep]
         for ident, _ in ended:
             self._disarm(ident)
         set_additional_thread_info(threading.main_thread()).update_stepping_info()

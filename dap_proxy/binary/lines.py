@@ -17,12 +17,14 @@ _PATH, _FOLDER = 1, 2
 
 
 class Row(NamedTuple):
-    """The start of a statement. A tuple, since libraries have millions."""
+    """A tuple, since libraries have millions."""
 
     address: int
     file: str
     line: int
     ends_prologue: bool
+    # False for a row that is kept only because the file changes there, as it does where code is inlined.
+    is_statement: bool
 
 
 class _Unit:
@@ -69,7 +71,7 @@ class _Unit:
         data, files, cursor = self._table.data, self.files, Cursor(self._table.data)
         first_special, line_base, line_range = len(self._operands), self._line_base, self._line_range
         address, file, line, is_statement, ends_prologue = 0, 1, 1, self._is_statement, False
-        rows = []
+        rows, last_file = [], 0
         while at < self.end:
             code = data[at]
             at += 1
@@ -77,9 +79,9 @@ class _Unit:
                 if code != 1:
                     address += (code - first_special) // line_range
                     line += line_base + (code - first_special) % line_range
-                if is_statement and line and file < len(files):
-                    rows.append(Row(address, files[file], line, ends_prologue))
-                    ends_prologue = False
+                if (is_statement or file != last_file) and line and file < len(files):
+                    rows.append(Row(address, files[file], line, ends_prologue, is_statement))
+                    ends_prologue, last_file = False, file
             elif code == 5 and data[at] < 0x80:
                 at += 1
             elif code == 6:
@@ -168,7 +170,7 @@ class LineTable:
         return self._decoded[start]
 
     def rows(self, span: range) -> list[Row]:
-        """The statements that start in a range of addresses, in order."""
+        """The rows in a range of addresses, in order."""
         addresses, places = self._index
         first = max(bisect.bisect(addresses, span.start) - 1, 0)
         sequences = map(self._sequence, places[first : bisect.bisect_left(addresses, span.stop)])

@@ -143,10 +143,8 @@ class Step:
         rows = (
             [row for span in self._own_code for row in library.rows(span)] if library and frame.place else []
         )
-        if frame.kind is Kind.USER:
-            places = [(row.address, sources.statement(row.file, row.line)) for row in rows]
-        else:
-            places = [(row.address, sources.location(row.file, row.line)) for row in rows]
+        locate = sources.statement if frame.kind is Kind.USER else sources.location
+        places = [(row.address, locate(row.file, row.line)) for row in rows if row.is_statement]
         stays = self._start[-1].location if self._start and self._kind != "out" else None
         self._own_lines = {address for address, place in places if place and place != stays}
         # A statement may begin with inlined library code, and have no row of its own before that.

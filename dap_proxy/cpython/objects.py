@@ -4,7 +4,7 @@ import attrs
 
 from dap_proxy.cpython import containers
 from dap_proxy.cpython.attributes import attributes
-from dap_proxy.cpython.heap import Heap, Kind
+from dap_proxy.cpython.heap import Heap, Kind, Type
 from dap_proxy.cpython.text import Printer, invalid
 from dap_proxy.process.memory import Unreadable
 
@@ -41,6 +41,17 @@ class Objects:
             )
         except Unreadable:
             return False
+
+    def lineage(self, address: int) -> list[Type]:
+        """An object's type, then the bases whose structs it extends. Empty if there is no object."""
+        self._heap.refresh()
+        try:
+            found = [self._heap.type_of(address)]
+        except Unreadable:
+            return []
+        while base := found[-1].base:
+            found.append(base)
+        return found
 
     def _has_gap(self, address: int, kind: Kind) -> bool:
         """A sequence is filled from one end to the other, so an unfinished one has NULL at either."""

@@ -26,6 +26,12 @@ def landing_places(
     cuts = [0, *(bisect.bisect(rows, (start,)) for start in function_starts), len(rows)]
     for index, (low, high) in enumerate(zip(cuts, cuts[1:], strict=False)):
         own = rows[low:high]
-        if any(is_user(row.file, row.line) for row in own):
-            found.update(row.address for row in (_body(own) if index else own) if is_user(row.file, row.line))
+        if not any(is_user(row.file, row.line) for row in own):
+            continue
+        if is_user(own[0].file, own[0].line):
+            own = [row for row in own if row.is_statement]
+        # Otherwise the code is inlined in glue, where its statements may be marked outside its instructions.
+        found.update(
+            row.address for row in (_body(own) if index and own else own) if is_user(row.file, row.line)
+        )
     return sorted(found)

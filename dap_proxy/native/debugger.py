@@ -227,6 +227,24 @@ class Debugger(abc.ABC):
         """The names that the last word of an expression may become."""
         return list(await self._ask("complete", frame=attrs.astuple(frame), text=text))
 
+    async def value_at(
+        self, tid: int, library: Library, type_name: str, address: int, hexadecimal: bool = False
+    ) -> Value | None:
+        """The struct at an address, as its dynamic type. None if the library does not describe the type."""
+        found = await self._ask(
+            "value_at",
+            tid=tid,
+            code=library.code[0].start,
+            name=type_name,
+            address=address,
+            hexadecimal=hexadecimal,
+        )
+        return Value(**found) if found else None
+
+    async def pointed_types(self, functions: Sequence[int]) -> list[tuple[str, int]]:
+        """The name and size of each struct that the arguments and outermost variables there point to."""
+        return [(name, size) for name, size in await self._ask("pointed_types", functions=functions)]
+
     async def forget(self) -> None:
         await self._ask("forget")
 

@@ -68,7 +68,7 @@ class Library:
 
     def rows(self, span: range) -> list[Row]:
         rows = self.lines.rows(self.moved(span, -1))
-        return [Row(address + self.bias, file, line, prologue) for address, file, line, prologue in rows]
+        return [Row(row.address + self.bias, *row[1:]) for row in rows]
 
 
 class Libraries:

@@ -74,7 +74,7 @@ class AgentLink:
         self.post("hold")
 
     def release(self, keep_serial: int, always: bool) -> None:
-        """Lets the held threads go, and ends all steps but one.
+        """Lets the held threads go, and ends the steps older than this one.
 
         Unless it must, this leaves the listener asleep, where it springs no trap and wants no GIL.
         """

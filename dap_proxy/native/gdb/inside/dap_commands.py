@@ -226,6 +226,14 @@ class Operations:
             names = [name for name, _ in dap_values.variables(selected)]
         return [name for name in names if name.startswith(typed)]
 
+    def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
+        _thread(tid).switch()
+        value = dap_values.value_at(code, name, address)
+        return None if value is None else dap_values.describe(name, value, None, hexadecimal)
+
+    def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
+        return [found for function in functions for found in dap_values.pointed_types(function)]
+
     def forget(self) -> None:
         dap_values.forget()
 
