@@ -192,6 +192,8 @@ def test_a_function_with_a_cold_part(debug, tmp_path):
     toolchain.run(*toolchain.GCC_O2.command, "-shared", source, "-o", library)
     assert "split.cold" in toolchain.run("nm", library)
     debug.run_to("split", code=f"import ctypes; ctypes.CDLL({library!r}).split(3)")
+    if "version 18" in debug.evaluate("-exec version", context="repl") + debug.output("console"):
+        pytest.skip("lldb 18 finds no variables in such a function")
     debug.set_breakpoints(source, source.at("inner"))
     debug.resume()
 

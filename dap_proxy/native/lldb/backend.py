@@ -9,7 +9,8 @@ import itertools
 import os
 import re
 import socket
-from collections.abc import Collection
+import weakref
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import anyio
@@ -19,7 +20,7 @@ import attrs
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
-from dap_proxy.native.records import Cause, FrameRef, Halt
+from dap_proxy.native.records import Cause, FrameRef, Halt, Place
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import LiveProcess
@@ -49,6 +50,7 @@ class Lldb(Debugger):
         self._ready = False
         self._halts_seen = 0
         self._pid = 0
+        self._libraries: weakref.WeakSet[Library] = weakref.WeakSet()
         self._image: tuple[LiveProcess, Libraries] | None = None
         # The last `run`, until anything halts the program.
         self._in_force: Json | None = None
@@ -120,6 +122,7 @@ class Lldb(Debugger):
                 self._halts_seen += 1
                 if Cause[cause] is Cause.EXEC:
                     self._image = None
+                    self._libraries.clear()
                     self.parked.clear()
                     self._registers.clear()
                 self._report(Halt(tid, Cause[cause], detail))
@@ -190,6 +193,29 @@ class Lldb(Debugger):
         await self._ask("step_instruction", tid=tid)
 
     # Debug information
+
+    async def load_symbols(self, library: Library, is_program: bool) -> None:
+        """lldb reads a library's symbols when it first needs them."""
+        self._libraries.add(library)
+
+    async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
+        chains = []
+        for address, (places, starts_row) in zip(
+            addresses, await self._ask("describe", addresses=addresses), strict=True
+        ):
+            chain = [Place(*place) for place in places]
+            if chain and starts_row:
+                chain[0] = self._statement(address, chain[0])
+            chains.append(chain)
+        return chains
+
+    def _statement(self, address: int, place: Place) -> Place:
+        """Of several line table rows at one address lldb keeps the last, even if it starts no statement."""
+        library = next((each for each in self._libraries if address in each.span), None)
+        rows = library.rows(range(address, address + 1)) if library else []
+        if rows and os.path.basename(rows[-1].file) == os.path.basename(place.file):
+            return attrs.evolve(place, line=rows[-1].line)
+        return place
 
     async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:
         return list(await self._ask("resolve_line", address=library.code[0].start, file=file, line=line))

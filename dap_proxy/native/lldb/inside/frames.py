@@ -102,7 +102,7 @@ def find(thread: lldb.SBThread, sp: int, depth: int) -> lldb.SBFrame | None:
 def posing(
     thread: lldb.SBThread, values: dict[str, int], end: int | None, depth: int
 ) -> Iterator[lldb.SBFrame]:
-    """Makes a frame that the proxy has unwound the newest, by its registers. No call may be made meanwhile."""
+    """Makes a frame that the proxy has unwound the newest. No call may be made meanwhile."""
     saved = registers(thread)
     try:
         # Stack variables are found from the frame's end, which lldb misjudges in a split function. Moving

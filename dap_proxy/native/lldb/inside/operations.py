@@ -9,7 +9,7 @@ from typing import Any
 
 import lldb
 
-from . import arithmetic, expressions, frames, sanitizers, symbols, values
+from . import arithmetic, expressions, frames, lookup, sanitizers, symbols, values
 from .breakpoints import Breakpoints
 from .frames import Failure, Lost, check
 from .threads import Threads
@@ -106,6 +106,12 @@ class Operations:
     def registers(self, tid: int) -> dict[str, int]:
         return frames.registers(self._thread(tid))
 
+    def signal_details(self, tid: int) -> tuple[int, int]:
+        data, error = self._thread(tid).GetSiginfo().GetData(), lldb.SBError()
+        details = data.GetSignedInt32(error, 8), data.GetUnsignedInt64(error, 16)
+        check(error)
+        return details
+
     def set_registers(self, tid: int, values: dict[str, int]) -> None:
         self.threads.moved(tid)
         frames.set_registers(self._thread(tid), values)
@@ -124,9 +130,6 @@ class Operations:
 
     # Debug information
 
-    def load_symbols(self, path: str, address: int, is_program: bool) -> None:
-        """lldb reads a library's symbols when it first needs them."""
-
     def resolve_line(self, address: int, file: str, line: int) -> list[int]:
         module = symbols.module_at(self._target, address)
         return symbols.resolve_line(self._target, module, file, line) if module.IsValid() else []
@@ -135,8 +138,11 @@ class Operations:
         module = symbols.module_at(self._target, address)
         return symbols.resolve_function(self._target, module, name) if module.IsValid() else []
 
-    def describe(self, addresses: list[int]) -> list[list[tuple[str, str, int]]]:
-        return [symbols.describe(self._target, address) for address in addresses]
+    def describe(self, addresses: list[int]) -> list[tuple[list[tuple[str, str, int]], bool]]:
+        return [
+            (symbols.describe(self._target, each), symbols.starts_row(self._target, each))
+            for each in addresses
+        ]
 
     def disassemble(self, address: int, count: int) -> list[tuple[int, int, str]]:
         return symbols.disassemble(self._target, address, count)
@@ -180,6 +186,13 @@ class Operations:
             else:
                 names = list(frames.variables(selected))
         return [name for name in names if name.startswith(typed)]
+
+    def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
+        value = lookup.value_at(self._target, symbols.module_at(self._target, code), name, address)
+        return None if value is None else self._values.describe(name, value, None, hexadecimal)
+
+    def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
+        return [found for function in functions for found in lookup.pointed_types(self._target, function)]
 
     def forget(self) -> None:
         self._values.forget()

@@ -100,6 +100,11 @@ def describe(target: lldb.SBTarget, address: int) -> list[tuple[str, str, int]]:
     return [*chain, (_name(place.GetFunction().GetName()), file, line)]
 
 
+def starts_row(target: lldb.SBTarget, address: int) -> bool:
+    start = target.ResolveLoadAddress(address).GetLineEntry().GetStartAddress()
+    return bool(start.GetLoadAddress(target) == address)
+
+
 def disassemble(target: lldb.SBTarget, address: int, count: int) -> list[tuple[int, int, str]]:
     code, end = b"", address + count * _LONGEST_INSTRUCTION
     while (start := address + len(code)) < end:
