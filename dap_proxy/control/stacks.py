@@ -11,6 +11,7 @@ from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.mixed import usercode
 from dap_proxy.mixed.frames import Frame, NativeFrame, PythonFrame, merge
+from dap_proxy.mixed.ledger import Sort
 from dap_proxy.mixed.sources import Location
 from dap_proxy.mixed.usercode import Kind
 from dap_proxy.native.records import FrameRef
@@ -115,7 +116,7 @@ class Stack:
             )
         if report and report.exception:
             frames[:0] = [self._finished(*entry) for entry in report.exception["frames"]]
-        if stop and stop.reason == "exception":
+        if stop and stop.reason in ("exception", Sort.DATA.value):
             frames = _focused(frames)
         return [*frames, *stop.history] if stop and self.is_whole else frames
 
@@ -125,7 +126,7 @@ class Stack:
 
 
 def _focused(frames: list[Frame]) -> list[Frame]:
-    """Editors open the first frame that has a source. After a throw or a crash, that should be the user's."""
+    """Editors open the first frame that has a source. That should be the user's, not a library's."""
     above = len(
         list(itertools.takewhile(lambda it: isinstance(it, NativeFrame) and it.kind is not Kind.USER, frames))
     )

@@ -1,11 +1,10 @@
 """Decides what each halt and each report means: nothing to the user, progress of a step, or a stop."""
 
-import signal
-
 import attrs
 
 from dap_proxy.control import exceptions
 from dap_proxy.control.binder import Binder
+from dap_proxy.control.crashes import Crashes
 from dap_proxy.control.events import Arrival, Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.throws import Throws
@@ -22,7 +21,7 @@ class Triage:
         self.binder = Binder(image, ledger)
         self.throws = Throws(image, ledger)
         self.trap = Trap(image)
-        self._crashed: set[tuple[int, int]] = set()
+        self._crashes = Crashes(image)
 
     async def halt(self, halt: Halt, agent: AgentLink | None) -> Stop | Arrival | None:
         """Releases the thread if there is nothing more to do about it."""
@@ -38,7 +37,9 @@ class Triage:
         if halt.cause is Cause.OTHER_BREAKPOINT:
             return Stop("breakpoint", tid)
         if halt.cause is Cause.SIGNAL:
-            return await self.trap.sprung(halt) if await self.trap.caused(halt) else await self._signal(halt)
+            if await self.trap.caused(halt):
+                return await self.trap.sprung(halt)
+            return await self._crashes.on_signal(tid, halt.detail)
         claims = self._image.sites.at((await self._image.native.registers(tid))["rip"])
         outcomes = [await claim.on_hit(tid) for claim in claims if claim.is_routine or not is_agents]
         stops = [outcome for outcome in outcomes if isinstance(outcome, Stop)]
@@ -48,23 +49,14 @@ class Triage:
             )
         return next(filter(None, outcomes), None)
 
-    async def _signal(self, halt: Halt) -> Stop | None:
-        """A handler such as faulthandler's raises its signal again, which is the same crash."""
-        image, key = self._image, (halt.tid, halt.detail)
-        registers = await image.native.registers(halt.tid)
-        is_raised = image.process.read_some(registers["rip"] - 2, 2) == b"\x0f\x05"
-        if key in self._crashed and is_raised and halt.detail != signal.SIGTRAP:
-            image.native.release(halt.tid, halt.detail)
-            return None
-        self._crashed.add(key)
-        return exceptions.crash(halt.tid, halt.detail)
-
     async def report(self, report: Report, agent: AgentLink, serial: int) -> Stop | Report | None:
         """`serial` is that of the step in progress. A thread with nothing to show is resumed."""
         if report.reason == "exception":
-            return await exceptions.python_exception(self._image, self.throws, report)
+            return await exceptions.python_exception(self._image, self.throws.origins, report)
         if report.reason == "step" and report.serial == serial:
             return report
+        for each in self._ledger:
+            each.has_stopped_python |= each.id in report.ids
         sorts = {each.id: each.wish.sort for each in self._ledger}
         ids = tuple(number for number in report.ids if number in sorts)
         if report.reason == "breakpoint" and (ids or not report.ids):

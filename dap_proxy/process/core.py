@@ -4,11 +4,11 @@ import bisect
 import os
 import struct
 
-from dap_proxy.binary.elf import PT_LOAD, BadElf, Elf
+from dap_proxy.binary.elf import PAGE, PT_LOAD, BadElf, Elf
 from dap_proxy.errors import UserError
 from dap_proxy.process.process import Mapping, Process
 
-_PRSTATUS, _PRPSINFO, _AUXV, _FILE = 1, 3, 6, 0x46494C45
+_PRSTATUS, _PRPSINFO, _AUXV, _FILE, _SIGINFO = 1, 3, 6, 0x46494C45, 0x53494749
 
 
 class CoreFile(Process):
@@ -25,10 +25,15 @@ class CoreFile(Process):
         self._threads = [tid for _, tid in statuses]
         # The kernel writes the thread that took the signal first.
         self.signal: int = statuses[0][0]
+        details = next((body for kind, body in notes if kind == _SIGINFO), bytes(24))
+        # `si_code` and `si_addr`.
+        self.signal_details: tuple[int, int] = struct.unpack_from("<8xi4xQ", details)
         self.pid = struct.unpack_from("<i", self._notes[_PRPSINFO], 24)[0]
         self._segments = sorted(
             (s for s in self._elf.segments if s.kind == PT_LOAD and s.file_size), key=lambda s: s.address
         )
+        size = max((segment.offset + segment.file_size for segment in self._segments), default=0)
+        self.missing_bytes = max(size - self._elf.stat.st_size, 0)
         count, page = struct.unpack_from("<QQ", self._notes[_FILE])
         table, paths = self._notes[_FILE][16 : 16 + 24 * count], self._notes[_FILE][16 + 24 * count :]
         self._files = [
@@ -56,6 +61,11 @@ class CoreFile(Process):
                     file.seek(offset + address - mapping.span.start)
                     return file.read(min(size, mapping.span.stop - address))
         return b""
+
+    def differs_from(self, file: Elf, address: int) -> bool:
+        """Whether another build of a file was loaded there. A core has the first page, with the build id."""
+        build_id, page = bytes.fromhex(file.build_id), self.read_some(address, PAGE)
+        return bool(page) and build_id in file.read(0, PAGE) and build_id not in page
 
     def threads(self) -> list[int]:
         return self._threads
