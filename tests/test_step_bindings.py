@@ -173,7 +173,9 @@ def test_cpp_binding_libraries(debug, binding, compiler):
     members(debug, SHAPES, [FUNCTION, *MEMBERS])
     round_trip(debug, OBJECTS, SHAPES, compiler)
     virtual_round_trip(debug, compiler, glue.at("trampoline"))
-    enter_and_leave(debug, OBJECTS, glue, Call("lambda", "lambda", {"value": "8"}))
+    # Optimised, this lambda is one instruction inside glue, where g++ gives its argument no location.
+    arguments = {"value": "8"} if compiler.optimization == "-O0" else {}
+    enter_and_leave(debug, OBJECTS, glue, Call("lambda", "lambda", arguments))
     # Single-stepping the conversion of 200,000 elements would take far longer than a request may.
     enter_and_leave(debug, OBJECTS, SHAPES, Call("large", "large", {"extra": "9"}))
 

@@ -169,6 +169,14 @@ class LineTable:
             self._decoded[start] = unit.sequence(start)
         return self._decoded[start]
 
+    def sequences_naming(self, file: str) -> Iterator[list[Row]]:
+        """The rows of the units that name a file, decoded only as far as they are asked for."""
+        for unit in (unit for unit in self._units if file in unit.files):
+            previous = None
+            for match in _SET_ADDRESS.finditer(self.data, unit.program, unit.end):
+                if (rows := self._sequence(match.start())) is not previous:
+                    yield (previous := rows)
+
     def rows(self, span: range) -> list[Row]:
         """The rows in a range of addresses, in order."""
         addresses, places = self._index

@@ -58,9 +58,10 @@ def test_operators_stop_once_with_their_python_callers(debug):
     assert debug.locals("convolve")["channels"] == "1"
 
     assert debug.finish() == 0
-    starts, ends = debug.client.events("progressStart"), debug.client.events("progressEnd")
-    assert starts, "loading libtorch_cpu takes long enough to be announced"
-    assert sorted(one["progressId"] for one in starts) == sorted(one["progressId"] for one in ends)
+    read = [
+        event["module"]["name"] for event in debug.client.events("module") if event["reason"] == "changed"
+    ]
+    assert "libtorch_cpu.so" not in read
 
 
 def test_step_into_the_wheel_on_request(debug):

@@ -36,6 +36,7 @@ _SETTINGS = (
     "set non-stop on",
     # gdb relocates some AVX-512 instructions wrongly when it steps a copy of them.
     "set displaced-stepping off",
+    "set breakpoint always-inserted on",
     "set confirm off",
     "set width 0",
     "set exec-file-mismatch off",
@@ -65,6 +66,7 @@ class Gdb(Debugger):
         self._stream: Stream
         self._tokens = itertools.count(1)
         self._replies: dict[int, mi.Record | None] = {}
+        self._resumes: dict[int, list[int]] = {}
         self._console: list[str] = []
         self._pid = 0
         self._numbers: dict[int, str] = {}
@@ -127,9 +129,25 @@ class Gdb(Debugger):
                 self.parked.discard(tid)
         elif record.kind == "*stopped":
             self._stopped(fields)
+        elif record.token in self._resumes:
+            self._resumed(self._resumes.pop(record.token), record)
         elif record.token in self._replies:
             self._replies[record.token] = record
         self._changed.notify()
+
+    def _resumed(self, tids: list[int], reply: mi.Record) -> None:
+        """A thread that gdb failed to resume would be waited for in vain."""
+        message = reply.fields.get("msg", "")
+        is_dying = re.search(
+            r"No such process|Invalid thread|not being run|terminated|live selected", message
+        )
+        if reply.kind == "^error" and not is_dying and self._running.intersection(tids):
+            self.fail(f"gdb cannot resume the program: {message}")
+
+    def _resume(self, command: str, tids: list[int]) -> None:
+        token = next(self._tokens)
+        self._resumes[token] = tids
+        self._post(command, token)
 
     def _stopped(self, fields: dict[str, Any]) -> None:
         reasons = fields.get("reason", "")
@@ -237,8 +255,11 @@ class Gdb(Debugger):
                 commands.append(f"-exec-continue {thread}")
             self._going(tid)
         everyone = len(tids) == len(self._numbers) > 1 and all("-exec-continue" in each for each in commands)
-        for command in ["-exec-continue --all"] if everyone else commands:
-            self._post(command)
+        if everyone:
+            self._resume("-exec-continue --all", tids)
+        else:
+            for tid, command in zip(tids, commands, strict=True):
+                self._resume(command, [tid])
 
     def _going(self, tid: int) -> None:
         self._running.add(tid)
@@ -281,7 +302,7 @@ class Gdb(Debugger):
             self._post(f"-break-disable {' '.join(in_the_way)}")
         was_parked, before = tid in self.parked, len(self.halts)
         self._going(tid)
-        self._post(f"-exec-step-instruction --thread {self._numbers[tid]}")
+        self._resume(f"-exec-step-instruction --thread {self._numbers[tid]}", [tid])
         try:
             await self._until(lambda: tid not in self._running)
         finally:
