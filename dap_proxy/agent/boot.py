@@ -1,9 +1,9 @@
 """Calls the proxy when a process starts or forks, and hooks what can stop a program without tracing."""
 
 import atexit
-import ctypes
 import os
 import sys
+import threading
 import warnings
 from types import FrameType, TracebackType
 from typing import Any
@@ -12,27 +12,29 @@ from . import children
 from .agent import Agent
 from .link import Json, Link
 
-_PendingCall = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
-_pending: list[Any] = []
+_ON_TO_EXEC = ("_execute_child", "following_fork_exec")
 _agent: Agent | None = None
 
 
-def start(address: str, way: str) -> None:
-    """At "startup" this returns only when the proxy has set its breakpoints.
-
-    The other ways in are calls that the proxy injects: on a thread of the "program", or on a "new thread".
-    """
+def start(address: str, wait: bool) -> None:
+    """With `wait` this returns only when the proxy has set its breakpoints."""
     global _agent
-    if way == "new thread" and "threading" not in sys.modules:
-        # `threading` takes the thread that first imports it for the main one.
-        _pending.append(_PendingCall(lambda _: start(address, "program") or 0))  # type: ignore[func-returns-value]
-        ctypes.pythonapi.Py_AddPendingCall(_pending[-1], None)
-        return
     if _agent is None:
         _agent = Agent()
         _install_hooks(_agent)
+    if _agent.link and _agent.link.address != address and _answers(address):
+        # The listener has not had the GIL since the last session ended.
+        _agent.close()
     if _agent.link is None:
-        _join(_agent, address, way == "startup", None)
+        _join(_agent, address, wait, None)
+
+
+def _answers(address: str) -> bool:
+    try:
+        Link(address).socket.close()
+    except OSError:
+        return False
+    return True
 
 
 def _join(agent: Agent, address: str | None, wait: bool, forked_in: FrameType | None) -> None:
@@ -55,8 +57,6 @@ def _join(agent: Agent, address: str | None, wait: bool, forked_in: FrameType | 
 
 
 def _install_hooks(agent: Agent) -> None:
-    import threading
-
     def addresses() -> tuple[str | None, str | None]:
         address = agent.link.address if agent.link else None
         return address if agent.options.get("subProcess") else None, address
@@ -64,7 +64,7 @@ def _install_hooks(agent: Agent) -> None:
     def after_fork() -> None:
         address, frame = addresses()[0], sys._getframe().f_back
         # `subprocess` forks this way for a `preexec_fn`, and goes straight on to an exec.
-        follow = frame is not None and frame.f_code.co_name != "_execute_child" and not agent.is_busy()
+        follow = frame is not None and frame.f_code.co_name not in _ON_TO_EXEC and not agent.is_busy()
         agent.forked()
         if follow and address:
             _join(agent, address, True, frame)

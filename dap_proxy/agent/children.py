@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .environment import ADDRESS, with_agent, without_agent
+from .environment import ADDRESS, UNBUFFERED, with_agent, without_agent
 
 # The address for a child process and the address for an exec of this one. None leaves them alone.
 Addresses = Callable[[], tuple[str | None, str | None]]
@@ -42,6 +42,9 @@ def hide(address: str | None) -> None:
             os.unsetenv(name)
         if name in passed:
             os.putenv(name, passed[name])
+    if os.environ.get("PYTHONUNBUFFERED") == UNBUFFERED:
+        del os.environ["PYTHONUNBUFFERED"]
+        os.putenv("PYTHONUNBUFFERED", UNBUFFERED)
 
 
 def follow(addresses: Addresses) -> None:
@@ -78,6 +81,15 @@ def follow(addresses: Addresses) -> None:
     )
 
 
+def _loader_worker(process: Any) -> str | None:
+    target = getattr(process, "_target", None)
+    if getattr(target, "__module__", None) != "torch.utils.data._utils.worker":
+        return None
+    names = getattr(getattr(target, "__code__", None), "co_varnames", ())
+    arguments = dict(zip(names, process._args, strict=False))
+    return f"DataLoader worker {arguments.get('worker_id', process.name)}"
+
+
 def role(forked_in: Any) -> str:
     """A name for this process that tells it from its siblings."""
     frame = forked_in
@@ -87,8 +99,7 @@ def role(forked_in: Any) -> str:
             and (process := frame.f_locals.get("process_obj"))
             and "multiprocessing" in frame.f_code.co_filename
         ):
-            module = getattr(getattr(process, "_target", None), "__module__", None) or ""
-            return f"DataLoader worker {process.name}" if "torch.utils.data" in module else str(process.name)
+            return _loader_worker(process) or str(process.name)
         frame = frame.f_back
     command = " ".join(sys.orig_argv[1:])
     if "RANK" in os.environ and not forked_in:
@@ -97,8 +108,10 @@ def role(forked_in: Any) -> str:
         return "resource tracker"
     if "multiprocessing.forkserver" in command:
         return "worker" if forked_in else "fork server"
-    if "multiprocessing.spawn" in command or "exec(eval(sys.stdin.readline()))" in command:
+    if "multiprocessing.spawn" in command:
         return "worker"
+    if "exec(eval(sys.stdin.readline()))" in command and not forked_in:
+        return "pytest worker" if "PYTEST_VERSION" in os.environ else "worker"
     if forked_in:
         return "fork"
     words = [word for word in sys.orig_argv[1:] if not word.startswith("-")]

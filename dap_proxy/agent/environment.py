@@ -3,6 +3,8 @@
 import os
 
 ADDRESS = "DAP_PROXY_ADDRESS"
+# A value of PYTHONUNBUFFERED that tells the proxy's setting from the user's.
+UNBUFFERED = "dap-proxy"
 SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
 
 

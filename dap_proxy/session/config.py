@@ -115,8 +115,8 @@ class Config:
             raise UserError(f'"executable" is {path}, which cannot be run. Make it executable.')
         if self["program"] and is_elf(path):
             raise UserError(
-                f'"program" is {path}, a native program, but must be the Python script. Name an interpreter in '
-                '"python", and a program that embeds Python in "executable".'
+                f'"program" is {path}, a native program, but must be the Python script. Name an '
+                'interpreter in "python", and a program that embeds Python in "executable".'
             )
         return [path, *self.words("args")]
 

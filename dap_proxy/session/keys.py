@@ -1,4 +1,4 @@
-"""The launch keys. The server checks a configuration against this table, and the editors' schema is made from it."""
+"""The launch keys. Configurations are checked against this table, and the editors' schema is made from it."""
 
 from typing import Any
 

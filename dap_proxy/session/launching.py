@@ -6,7 +6,7 @@ import sys
 
 from attrs import frozen
 
-from dap_proxy.agent.environment import with_agent, without_agent
+from dap_proxy.agent.environment import UNBUFFERED, with_agent, without_agent
 from dap_proxy.session.config import Config, is_elf
 from dap_proxy.session.editor import Editor
 
@@ -35,7 +35,7 @@ class Launch:
         )
         if not in_terminal:
             # Output must be there to read at a stop. This unbuffers C's streams too.
-            environment.setdefault("PYTHONUNBUFFERED", "1")
+            environment.setdefault("PYTHONUNBUFFERED", UNBUFFERED)
         early = False
         if not config["noDebug"]:
             environment = with_agent(environment, address)

@@ -31,7 +31,10 @@ def refusal(pid: int, error: Exception) -> UserError:
             "To allow it for all your processes until the next boot: sudo sysctl kernel.yama.ptrace_scope=0"
         )
     elif scope == 2:
-        remedy = "kernel.yama.ptrace_scope is 2. For launches, this is enough: sudo sysctl kernel.yama.ptrace_scope=1"
+        remedy = (
+            "kernel.yama.ptrace_scope is 2. For launches, this is enough: "
+            "sudo sysctl kernel.yama.ptrace_scope=1"
+        )
     elif scope:
         remedy = "kernel.yama.ptrace_scope is 3, which only a reboot with a lower setting undoes."
     else:

@@ -1,7 +1,6 @@
 """One run of a program under the debuggers, from the launch or attach to its end."""
 
 import contextlib
-import importlib.util
 import os
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -9,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 import anyio
 import anyio.abc
 
-from dap_proxy.control import exceptions, unbound
+from dap_proxy.control import crashes, unbound
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.python_side import wanted_by
@@ -25,15 +24,15 @@ from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
 from dap_proxy.protocol.wire import log
 from dap_proxy.python.agent_link import AgentLink
-from dap_proxy.python.door import Door, knock
+from dap_proxy.python.door import knock
 from dap_proxy.python.listening import ListeningDebugpy
 from dap_proxy.session import program, ptrace
-from dap_proxy.session.children import Children
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
 from dap_proxy.session.modules import describe_module
+from dap_proxy.session.reception import Reception
 from dap_proxy.waiting import Signal
 
 _START_SECONDS = 60
@@ -60,20 +59,21 @@ class Run:
         self._configured = configured
         self._on_stop = on_stop
         self._changed = Signal()
-        self._door = Door()
-        self._children = Children(editor, config, self._door.address)
         self._sources = Sources(config.source_map, config.source_roots)
         self._program = program.Program(editor)
-        self._launch: Launch | None = None
+        self._reception = Reception(
+            editor, config, self._program, self._changed, self._adopt, self._fail, self.say
+        )
         self._native: Debugger | None = None
         self._listening: ListeningDebugpy | None = None
         self._first_stop: Stop | None = None
-        self.pid = 0
-        self._agent: AgentLink | None = None
-        self._holder: AgentLink | None = None
         self._life = anyio.CancelScope()
         self._must_kill = config.request == LAUNCH
         self._is_quiet = False
+
+    @property
+    def pid(self) -> int:
+        return self._reception.pid
 
     # As control's observer
 
@@ -98,7 +98,7 @@ class Run:
 
     async def serve(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._door.serve, self._welcome)
+            tasks.start_soon(self._reception.serve)
             try:
                 with self._life:
                     await self._live(tasks)
@@ -131,9 +131,8 @@ class Run:
         await self._drive(native, tasks)
 
     def _announce(self) -> None:
-        name = (
-            self._launch.target[1 if self._launch.target[0] == "-m" else 0] if self._launch else str(self.pid)
-        )
+        launch = self._reception.launch
+        name = launch.target[1 if launch.target[0] == "-m" else 0] if launch else str(self.pid)
         self._editor.event(
             "process",
             {
@@ -153,11 +152,12 @@ class Run:
             except UserError as error:
                 if not command.get("ignoreFailures"):
                     raise UserError(
-                        f'The setup command {command["text"]!r} failed: {error} Correct it, or give it "ignoreFailures": true.'
+                        f"The setup command {command['text']!r} failed: {error} "
+                        'Correct it, or give it "ignoreFailures": true.'
                     ) from error
 
     async def _start_program(self, tasks: anyio.abc.TaskGroup) -> None:
-        self._launch = launch = Launch.of(self.config, self._editor, self._door.address)
+        self._reception.launch = launch = Launch.of(self.config, self._editor, self._reception.door.address)
         if launch.in_terminal:
             await launch.run_in_terminal(self.config, self._editor)
             await self._until(lambda: self._program.pid, "The editor's terminal did not start the program.")
@@ -172,7 +172,8 @@ class Run:
             self._program.drain()
             said = "".join(output.tail for output in self._program.outputs).strip()
             self._fail(
-                f'The interpreter ended with status {code} before it ran Python. Check "python" and "pythonArgs". {said}'
+                f"The interpreter ended with status {code} before it ran Python. "
+                f'Check "python" and "pythonArgs". {said}'
             )
 
     def _fail(self, message: str) -> None:
@@ -191,15 +192,21 @@ class Run:
             self._listening = ListeningDebugpy(
                 address.get("host") or "127.0.0.1", config.number("connect.port", address["port"])
             )
-            self.pid = await self._listening.find_pid(tasks)
+            self._reception.pid = await self._listening.find_pid(tasks)
         elif config["processId"] is not None:
-            self.pid = config.number("processId", config["processId"])
+            self._reception.pid = config.number("processId", config["processId"])
         else:
             raise UserError('An attach needs one of "processId", "connect" and "coreDumpPath".')
         with contextlib.suppress(OSError):
-            self._door.users.add(os.stat(f"/proc/{self.pid}").st_uid)
+            self._reception.door.users.add(os.stat(f"/proc/{self.pid}").st_uid)
         if parent := config.given.get(PARENT):
-            knock(str(parent), {"claims": self.pid, "address": self._door.address})
+            knock(str(parent), {"claims": self.pid, "address": self._reception.door.address})
+            tasks.start_soon(self._watch_child)
+
+    async def _watch_child(self) -> None:
+        await program.gone(self.pid)
+        if not self.started.is_set():
+            self._fail(f"The child process {self.pid} ended before its debug session had started.")
 
     async def _attach(self, native: Debugger, tasks: anyio.abc.TaskGroup) -> None:
         is_launch = self.config.request == LAUNCH
@@ -207,7 +214,7 @@ class Run:
         await self._start_debugger(native, tasks)
         if is_launch or PARENT in self.config.given:
             await self._until(
-                lambda: self._holder or (self._agent and self._agent.listener),
+                lambda: self._reception.holder or (self._reception.agent and self._reception.agent.listener),
                 "The program did not start its interpreter.",
             )
         if is_launch and native.process:
@@ -219,17 +226,17 @@ class Run:
             raise ptrace.refusal(self.pid, error) from error
         runner = await self._take_image(process, native)
         if (
-            not self._agent
+            not self._reception.agent
             and (interpreter := runner.image.interpreter)
             and interpreter.initialized()
-            and not self._holder
+            and not self._reception.holder
         ):
             async with runner.turn():
                 await runner.python.inject_now()
 
     async def _open_core(self, native: Debugger, tasks: anyio.abc.TaskGroup, path: str) -> None:
         core = CoreFile(path)
-        self.pid, self._must_kill = core.pid, False
+        self._reception.pid, self._must_kill = core.pid, False
         await self._start_debugger(native, tasks)
         image = (await self._take_image(core, native)).image
         for missing in image.libraries.unreadable:
@@ -239,34 +246,34 @@ class Run:
                 'The core file\'s program is missing. Name its folder in "additionalSOLibSearchPath".'
             )
         await native.open_core(image.libraries.program.path, path, self.config.library_folders)
-        self._first_stop = exceptions.in_core(core.threads()[0], core.signal)
+        self._first_stop = await crashes.in_core(image, core)
 
     async def _take_image(self, process: Process, native: Debugger) -> Runner:
         config = self.config
         image = Image(
             process, native, self._changed, self._sources, self, config["justMyCode"], config.library_folders
         )
-        self.runner = runner = Runner(image, self._ledger, self._door.address, self._stopped)
-        if self._agent and not self._agent.closed:
-            runner.python.adopt(self._agent)
+        self.runner = runner = Runner(image, self._ledger, self._reception.door.address, self._stopped)
+        if self._reception.agent and not self._reception.agent.closed:
+            runner.python.adopt(self._reception.agent)
         async with runner.turn():
-            await runner.begin(is_held=bool(self._holder))
+            await runner.begin(is_held=bool(self._reception.holder))
         return runner
 
     async def _drive(self, native: Debugger, tasks: anyio.abc.TaskGroup) -> None:
         stop_on_entry = self.config["stopOnEntry"]
-        if self._holder:
-            self._holder.post("go")
+        if self._reception.holder:
+            self._reception.holder.post("go")
         if self._listening:
             tasks.start_soon(self._let_listening_go, self._listening)
         while self.runner:
             try:
                 await self.runner.drive(stop_on_entry, self._first_stop)
             except Replaced:
-                stop_on_entry = stop_on_entry and not self._agent
-                self._holder = None
-                if self._agent:
-                    self._agent.close()
+                stop_on_entry = stop_on_entry and not self._reception.agent
+                self._reception.holder = None
+                if self._reception.agent:
+                    self._reception.agent.close()
                 await self._take_image(LiveProcess(self.pid), native)
             except Leaving:
                 return
@@ -282,54 +289,12 @@ class Run:
         )
         listening.let_go()
 
-    # Callers at the door
-
-    def _is_ours(self, link: AgentLink) -> bool:
-        if self.pid or not self._launch:
-            return link.pid == self.pid
-        target = self._launch.target
-        # A wrapper may run the interpreter as its child.
-        return link.pid == self._program.pid or link.hello.get("argv", [])[-len(target) :] == target
-
-    async def _welcome(self, link: AgentLink) -> None:
-        hello, launch = link.hello, self._launch
-        if "claims" in hello:
-            self._children.claim(hello["claims"], hello["address"])
-        elif hello.get("holds") and launch:
-            self._program.pid = link.pid
-            if launch.from_first_instruction:
-                self.pid, self._holder = link.pid, link
-            else:
-                link.post("go")
-            self._changed.notify()
-            await link.listen(self._changed, self.say)
-        elif "unsupported" in hello:
-            if link.pid in (self.pid, self._program.pid):
-                self._fail(
-                    f'{hello["executable"]} is {hello["unsupported"]}, but CPython 3.10 to 3.15 with the GIL is needed. Set "python" to one.'
-                )
-                await anyio.sleep_forever()
-        elif self._is_ours(link):
-            await self._adopt(link)
-        elif self.pid and self.config["subProcess"]:
-            await self._children.offer(link)
-        elif not self.pid:
-            link.channel.send({"passOn": self._door.address})
-
-    async def _adopt(self, link: AgentLink) -> None:
-        config, spec = self.config, importlib.util.find_spec("debugpy")
-        assert spec and spec.origin
-        options = {name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")}
-        link.channel.send(
-            {"options": {**options, "rules": config["rules"] or [], "debugpy": os.path.dirname(spec.origin)}}
-        )
-        self.pid, self._agent = link.pid, link
+    def _adopt(self, agent: AgentLink) -> None:
         if self.runner:
-            self.runner.python.adopt(link)
+            self.runner.python.adopt(agent)
         else:
             # Importing debugpy, if these need it, overlaps with the native debugger's start.
-            link.post("breakpoints", wanted_by(self._ledger))
-        await link.listen(self._changed, self.say)
+            agent.post("breakpoints", wanted_by(self._ledger))
 
     # The end
 
@@ -354,8 +319,8 @@ class Run:
         elif runner and not has_exited and not self._first_stop:
             with anyio.move_on_after(_END_SECONDS), contextlib.suppress(UserError):
                 await runner.detach()
-        if self._agent:
-            self._agent.close()
+        if self._reception.agent:
+            self._reception.agent.close()
         if native:
             native.fail("The debug session has ended.")
             native.kill()
@@ -373,7 +338,7 @@ class Run:
 
     def _report_end(self, code: int | None, has_exited: bool) -> None:
         self._program.drain()
-        if has_exited and self.runner:
+        if has_exited and self.runner and PARENT not in self.config.given:
             for breakpoint in self._ledger:
                 if text := unbound.at_exit(self.runner.image, breakpoint):
                     self.say(text)

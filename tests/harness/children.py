@@ -10,7 +10,7 @@ from tests.harness.story import Debug, Target
 
 
 class Children:
-    """Gives each descendant's session the same breakpoints, and then plays `story` on it, on its own thread."""
+    """Gives each descendant's session the same breakpoints, and plays `story` on it in a thread."""
 
     def __init__(
         self,

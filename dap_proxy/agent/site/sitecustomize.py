@@ -8,6 +8,7 @@ import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = "_dap_proxy_agent"
+_WAIT_SECONDS = 10
 
 
 def _unsupported():
@@ -38,30 +39,36 @@ def _refuse(address, name):
 
 def _load(address, way):
     # type: (str, str) -> None
-    if _PACKAGE not in sys.modules:
-        package = sys.modules[_PACKAGE] = type(sys)(_PACKAGE)
-        package.__path__ = [os.path.dirname(_FOLDER)]
-    # Caching the agent's own bytecode saves every later start the compiling.
-    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+    import _thread
+
+    # `threading` takes the thread that first imports it for the main one.
+    if way == "new thread" and "threading" not in sys.modules:
+        return
+    package = type(sys)(_PACKAGE)
+    vars(package).update(__path__=[os.path.dirname(_FOLDER)], lock=_thread.RLock())
+    lock = sys.modules.setdefault(_PACKAGE, package).lock
+    # An attach sends two threads here. The second waits until the first has the breakpoints, but not for
+    # ever: it may be in the middle of an import that the first needs.
+    if not lock.acquire(timeout=_WAIT_SECONDS):
+        return
     try:
-        __import__(_PACKAGE + ".boot")
+        if _PACKAGE + ".boot" not in sys.modules:
+            with __import__(_PACKAGE + ".loading").loading.StandardModules():
+                __import__(_PACKAGE + ".boot")
+        sys.modules[_PACKAGE + ".boot"].start(address, way != "program")
     finally:
-        sys.dont_write_bytecode = setting
-    sys.modules[_PACKAGE + ".boot"].start(address, way)
+        lock.release()
 
 
 def _as_site_module():
     # type: () -> None
+    """Makes way for the program's own `sitecustomize`. If there is none, `site` expects the ImportError."""
     sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
     sys.path_importer_cache.pop(_FOLDER, None)
-    this = sys.modules.pop("sitecustomize")
+    this = sys.modules.pop("sitecustomize")  # noqa: F841 (Python 2 empties a module that nothing refers to.)
     try:
         __import__("sitecustomize")
-    except ImportError as error:
-        if "sitecustomize" not in str(error):
-            raise
     finally:
-        sys.modules.setdefault("sitecustomize", this)
         address = os.environ.get("DAP_PROXY_ADDRESS")
         if address and _unsupported():
             _refuse(address, _unsupported())
