@@ -109,11 +109,11 @@ def posing(
         # the register that it reckons from makes up for that.
         for base in ("", "rsp", "rbp"):
             set_registers(thread, values)
-            if base and end:
-                error = end - newest(thread)[-1].GetCFA()
+            if base and end and (chain := newest(thread)):
+                error = end - chain[-1].GetCFA()
                 set_registers(thread, {base: (values.get(base, saved[base]) + error) % 2**64})
             chain = newest(thread)
-            if not end or chain[-1].GetCFA() == end:
+            if chain and (not end or chain[-1].GetCFA() == end):
                 break
         else:
             raise Failure("lldb cannot find the variables of this frame. lldb 21 and gdb can.")
