@@ -160,11 +160,21 @@ class Runner:
 
     async def detach(self) -> None:
         """Once `drive` has ended."""
+        if self._native.failure:
+            self._repair()
+            return
         async with self._turn:
             await self._native.halt()
             await self.triage.trap.lift()
             await self._native.detach()
             self._native.fail("The debugger has detached.")
+
+    def _repair(self) -> None:
+        """The debugger has died, and left its breakpoints in a program that runs on."""
+        for address in self.image.sites.addresses() | self.triage.trap.planted:
+            if library := self.image.libraries.at(address):
+                with contextlib.suppress(UserError):
+                    self.image.live.write(address, library.elf.read_loaded(address - library.bias, 1))
 
     def _others_ran(self) -> None:
         while self._shown:

@@ -48,6 +48,10 @@ class Trap:
     def _fork(self) -> int | None:
         return self._image.libraries.exported("_Fork") or self._image.libraries.exported("fork")
 
+    @property
+    def planted(self) -> set[int]:
+        return set(self._planted)
+
     def arm(self, tid: int, helper: int) -> None:
         """`helper` is a thread that can make system calls without disturbing the program's own, or 0."""
         self._tid, self._helper = tid, helper or tid

@@ -12,6 +12,7 @@ import signal
 import subprocess
 from collections import deque
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -27,6 +28,7 @@ from dap_proxy.waiting import Signal
 
 # A thread stops for these and does not get them unless it is released with them. Others pass untouched.
 STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+_CHECK_SECONDS, _FROZEN_CHECKS = 0.5, 3
 
 
 class Ended(UserError):
@@ -110,6 +112,19 @@ class Debugger(abc.ABC):
     @abc.abstractmethod
     async def detach(self) -> None:
         """Removes all breakpoints and lets every thread go."""
+
+    async def until_frozen(self) -> str:
+        """Returns, with what to tell the user, once something has stopped the debugger. It then runs again."""
+        checks = 0
+        while checks < _FROZEN_CHECKS:
+            await anyio.sleep(_CHECK_SECONDS)
+            with contextlib.suppress(OSError):
+                status = Path(f"/proc/{self.process.pid}/stat").read_bytes() if self.process else b") S"
+                checks = checks + 1 if status.rpartition(b") ")[2].startswith(b"T") else 0
+        if self.process:
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGCONT)
+        return f"{self.name} was frozen by a stop signal, so the debug session has ended."
 
     def kill(self) -> None:
         if self.process and self.process.returncode is None:

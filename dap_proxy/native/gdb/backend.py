@@ -36,7 +36,6 @@ _SETTINGS = (
     "set non-stop on",
     # gdb relocates some AVX-512 instructions wrongly when it steps a copy of them.
     "set displaced-stepping off",
-    "set breakpoint always-inserted on",
     "set confirm off",
     "set width 0",
     "set exec-file-mismatch off",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -62,6 +63,24 @@ def _private_name(path: str) -> str:
     return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
 
 
+class _ExecWatch:
+    """Before gdb reports an exec, it would write the old program's breakpoints into the new one."""
+
+    def __init__(self) -> None:
+        self._path = f"/proc/{gdb.selected_inferior().pid}/mem"
+        self._memory = os.open(self._path, os.O_RDONLY)
+
+    def __call__(self, event: Any) -> None:
+        # Address 0 cannot be read, but the file of a program that is gone is empty.
+        with contextlib.suppress(OSError):
+            os.pread(self._memory, 1, 0)
+            for breakpoint in gdb.breakpoints():
+                if breakpoint.number in _breakpoints:
+                    _breakpoints.pop(breakpoint.number).delete()
+            memory, self._memory = self._memory, os.open(self._path, os.O_RDONLY)
+            os.close(memory)
+
+
 class Operations:
     debug_folders = ""
 
@@ -73,6 +92,7 @@ class Operations:
     def attached(self) -> None:
         gdb.set_parameter("debug-file-directory", self.debug_folders)
         _run("catch exec")
+        gdb.events.clear_objfiles.connect(_ExecWatch())
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
         if search_path and not any("\n" in folder for folder in search_path):
@@ -122,7 +142,8 @@ class Operations:
         return breakpoint.number
 
     def watch(self, address: int, size: int, access: str) -> int:
-        with dap_values.as_c():
+        # Inserting it at once shows whether a debug register is free.
+        with dap_values.as_c(), gdb.with_parameter("breakpoint always-inserted", True):
             watch = gdb.Breakpoint(f"*(char(*)[{size}]){address:#x}", gdb.BP_WATCHPOINT, _ACCESS[access])
         if watch.type == gdb.BP_WATCHPOINT:
             watch.delete()
