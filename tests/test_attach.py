@@ -13,6 +13,7 @@ from tests.harness import toolchain
 from tests.harness.children import Children, each_stop
 from tests.harness.client import SERVER, TIMEOUT
 from tests.harness.markers import Source
+from tests.harness.processes import wait_gone
 
 CORE = Source("core/core.cpp")
 SERVICE = Source("processes/service.py")
@@ -56,6 +57,11 @@ def start():
 
 def attach(debug, *breakpoints, **keys):
     debug.start("attach", debug.configuration(python=None, **keys), breakpoints)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def full(*values):
@@ -131,8 +137,7 @@ def test_children_of_an_attached_program_are_followed(debug, new_debug, start):
 
 @pytest.mark.parametrize("waits", [True, full(False)])
 def test_connect_to_a_listening_debugpy(debug, start, waits):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     code = (
         f"import debugpy, runpy; debugpy.listen({port}); print('listening', flush=True); "
         f"{'debugpy.wait_for_client();' * waits} runpy.run_path({str(SERVICE.path)!r})"
@@ -152,6 +157,23 @@ def test_connect_to_a_listening_debugpy(debug, start, waits):
     service.wake()
     assert [service.line() for _ in range(3)] == ["result 41", "blocked in Python", "result 43"]
     assert service.process.wait(TIMEOUT) == 0
+
+
+@pytest.mark.full
+def test_connect_to_debugpys_command_line(debug, start):
+    port = free_port()
+    options = ["--listen", f"127.0.0.1:{port}", "--wait-for-client"]
+    service = start(toolchain.PYTHON, "-m", "debugpy", *options, FAMILY, "child")
+    # It prints nothing when it is ready, and would take a probe for its client.
+    while f"0100007F:{port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text():
+        assert not wait_gone(service.process.pid, 0.05)
+    attach(debug, FAMILY.at("work"), CORE.at("compute_call"), connect={"port": port})
+
+    assert debug.wait_stop().where == "family.py:work"
+    assert debug.resume().where == "core.cpp:compute_call"
+    assert debug.evaluate("n", "work") == "20"
+    assert debug.finish() == 0
+    assert service.line() == "child 41"
 
 
 @pytest.mark.full

@@ -1,9 +1,14 @@
 """Each Python child process gets a mixed session of its own, or else runs unharmed."""
 
+import os
+import signal
+import subprocess
+
 import pytest
 
 from tests.harness import toolchain
 from tests.harness.children import Children, each_stop
+from tests.harness.client import SERVER
 from tests.harness.markers import Source
 from tests.harness.processes import wait_gone
 
@@ -154,3 +159,34 @@ def test_ending_the_parent_ends_a_stopped_child(debug, new_debug, core):
 
     child.client.wait_event("terminated")
     assert wait_gone(child.pid)
+
+
+@pytest.mark.full
+def test_run_command_follows_children(backend, core):
+    options = ["--backend", backend, "--python", toolchain.PYTHON]
+    for place in BOTH:
+        options += ["-b", f"{place.path}:{place.line}"]
+    command = [*SERVER, "run", *options, FAMILY, "process", "fork"]
+    done = subprocess.run(
+        command, env={**os.environ, "PYTHONPATH": str(core[0])}, capture_output=True, text=True, timeout=90
+    )
+
+    assert done.returncode == 0, done.stderr
+    _, in_python, in_native = done.stdout.split("Stopped at a breakpoint in MainThread of Adder [")
+    assert f"family.py:{BOTH[0].line}" in in_python
+    assert f"core.cpp:{BOTH[1].line}" in in_native
+    assert f"family.py:{BOTH[0].line}" in in_native
+    assert in_native.endswith("child 41\ndone process\n")
+
+
+@pytest.mark.full
+def test_child_that_dies_while_it_waits_for_its_session(debug, new_debug, core):
+    debug.launch(FAMILY, "fork", path=core)
+    debug.client.wait(lambda: debug.client.child_sessions, "startDebugging")
+    configuration = debug.client.child_sessions[0]["configuration"]
+    os.kill(configuration["processId"], signal.SIGKILL)
+    assert debug.wait_exit() == 1
+
+    late = new_debug()
+    late.initialize()
+    assert "ended" in late.client.refusal("attach", configuration)

@@ -90,6 +90,16 @@ def _loader_worker(process: Any) -> str | None:
     return f"DataLoader worker {arguments.get('worker_id', process.name)}"
 
 
+def _is_own_rank() -> bool:
+    """The processes that a rank starts inherit its variable."""
+    try:
+        with open(f"/proc/{os.getppid()}/environ", "rb") as file:
+            inherited = _parse(file.read().split(b"\0")).get("RANK")
+    except OSError:
+        inherited = None
+    return os.environ["RANK"] != inherited
+
+
 def role(forked_in: Any) -> str:
     """A name for this process that tells it from its siblings."""
     frame = forked_in
@@ -102,8 +112,6 @@ def role(forked_in: Any) -> str:
             return _loader_worker(process) or str(process.name)
         frame = frame.f_back
     command = " ".join(sys.orig_argv[1:])
-    if "RANK" in os.environ and not forked_in:
-        return f"rank {os.environ['RANK']}"
     if "multiprocessing.resource_tracker" in command:
         return "resource tracker"
     if "multiprocessing.forkserver" in command:
@@ -114,5 +122,7 @@ def role(forked_in: Any) -> str:
         return "pytest worker" if "PYTEST_VERSION" in os.environ else "worker"
     if forked_in:
         return "fork"
+    if "RANK" in os.environ and _is_own_rank():
+        return f"rank {os.environ['RANK']}"
     words = [word for word in sys.orig_argv[1:] if not word.startswith("-")]
     return os.path.basename(words[0]) if words and "-c" not in sys.orig_argv else "python"

@@ -63,8 +63,6 @@ def _load(address, way):
 def _as_site_module():
     # type: () -> None
     """Makes way for the program's own `sitecustomize`. If there is none, `site` expects the ImportError."""
-    sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
-    sys.path_importer_cache.pop(_FOLDER, None)
     this = sys.modules.pop("sitecustomize")  # noqa: F841 (Python 2 empties a module that nothing refers to.)
     try:
         __import__("sitecustomize")
@@ -76,6 +74,9 @@ def _as_site_module():
             _load(address, "startup")
 
 
+if _FOLDER in sys.path:
+    sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
+    sys.path_importer_cache.pop(_FOLDER, None)
 if __name__ == "sitecustomize":
     _as_site_module()
 else:

@@ -23,6 +23,8 @@ facts = {
 }
 signal.signal(signal.SIGUSR1, lambda number, frame: facts["caught"].append(number))
 os.kill(os.getpid(), signal.SIGUSR1)
+# A test run in a shell's background inherits SIG_IGN.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     signal.raise_signal(signal.SIGINT)
 except KeyboardInterrupt:
