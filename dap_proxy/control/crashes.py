@@ -5,10 +5,12 @@ import re
 import signal
 
 from dap_proxy.control import cxx
+from dap_proxy.control.code import kind_of
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.sites import Claim
 from dap_proxy.errors import UserError
+from dap_proxy.mixed.usercode import Kind
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.core import CoreFile
@@ -26,43 +28,57 @@ _FAULTS = {
 }
 _RED_ZONE = 128
 _DEPTH = 16
-_SUMMARY = re.compile(r"SUMMARY: (\w+Sanitizer): (?!\d+ byte)(.*)")
+# A sanitizer calls this when it has printed a report, and before it ends the program.
+SANITIZER_HOOK = "__sanitizer_report_error_summary"
+# Leaks have no place to stop at, and a signal has had its stop before the sanitizer's handler reports it.
+_SUMMARY = re.compile(
+    r"SUMMARY: (\w+Sanitizer): (?!\d+ byte|(?:SEGV|BUS|FPE|ILL|ABRT|TRAP|stack-overflow)\b)(.*)"
+)
 
 
 class Crashes:
+    """Stops once for each crash, however many signals and reports it makes."""
+
     def __init__(self, image: Image) -> None:
         self._image = image
         self._shown: set[tuple[int, int]] = set()
-        image.watchers.append(self._libraries_changed)
+        self._hooks: dict[Library, Claim] = {}
+        if not isinstance(image.process, CoreFile):
+            image.watchers.append(self._libraries_changed)
 
     async def on_signal(self, tid: int, number: int) -> Stop | None:
-        """A handler such as faulthandler's raises its signal again, which is the same crash."""
         image = self._image
         code, address = await image.native.signal_details(tid)
-        if (tid, number) in self._shown and code <= 0 and number != signal.SIGTRAP:
+        frames = await _newest_frames(image, tid)
+        # A handler such as faulthandler's raises its signal again. A sanitizer may abort after its report.
+        is_repeat = (tid, number) in self._shown and code <= 0 and number != signal.SIGTRAP
+        is_sequel = (
+            number == signal.SIGABRT
+            and any(shown == tid for shown, _ in self._shown)
+            and (caller := _aborter(frames))
+            and caller.library in self._hooks
+        )
+        self._shown.add((tid, number))
+        if is_repeat or is_sequel:
             image.native.release(tid, number)
             return None
-        self._shown.add((tid, number))
-        return await _crash(image, tid, number, code, address)
+        return await _crash(image, tid, frames, number, code, address)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
-        for library in () if isinstance(self._image.process, CoreFile) else new:
-            # A sanitizer calls this when it has printed a report, and before it ends the program.
-            if hook := library.exported("__sanitizer_report_error_summary"):
-                await self._image.sites.add(Claim(hook, self._on_report))
+        for library in self._hooks.keys() & gone:
+            await self._image.sites.remove(self._hooks.pop(library))
+        for library in new:
+            if hook := library.exported(SANITIZER_HOOK):
+                self._hooks[library] = Claim(hook, self._on_report)
+                await self._image.sites.add(self._hooks[library])
 
     async def _on_report(self, tid: int) -> Stop | None:
         image = self._image
         text = image.process.c_string((await image.native.registers(tid))["rdi"]).decode(errors="replace")
-        summary = _SUMMARY.match(text)
-        # The sanitizer's own signal handler reports a crash that has been shown.
-        if not summary or any(
-            (tid, number) in self._shown for number in signal.Signals if number != signal.SIGTRAP
-        ):
-            return None
-        # With abort_on_error, it goes on to abort.
-        self._shown.add((tid, signal.SIGABRT))
-        return _stop(tid, summary[1], summary[2], 0)
+        if summary := _SUMMARY.match(text):
+            self._shown.add((tid, 0))
+            return _stop(tid, summary[1], summary[2], 0)
+        return None
 
 
 async def in_core(image: Image, core: CoreFile) -> Stop:
@@ -81,7 +97,7 @@ async def in_core(image: Image, core: CoreFile) -> Stop:
     tid = core.threads()[0]
     if core.signal in (0, signal.SIGSTOP, signal.SIGTRAP):
         return Stop("pause", tid)
-    return await _crash(image, tid, core.signal, *core.signal_details)
+    return await _crash(image, tid, await _newest_frames(image, tid), core.signal, *core.signal_details)
 
 
 def _stop(tid: int, name: str, description: str, number: int) -> Stop:
@@ -89,10 +105,20 @@ def _stop(tid: int, name: str, description: str, number: int) -> Stop:
     return Stop("exception", tid, exception=info, signal=number)
 
 
-async def _crash(image: Image, tid: int, number: int, code: int, address: int) -> Stop:
-    """`code` and `address` are those of the signal's `siginfo_t`."""
+async def _newest_frames(image: Image, tid: int) -> list[MachineFrame]:
     machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
-    frames = list(itertools.islice(machine, _DEPTH))
+    return list(itertools.islice(machine, _DEPTH))
+
+
+def _aborter(frames: list[MachineFrame]) -> MachineFrame | None:
+    """The frame that has called into the C library."""
+    return next((frame for frame in frames if frame.library is not frames[0].library), None)
+
+
+async def _crash(
+    image: Image, tid: int, frames: list[MachineFrame], number: int, code: int, address: int
+) -> Stop:
+    """`code` and `address` are those of the signal's `siginfo_t`."""
     name, cause = signal.Signals(number).name, ""
     if number == signal.SIGABRT:
         cause = await _abort_message(image, tid, frames)
@@ -116,12 +142,13 @@ async def _abort_message(image: Image, tid: int, frames: list[MachineFrame]) -> 
     try:
         if (variable := image.libraries.exported("__abort_msg")) and (record := process.integer(variable)):
             return process.c_string(record + 4).decode(errors="replace").strip()
-        runtimes = (frame.library.exported("__cxa_get_globals") for frame in frames if frame.library)
-        if get_globals := next(filter(None, runtimes), None):
-            handled = (
-                None if isinstance(process, CoreFile) else await cxx.being_handled(image, tid, get_globals)
-            )
-            return ": ".join(filter(None, ("terminated by the C++ runtime", *(handled or ()))))
+        caller = _aborter(frames)
+        if not (caller and (library := caller.library) and (runtime := library.defined("__cxa_get_globals"))):
+            return ""
+        # The user's own library may have the C++ runtime linked in.
+        if kind_of(library) is Kind.SYSTEM or "terminate_handler" in (library.name_at(caller.site) or ""):
+            handled = None if isinstance(process, CoreFile) else await cxx.being_handled(image, tid, runtime)
+            return ": ".join(filter(None, ("ended by the C++ runtime", *(handled or ()))))
     except Ended:
         raise
     except UserError:

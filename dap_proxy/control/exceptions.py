@@ -1,11 +1,16 @@
 """The stop for a Python exception, with its origin if it began in C++."""
 
+import re
+
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.origins import Origins
 from dap_proxy.mixed.frames import NativeFrame, Note
 from dap_proxy.mixed.usercode import Kind
 from dap_proxy.python.agent_link import Report
+
+# Macros such as TORCH_CHECK throw through these, and it is their caller that matters.
+_CHECK_HELPER = re.compile(r"c10::(detail::torch\w+Fail|ThrowEnforce)|.*::LogFatal::")
 
 
 async def python_exception(image: Image, origins: Origins, report: Report) -> Stop:
@@ -25,7 +30,7 @@ async def python_exception(image: Image, origins: Origins, report: Report) -> St
             *details["innerException"],
             {"typeName": throw.type, "stackTrace": trace},
         ]
-        first = next((frame for frame in shown if frame.kind is Kind.USER), shown[0])
+        first = min(shown, key=lambda it: (it.kind is not Kind.USER, bool(_CHECK_HELPER.match(it.name))))
         description += f"\n\nThrown in C++ as {throw.type}, in {_line(first)}"
     info = {
         "exceptionId": details["typeName"],
@@ -33,7 +38,7 @@ async def python_exception(image: Image, origins: Origins, report: Report) -> St
         "breakMode": report.mode,
         "details": details,
     }
-    return Stop("exception", report.tid, report, exception=info, history=history)
+    return Stop("exception", report.tid, report, exception=info, history=tuple(history))
 
 
 def _line(frame: NativeFrame) -> str:

@@ -1,5 +1,6 @@
 """Each thread's combined stack, read only as deep as it is looked at. This runs no code in the program."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -27,6 +28,10 @@ def reference(tid: int, frame: NativeFrame) -> FrameRef:
 
 
 def python_frames(image: Image, tid: int) -> list[PythonFrame]:
+    @functools.cache
+    def describe(file: str, line: int) -> tuple[Location, Kind]:
+        return Location(file, line), usercode.python_kind(file, image.code.just_my_code)
+
     interpreter, frames = image.interpreter, []
     for state in interpreter.threads() if interpreter else ():
         if interpreter and state.tid == tid:
@@ -34,9 +39,8 @@ def python_frames(image: Image, tid: int) -> list[PythonFrame]:
             older = Counter(raw.code for raw in raw_frames)
             for raw in raw_frames:
                 older[raw.code] -= 1
-                kind = usercode.python_kind(raw.filename, image.code.just_my_code)
                 key = state.ident, raw.code, older[raw.code]
-                frames.append(PythonFrame(raw.name, Location(raw.filename, raw.line), kind, key, raw))
+                frames.append(PythonFrame(raw.name, *describe(raw.filename, raw.line), key, raw))
     return frames
 
 
@@ -51,7 +55,7 @@ class Stack:
         report: Report | None,
         stop: Stop | None,
     ) -> None:
-        """`report` is the agent's, if the thread is parked there. `stop` is the thread's own, if it has one."""
+        """`report` is the agent's, if the thread is parked there. `stop` is the thread's own stop."""
         self._image = image
         self._source = machine
         self._report = report
@@ -132,4 +136,5 @@ def _focused(frames: list[Frame]) -> list[Frame]:
     )
     if above == len(frames) or frames[above].kind is not Kind.USER:
         return frames
-    return [*(attrs.evolve(frame, location=None) for frame in frames[:above]), *frames[above:]]  # type: ignore[arg-type]
+    hidden = (attrs.evolve(it, location=None) for it in frames[:above] if isinstance(it, NativeFrame))
+    return [*hidden, *frames[above:]]

@@ -7,6 +7,7 @@ import anyio
 
 from dap_proxy.control import cxx
 from dap_proxy.control.code import kind_of
+from dap_proxy.control.crashes import SANITIZER_HOOK
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.origins import BURST_SECONDS, MOST_THROWS, REST_SECONDS, Origins, Throw
@@ -28,7 +29,7 @@ _Hook = tuple[Library, str, Callable[[int], Awaitable[Stop | None]]]
 
 def _runtime_function(library: Library, name: str) -> int | None:
     # A sanitizer only wraps the runtime's functions, and would make each throw count twice.
-    if library.exported("__sanitizer_report_error_summary") and kind_of(library) is Kind.SYSTEM:
+    if library.exported(SANITIZER_HOOK) and kind_of(library) is Kind.SYSTEM:
         return None
     # A library that has the runtime linked in may keep it to itself. It then imports none of it.
     may_hide = (
@@ -95,8 +96,8 @@ class Throws:
         if not self._has_rested:
             self._has_rested = True
             self._image.observer.say(
-                f"The program has thrown {MOST_THROWS} C++ exceptions within {BURST_SECONDS} seconds. At that "
-                f"rate, recording where they are thrown rests for {REST_SECONDS} seconds at a time, and a "
+                f"The program has thrown {MOST_THROWS} C++ exceptions within {BURST_SECONDS} seconds. At "
+                f"that rate, recording where they are thrown rests for {REST_SECONDS} seconds at a time, and a "
                 "Python exception raised meanwhile shows no C++ origin.\n"
             )
 

@@ -1,5 +1,7 @@
 """Breakpoints of every sort, and exception filters."""
 
+import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ from dap_proxy.control.runner import Phase
 from dap_proxy.errors import UserError
 from dap_proxy.mixed.ledger import Breakpoint, Sort, Wish
 from dap_proxy.native.debugger import Ended
+from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.requests.variables import find_variable
@@ -18,10 +21,10 @@ requests = Family()
 
 # After this a reply says "pending", and an event follows once Python runs again.
 _GIL_SECONDS = 1
-# What x86-64's four debug registers cover.
-_MOST_WATCHED_BYTES = 32
+_DEBUG_REGISTERS = 4
+_WATCH_LIMIT = f"The processor watches {_DEBUG_REGISTERS} aligned pieces of up to 8 bytes"
 _ACCESSES = ("write", "readWrite")
-_FILTERS = [
+_FILTERS: list[Json] = [
     {"filter": "raised", "label": "Python: Raised Exceptions"},
     {"filter": "uncaught", "label": "Python: Uncaught Exceptions", "default": True},
     {"filter": "userUnhandled", "label": "Python: User Uncaught Exceptions"},
@@ -109,9 +112,20 @@ async def set_instruction_breakpoints(session: Session, arguments: Arguments) ->
     return await _replace(session, Sort.INSTRUCTION, "", wishes)
 
 
+def _registers_for(address: int, size: int) -> int:
+    """Each debug register covers 1, 2, 4 or 8 aligned bytes. Counting ends once there are too many."""
+    count = 0
+    while size and count <= _DEBUG_REGISTERS:
+        piece = next(piece for piece in (8, 4, 2, 1) if piece <= size and not address % piece)
+        address, size, count = address + piece, size - piece, count + 1
+    return count
+
+
 @requests.handles("dataBreakpointInfo", Needs.STOP, "supportsDataBreakpoints", "supportsDataBreakpointBytes")
 async def data_breakpoint_info(session: Session, arguments: Arguments) -> Json:
     name = arguments.need("name", str)
+    if not isinstance(session.runner.image.process, LiveProcess):
+        return {"dataId": None, "description": "Nothing changes in a core file."}
     if arguments.get("asAddress", bool, False):
         storage: range | None = range(
             arguments.address("name"), arguments.address("name") + (arguments.count("bytes") or 1)
@@ -121,11 +135,8 @@ async def data_breakpoint_info(session: Session, arguments: Arguments) -> Json:
         storage = storage and range(storage.start, storage.start + (arguments.count("bytes") or len(storage)))
     if not storage:
         return {"dataId": None, "description": "Only a native variable that is in memory can be watched."}
-    if storage.stop - (storage.start & -8) > _MOST_WATCHED_BYTES:
-        return {
-            "dataId": None,
-            "description": f"The processor watches {_MOST_WATCHED_BYTES} bytes at most. Choose a member or an element.",
-        }
+    if _registers_for(storage.start, storage.stop - storage.start) > _DEBUG_REGISTERS:
+        return {"dataId": None, "description": f"{_WATCH_LIMIT}. Choose a member or an element."}
     return {
         "dataId": f"{storage.start:#x}/{len(storage)}",
         "description": f"{name} ({len(storage)} bytes)",
@@ -134,21 +145,25 @@ async def data_breakpoint_info(session: Session, arguments: Arguments) -> Json:
     }
 
 
+def _data_wish(item: Arguments) -> Wish:
+    access = item.get("accessType", str, "write")
+    place = re.fullmatch(r"(0x[0-9a-f]{1,16})/([1-9][0-9]{0,3})", item.need("dataId", str))
+    if not place:
+        raise UserError('"dataId" must be one that dataBreakpointInfo has given.')
+    if access not in _ACCESSES:
+        raise UserError(f'"accessType" must be {" or ".join(_ACCESSES)}: x86-64 cannot watch reads alone.')
+    return Wish(Sort.DATA, access, int(place[1], 16), int(place[2]), **_options(item))
+
+
 @requests.handles("setDataBreakpoints")
 async def set_data_breakpoints(session: Session, arguments: Arguments) -> Json:
-    wishes = []
-    for item in arguments.each("breakpoints"):
-        access = item.get("accessType", str, "write")
-        try:
-            address, size = (int(part, 0) for part in item.need("dataId", str).split("/"))
-        except ValueError as error:
-            raise UserError('"dataId" must be one that dataBreakpointInfo has given.') from error
-        if access not in _ACCESSES:
-            raise UserError(
-                f'"accessType" must be {" or ".join(_ACCESSES)}: x86-64 cannot watch reads alone.'
-            )
-        wishes.append(Wish(Sort.DATA, access, address, size, **_options(item)))
-    return await _replace(session, Sort.DATA, "", wishes)
+    """gdb accepts more than the processor can watch, and then fails to resume. So they are counted here."""
+    wishes = [_data_wish(item) for item in arguments.each("breakpoints")]
+    used = itertools.accumulate(_registers_for(wish.number, wish.size) for wish in wishes)
+    fitting = sum(count <= _DEBUG_REGISTERS for count in used)
+    accepted = (await _replace(session, Sort.DATA, "", wishes[:fitting]))["breakpoints"]
+    refused = {"verified": False, "message": f"{_WATCH_LIMIT}. Remove another data breakpoint."}
+    return {"breakpoints": accepted + [refused] * (len(wishes) - fitting)}
 
 
 @requests.handles(
@@ -166,5 +181,5 @@ async def set_exception_breakpoints(session: Session, arguments: Arguments) -> J
     known = [each["filter"] for each in _FILTERS]
     session.ledger.filters = {name: condition for name, condition in wanted if name in known}
     await _apply(session)
-    unknown = {"verified": False, "message": f"The exception filters are {', '.join(map(str, known))}."}
+    unknown = {"verified": False, "message": f"The exception filters are {', '.join(known)}."}
     return {"breakpoints": [{"verified": True} if name in known else unknown for name, _ in wanted]}

@@ -67,7 +67,7 @@ async def _from(image: Image, address: int, count: int) -> list[Instruction]:
 
 
 async def _before(image: Image, address: int, count: int) -> list[Instruction]:
-    """x86-64 cannot be decoded backwards, so this decodes forwards from the start of each earlier function."""
+    """x86-64 cannot be decoded backwards, so this decodes forwards from the starts of earlier functions."""
     found: list[Instruction] = []
     library = image.libraries.at(address)
     while library and len(found) < count:
@@ -121,10 +121,10 @@ async def _describe(session: Session, image: Image, instruction: Instruction) ->
     }
     if library and (name := library.symbols.name_at(address - library.bias)):
         result["symbol"] = name
-    if library and image.code.has_user_code(library) and (chain := await image.code.places(library, address)):
-        if location := image.code.sources.location(chain[0].file, chain[0].line):
-            position = session.editor.position(location)
-            return {**result, "location": position["source"], "line": position["line"]}
+    chain = await image.code.places(library, address) if library and image.code.has_user_code(library) else []
+    if chain and (location := image.code.sources.location(chain[0].file, chain[0].line)):
+        position = session.editor.position(location)
+        return {**result, "location": position["source"], "line": position["line"]}
     return result
 
 

@@ -26,11 +26,13 @@ def _python_name(image: Image, state: ThreadState) -> str | None:
     """From the Thread object, which is `self` in a thread's oldest frames."""
     interpreter = image.interpreter
     assert interpreter
+    if state.tid == image.process.pid:
+        return "MainThread"
     for frame in interpreter.frames(state)[:-4:-1]:
         if frame.name == "_bootstrap" and (thread := dict(interpreter.locals(frame)).get("self")):
             name = dict(interpreter.objects.children(thread, 0, _MOST_ATTRIBUTES)).get("_name")
             return interpreter.objects.describe(name).text[1:-1] if name else None
-    return "MainThread" if state.tid == image.process.pid else None
+    return None
 
 
 @requests.handles("threads", Needs.PROGRAM)

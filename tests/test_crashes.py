@@ -1,0 +1,128 @@
+"""Fatal signals and sanitizer reports stop the program, and other signals reach it."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.harness import toolchain
+from tests.harness.trouble import CASES, CRASH, CRASH_CALLERS, FAULTS, exception_info, faults, focus
+
+full = pytest.mark.full
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "cause"),
+    [
+        ("segv", "SIGSEGV", "nothing is mapped at address 0x40$"),
+        ("failed_assert", "SIGABRT", "Assertion `value < 0' failed"),
+        ("terminate", "SIGABRT", "std::runtime_error: nobody catches this"),
+        pytest.param("bus", "SIGBUS", "address 0x[0-9a-f]+000 is past the end of a mapped file", marks=full),
+        pytest.param("divide", "SIGFPE", "division by zero", marks=full),
+        pytest.param("illegal", "SIGILL", "rejects the instruction at 0x", marks=full),
+        pytest.param("double_free", "SIGABRT", "double free", marks=full),
+    ],
+)
+def test_crash_stops_in_the_users_frame(debug, case, name, cause):
+    # faulthandler raises the signal a second time, which must not stop again.
+    debug.launch(CRASH, case, path=faults(), pythonArgs=["-X", "faulthandler"] * (case == "segv"))
+
+    stop = debug.wait_stop()
+
+    info = exception_info(debug)
+    assert (stop.reason, info["exceptionId"]) == ("exception", name)
+    assert re.search(cause, info["description"])
+    assert focus(debug).where == f"faults.cpp:{case}"
+    assert debug.places()[-2:] == CRASH_CALLERS
+    assert debug.locals(focus(debug))["value"] == "7"
+    assert debug.locals("provoke").items() >= {"label": "'héllo'", "sizes": "[1, 2.5]"}.items()
+    assert debug.finish() == 128 + signal.Signals[name]
+    assert ("Fatal Python error" in debug.output("stderr")) == (case == "segv")
+
+
+def processor_seconds(pid):
+    """Unlike the time of day, this does not depend on how busy the machine is."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def top_at_once(debug):
+    """What an editor asks for first."""
+    thread = debug.client.wait(lambda: debug.client.events("stopped"), "the crash")[0]["threadId"]
+    start = processor_seconds(debug.client.process.pid)
+    debug.threads()
+    top = debug.frames(thread, levels=20)
+    assert processor_seconds(debug.client.process.pid) - start < 1.5
+    debug.wait_stop()
+    return top
+
+
+@full
+def test_crash_under_100_000_python_frames(debug):
+    debug.launch(CASES, "deep_crash", path=faults())
+
+    top = top_at_once(debug)
+
+    assert [frame.where for frame in top] == [
+        "faults.cpp:segv",
+        "faults.cpp:segv_call",
+        *["cases.py:sink"] * 18,
+    ]
+    assert debug.locals(top[3])["depth"] == "99999"
+    debug.begin("next")
+    assert debug.wait_exit() == 128 + signal.SIGSEGV
+
+
+@pytest.mark.parametrize(
+    ("program", "case"), [(CRASH, "overflow"), pytest.param(CASES, "crash_on_thread", marks=full)]
+)
+def test_stack_overflow_is_named_and_shows_its_top_at_once(debug, program, case):
+    debug.launch(program, case, path=faults())
+
+    top = top_at_once(debug)
+
+    assert [frame.name for frame in top] == ["descend"] * 20
+    assert "stack overflow" in exception_info(debug)["description"]
+    assert int(debug.locals(top[1])["depth"]) > (100_000 if case == "overflow" else 10_000)
+    assert debug.finish() == 128 + signal.SIGSEGV
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "name", "cause", "status"),
+    [
+        ("overrun", "", "AddressSanitizer", "heap-buffer-overflow", 1),
+        pytest.param("double_free", "abort_on_error=1", "AddressSanitizer", "double-free", 134, marks=full),
+        pytest.param("segv", "", "SIGSEGV", "0x40", 1, marks=full),
+    ],
+)
+def test_address_sanitizer_stops_once(debug, case, options, name, cause, status):
+    runtime = toolchain.run(toolchain.tool("g++"), "-print-file-name=libasan.so").strip()
+    env = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": f"detect_leaks=0:{options}"}
+    debug.launch(CRASH, case, path=faults("-fsanitize=address"), env=env)
+
+    debug.wait_stop()
+
+    info = exception_info(debug)
+    assert info["exceptionId"] == name
+    assert cause in info["description"]
+    assert focus(debug).where == f"faults.cpp:{case}"
+    assert debug.places()[-2:] == CRASH_CALLERS
+    assert debug.locals(focus(debug))["value"] == "7"
+    assert debug.locals("provoke")["label"] == "'héllo'"
+    assert debug.finish() == status
+    assert "ERROR: AddressSanitizer" in debug.output("stderr")
+
+
+def test_other_signals_reach_the_program(debug):
+    debug.run_to(FAULTS.at("balance"), CASES, "signals", path=faults())
+
+    os.kill(debug.pid, signal.SIGINT)
+    assert debug.evaluate("len('abc')", "signals") == "3"
+    debug.begin("continue")
+    debug.wait_output("ready")
+    os.kill(debug.pid, signal.SIGINT)
+
+    assert debug.wait_exit() == 128 + signal.SIGTERM
+    assert debug.output() == "SIGUSR1\ninterrupted\nready\ninterrupted\n"

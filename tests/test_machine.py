@@ -1,0 +1,98 @@
+"""Data breakpoints, disassembly, instruction steps, memory, registers and modules."""
+
+import base64
+
+from tests.harness.trouble import CASES, FAULTS, faults, focus
+
+
+def test_data_breakpoint_finds_who_overwrites_a_field(debug):
+    debug.run_to(FAULTS.at("balance"), CASES, "overwrite", path=faults())
+    debug.set_breakpoints(FAULTS)
+    account, request = debug.variables()["account"], debug.client.request
+
+    def info(name, parent=account):
+        return request(
+            "dataBreakpointInfo", {"variablesReference": parent["variablesReference"], "name": name}
+        )
+
+    def watch(*wanted):
+        return request("setDataBreakpoints", {"breakpoints": wanted})["breakpoints"]
+
+    assert info("notes")["dataId"] is None
+    assert info("faults", debug.scopes("overwrite")["Globals"])["dataId"] is None
+    field = info("balance")["dataId"]
+    start = int(account["memoryReference"], 16)
+    crowd = watch(*({"dataId": f"{start + 16 + 8 * index:#x}/8"} for index in range(5)))
+    assert [each["verified"] for each in crowd] == [True, True, True, True, False]
+    [written] = watch({"dataId": field})
+
+    stop = debug.resume()
+    assert (stop.reason, stop.hit) == ("data breakpoint", [written["id"]])
+    assert focus(debug).where == "faults.cpp:set_name"
+    assert debug.places()[1:] == ["cases.py:overwrite", "cases.py:main"]
+    assert "much too long" in debug.locals(focus(debug))["text"]
+
+    watch()
+    debug.set_breakpoints(FAULTS, FAULTS.at("balance"))
+    assert debug.resume().where == "faults.cpp:balance"
+    watch({"dataId": field, "accessType": "readWrite"})
+    assert (debug.resume().reason, debug.stop.frame.name) == ("data breakpoint", "balance")
+    assert debug.finish() == 0
+    assert debug.output() == f"{int.from_bytes(b' lon', 'little')}\n"
+
+
+def test_instructions_memory_registers_and_modules(debug):
+    stop = debug.run_to(FAULTS.at("balance"), CASES, "overwrite", path=faults())
+    request = debug.client.request
+
+    def pc():
+        return debug.stop.frame.raw["instructionPointerReference"]
+
+    def step(command):
+        request(command, {"threadId": stop.thread, "granularity": "instruction"})
+        debug.wait_stop()
+        return pc()
+
+    def read(reference, count, offset=0):
+        body = request("readMemory", {"memoryReference": reference, "offset": offset, "count": count})
+        return base64.b64decode(body.get("data", ""))
+
+    wanted = {"memoryReference": pc(), "instructionOffset": -50, "instructionCount": 100}
+    listing = request("disassemble", wanted)["instructions"]
+    addresses = [each["address"] for each in listing]
+    sizes = [len(bytes.fromhex(each["instructionBytes"])) for each in listing]
+    assert addresses[50] == pc()
+    assert [int(at, 16) + size for at, size in zip(addresses, sizes, strict=True)][:-1] == [
+        int(at, 16) for at in addresses[1:]
+    ]
+    assert listing[50]["line"] == FAULTS.at("balance").line
+    # The breakpoint's own byte is hidden.
+    assert listing[50]["instruction"].startswith("mov") and read(pc(), 1) == b"\x48"
+    nowhere = request("disassemble", {"memoryReference": "0x10", "instructionCount": 2})["instructions"]
+    assert [each["presentationHint"] for each in nowhere] == ["invalid"] * 2
+
+    account = debug.variables()["account"]["memoryReference"]
+    assert read(account, 12) == b"savings\0d\0\0\0"
+    assert read("0x10", 4) == b""
+    request("writeMemory", {"memoryReference": account, "offset": 8, "data": "Kg=="})
+    assert debug.evaluate("account->balance") == "42"
+
+    assert [step("stepIn"), step("next")] == addresses[51:53]
+    registers = debug.values(debug.scopes()["Registers"])
+    assert (registers["rip"], registers["rax"]) == (pc(), hex(42))
+
+    call = next(index for index in range(53, 100) if listing[index]["instruction"].startswith("call"))
+    debug.set_breakpoints(FAULTS)
+    request("setInstructionBreakpoints", {"breakpoints": [{"instructionReference": addresses[call]}]})
+    assert (debug.resume().reason, pc()) == ("instruction breakpoint", addresses[call])
+    assert step("next") == addresses[call + 1]
+
+    modules = {each["name"]: each for each in request("modules", {})["modules"]}
+    assert modules["faults.so"]["id"] == stop.frame.raw["moduleId"]
+    assert modules["faults.so"]["symbolStatus"] == "Debug information loaded"
+    assert modules["linux-vdso.so.1"]["symbolStatus"] == "Stripped: exported names only"
+
+    assert (debug.resume().reason, pc()) == ("instruction breakpoint", addresses[call])
+    assert step("stepIn") not in addresses
+    assert debug.places()[0] == "faults.cpp:balance_return"
+    assert debug.finish() == 0
