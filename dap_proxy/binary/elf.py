@@ -15,6 +15,8 @@ from dap_proxy.errors import UserError
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_PHDR, PT_GNU_EH_FRAME = 1, 2, 4, 6, 0x6474E550
 PAGE = 4096
 _NOBITS, _COMPRESSED, _X86_64 = 8, 0x800, 62
+_ZLIB, _ZSTD = 1, 2
+_MOST_UNPACKED_BYTES = 1 << 33
 
 
 class BadElf(UserError):
@@ -37,6 +39,36 @@ class Section:
     address: int
     offset: int
     size: int
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(self.flags & _COMPRESSED)
+
+
+def _unzstd(data: bytes, size: int) -> bytes:
+    import ctypes
+
+    decompress = ctypes.CDLL("libzstd.so.1").ZSTD_decompress
+    decompress.restype = ctypes.c_size_t
+    buffer = ctypes.create_string_buffer(size)
+    return (
+        buffer.raw
+        if decompress(buffer, ctypes.c_size_t(size), data, ctypes.c_size_t(len(data))) == size
+        else b""
+    )
+
+
+def _unpack(data: bytes) -> bytes:
+    """Empty if the data is damaged, or this machine cannot unpack it."""
+    try:
+        if data.startswith(b"ZLIB"):
+            return zlib.decompress(data[12:])
+        method, _, size = struct.unpack_from("<IIQ", data)
+        if method == _ZSTD and size < _MOST_UNPACKED_BYTES:
+            return _unzstd(data[24:], size)
+        return zlib.decompress(data[24:]) if method == _ZLIB else b""
+    except (OSError, MemoryError, struct.error, zlib.error):
+        return b""
 
 
 class Elf:
@@ -85,30 +117,40 @@ class Elf:
         if self._names >= len(headers):
             return {}
         names = self.read(*headers[self._names][4:6])
-        return {
-            os.fsdecode(Cursor(names, name).string()): Section(flags, address, offset, size)
-            for name, kind, flags, address, offset, size, *_ in headers
-            if kind != _NOBITS and size
-        }
+        found = {}
+        for at, kind, flags, address, offset, size, *_ in headers:
+            if kind != _NOBITS and size:
+                name = os.fsdecode(names[at : names.find(0, at)])
+                # Older toolchains mark a packed section by its name.
+                if name.startswith(".zdebug_"):
+                    name, flags = "." + name[2:], flags | _COMPRESSED
+                found[name] = Section(flags, address, offset, size)
+        return found
 
     def _contents(self, name: str) -> bytes:
         section = self.sections.get(name)
         if section is None:
             return b""
         data = self.read(section.offset, section.size)
-        if not section.flags & _COMPRESSED:
-            return data
-        return zlib.decompress(data[24:]) if data[0] == 1 else b""
+        if section.flags & _COMPRESSED:
+            # Unpacking is too slow to repeat.
+            data = self._kept[name] = _unpack(data)
+        return data
 
     def data(self, name: str) -> bytes:
-        """A section's contents, kept for the next use. Empty if absent, or packed by other than zlib."""
+        """A section's contents, kept for the next use. Empty if absent or unreadable."""
         if name not in self._kept:
             self._kept[name] = self._contents(name)
         return self._kept[name]
 
-    def mentions(self, name: str, text: bytes) -> bool:
-        """Whether a section holds these bytes. Unlike `data`, this keeps nothing in memory."""
-        return text in (self._kept.get(name) or self._contents(name))
+    def mentions(self, name: str, *texts: bytes) -> bool:
+        """Whether a section holds any of these. Unlike `data`, this keeps only packed sections in memory."""
+        data = self._kept[name] if name in self._kept else self._contents(name)
+        return any(text in data for text in texts)
+
+    def is_readable(self, name: str) -> bool:
+        section = self.sections.get(name)
+        return bool(section and (not section.flags & _COMPRESSED or self.data(name)))
 
     def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
         for segment in self.segments:
@@ -123,13 +165,18 @@ class Elf:
     def build_id(self) -> str:
         return next((body.hex() for name, kind, body in self.notes() if (name, kind) == (b"GNU", 3)), "")
 
+    @property
+    def debug_link(self) -> str:
+        """The name of the separate debug file, if the build has recorded one."""
+        return os.fsdecode(self.data(".gnu_debuglink").partition(b"\0")[0])
+
     @cached_property
     def debug_file(self) -> "Elf":
         """The file that holds the debug information: a separate one if there is any, else this one."""
         if ".debug_line" in self.sections:
             return self
         candidates = [f"/usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"]
-        if link := os.fsdecode(self.data(".gnu_debuglink").partition(b"\0")[0]):
+        if link := self.debug_link:
             folder = os.path.dirname(self.path)
             candidates += [f"{at}/{link}" for at in (folder, f"{folder}/.debug", f"/usr/lib/debug{folder}")]
         for path in candidates:
@@ -137,6 +184,12 @@ class Elf:
                 other = Elf(path)
             except (OSError, BadElf):
                 continue
-            if other.build_id == self.build_id and ".debug_line" in other.sections:
+            if ".debug_line" in other.sections and self._is_described_by(other):
                 return other
         return self
+
+    def _is_described_by(self, other: "Elf") -> bool:
+        if self.build_id or other.build_id:
+            return other.build_id == self.build_id
+        checksum = zlib.crc32(other.read(0, other.stat.st_size))
+        return self.data(".gnu_debuglink").endswith(struct.pack("<I", checksum))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import math
 import socket
 from collections.abc import AsyncIterator
@@ -11,9 +12,16 @@ import anyio
 
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.stream import Stream
-from dap_proxy.protocol.wire import Channel, Json
+from dap_proxy.protocol.wire import Channel, Json, log
 from dap_proxy.session.server import Server
 from dap_proxy.waiting import Signal
+
+_PEER = "server"
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The server logs this conversation already."""
+    return not (isinstance(record.args, tuple) and record.args[:1] == (_PEER,))
 
 
 class Client:
@@ -73,8 +81,9 @@ class Client:
 @contextlib.asynccontextmanager
 async def connect() -> AsyncIterator[Client]:
     """On leaving, a launched program is killed and an attached one runs on."""
+    log.addFilter(_is_news)
     ours, theirs = (Stream(fd, fd) for fd in (end.detach() for end in socket.socketpair()))
-    client, server, served = Client(Channel("server", ours)), Server(theirs), anyio.Event()
+    client, server, served = Client(Channel(_PEER, ours)), Server(theirs), anyio.Event()
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):

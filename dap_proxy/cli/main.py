@@ -9,6 +9,10 @@ def main() -> None:
         from dap_proxy.cli import run
 
         sys.exit(run.main(words[1:]))
+    if words[:1] == ["doctor"]:
+        from dap_proxy.cli import doctor
+
+        sys.exit(doctor.main(words[1:]))
     from dap_proxy.cli import serve
 
     sys.exit(serve.main(words))

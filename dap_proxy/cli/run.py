@@ -10,6 +10,7 @@ import anyio
 from dap_proxy.cli.serve import start_log
 from dap_proxy.cli.watching import Watcher
 from dap_proxy.mixed.ledger import Sort, Wish
+from dap_proxy.mixed.usercode import Kind, python_kind
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.config import is_elf
 
@@ -22,7 +23,7 @@ _DESCRIPTION = (
 )
 _TARGETS = {"-m": "module", "-c": "code"}
 _FLAGS = {
-    "--all-frames": "show folded frames too, and stop for exceptions in installed packages",
+    "--all-frames": "show folded frames too, and let breakpoints stop in installed Python packages",
     "--all-threads": "show the stack of every thread",
     "--no-children": "leave child processes alone",
 }
@@ -55,6 +56,10 @@ def _breakpoint(text: str) -> Wish:
     if match or not name or name.isdigit() or re.search(r"(?<!:):(?!:)|\.(py|c|cc|cpp|h)$", name):
         raise argparse.ArgumentTypeError(f"{text!r} is neither FILE:LINE nor the name of a function.")
     return Wish(Sort.FUNCTION, name)
+
+
+def _is_in_library(wish: Wish) -> bool:
+    return wish.sort is Sort.LINE and wish.is_python and python_kind(wish.name, True) is Kind.GLUE
 
 
 def _folder_pair(text: str) -> tuple[str, str]:
@@ -145,7 +150,7 @@ def main(argv: list[str]) -> int:
         "miDebuggerPath": options.debugger_path,
         "sourceFileMap": dict(options.source_map),
         "additionalSOLibSearchPath": options.library_path,
-        "justMyCode": not options.all_frames,
+        "justMyCode": not (options.all_frames or any(map(_is_in_library, options.wishes))),
         "subProcess": not options.no_children,
     }
     watcher = Watcher(

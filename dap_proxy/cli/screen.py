@@ -2,12 +2,31 @@
 
 import contextlib
 import enum
+import json
 import os
 import re
 import select
+import shlex
 
 # A program's values and paths must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_MAP_ENTRY = re.compile(r'"sourceFileMap": (\{"(?:[^"\\]|\\.)*": "(?:[^"\\]|\\.)*"\})')
+_OPTIONS = {
+    '"python" and "pythonArgs"': "--python",
+    '"python"': "--python",
+    '"program"': "The script",
+    '"miDebuggerPath"': "--debugger-path",
+    '"additionalSOLibSearchPath"': "--library-path",
+}
+
+
+def in_options(text: str) -> str:
+    """The server's advice names launch keys, where the command line has options."""
+    for key, option in _OPTIONS.items():
+        text = text.replace(key, option)
+    return _MAP_ENTRY.sub(
+        lambda it: "--source-map " + shlex.quote("=".join(json.loads(it[1]).popitem())), text
+    )
 
 
 class Style(enum.Enum):

@@ -11,7 +11,7 @@ from attrs import define, field
 
 from dap_proxy.cli.client import Client, connect
 from dap_proxy.cli.report import Reporter
-from dap_proxy.cli.screen import Screen, Style
+from dap_proxy.cli.screen import Screen, Style, in_options
 from dap_proxy.control import unbound
 from dap_proxy.errors import UserError
 from dap_proxy.mixed.ledger import Sort, Wish
@@ -20,14 +20,6 @@ from dap_proxy.protocol.wire import Json
 # The status when the program never ran, as with `env` and `timeout`.
 FAILED = 125
 _EXIT_SECONDS = 5
-# The server's advice names launch keys.
-_OPTIONS = {
-    '"python" and "pythonArgs"': "--python",
-    '"python"': "--python",
-    '"program"': "The script",
-    '"miDebuggerPath"': "--debugger-path",
-    '"additionalSOLibSearchPath"': "--library-path",
-}
 
 
 @define(eq=False)
@@ -95,9 +87,7 @@ class Watcher:
                     self._tasks.cancel_scope.cancel()
 
     def _complain(self, text: str) -> None:
-        for key, option in _OPTIONS.items():
-            text = text.replace(key, option)
-        self._errors.say(f"dap-proxy: {text}", Style.WARNING)
+        self._errors.say(f"dap-proxy: {in_options(text)}", Style.WARNING)
 
     def _sum_up(self) -> None:
         for wanted in self._wanted:

@@ -25,12 +25,16 @@ class Binder:
         self._ledger = ledger
         self._claims: dict[Breakpoint, dict[Binding, Claim]] = {}
         self._watches: dict[Breakpoint, int] = {}
+        self._cases: dict[Breakpoint, unbound.Case] = {}
+        self._warned: set[str] = set()
         image.watchers.append(self._libraries_changed)
+        image.code.sources.may_be = functools.partial(resolving.may_be, image)
 
     async def update(self) -> None:
         """Follows a change in the ledger."""
         wanted = [each for each in self._ledger if each.wish.is_native]
         for breakpoint in self._claims.keys() - wanted:
+            del self._cases[breakpoint]
             for claim in self._claims.pop(breakpoint).values():
                 await self._image.sites.remove(claim)
         for breakpoint in self._watches.keys() - wanted:
@@ -40,6 +44,7 @@ class Binder:
                 await self._watch(breakpoint)
             elif breakpoint not in self._claims:
                 self._claims[breakpoint] = {}
+                self._cases[breakpoint] = unbound.Case(self._image, breakpoint.wish)
                 await self._bind(breakpoint, list(self._image.libraries))
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
@@ -50,27 +55,46 @@ class Binder:
 
     async def _bind(self, breakpoint: Breakpoint, libraries: list[Library]) -> None:
         image, wish, claims = self._image, breakpoint.wish, self._claims[breakpoint]
+        case = self._cases[breakpoint]
         try:
             for library in libraries:
-                for binding in await resolving.resolve(image, library, wish):
+                bindings = await resolving.resolve(image, library, wish)
+                if bindings:
+                    self._warn(
+                        case.check(library, next(filter(None, (it.location for it in bindings)), None))
+                    )
+                elif not claims:
+                    case.examine(library)
+                for binding in bindings:
                     await self._claim(breakpoint, binding)
+            if wish.sort is Sort.LINE:
+                await self._keep_nearest(claims)
         except Ended:
             raise
         except UserError as error:
-            self._ledger.update(breakpoint, Status(False, f"The breakpoint cannot be set: {error}"))
+            reason = f"The breakpoint cannot be set: {error}\n{case.warning}"
+            self._ledger.update(breakpoint, Status(False, reason.strip()))
             return
         if claims:
             location = next((each.location for each in claims if each.location), None)
-            status = Status(True, "", location.path, location.line) if location else Status(True)
-        elif wish.is_python:
-            status = Status(
-                True, "It stops in any Python function of this name. No native one is loaded so far."
-            )
+            status = Status(True, case.warning, *((location.path, location.line) if location else ()))
         elif breakpoint.status.message.startswith("The breakpoint cannot be set"):
             return
         else:
-            status = Status(False, unbound.explain(image, wish))
+            status = Status(wish.is_python, case.explain())
         self._ledger.update(breakpoint, status)
+
+    async def _keep_nearest(self, claims: dict[Binding, Claim]) -> None:
+        """A library without code for a header's line offers a later line, which yields to a nearer one."""
+        lines = {binding: binding.location.line for binding in claims if binding.location}
+        nearest = min(lines.values(), default=0)
+        for binding in [binding for binding, line in lines.items() if line > nearest]:
+            await self._image.sites.remove(claims.pop(binding))
+
+    def _warn(self, text: str | None) -> None:
+        if text and text not in self._warned:
+            self._warned.add(text)
+            self._image.observer.say(text + "\n")
 
     async def _claim(self, breakpoint: Breakpoint, binding: Binding) -> None:
         """The debugger tests a condition much faster, but only once it has the library's symbols."""

@@ -1,15 +1,16 @@
 """Where in one library a breakpoint belongs. The debugger is asked only if the library may hold it."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 
 from attrs import frozen
 
 from dap_proxy.binary import names
-from dap_proxy.control import cache
+from dap_proxy.control import cache, provenance
 from dap_proxy.control.code import kind_of
 from dap_proxy.control.image import Image
-from dap_proxy.mixed import cython
+from dap_proxy.mixed import cython, entries
 from dap_proxy.mixed.ledger import Sort, Wish
 from dap_proxy.mixed.sources import Location
 from dap_proxy.mixed.usercode import Kind
@@ -17,6 +18,9 @@ from dap_proxy.process.libraries import Library
 
 # Compilers keep names up to this length out of `.debug_str`.
 _INLINE_NAME = 3
+_LARGE_FILE = 8 << 20
+# A file that is a compilation unit of its own, unlike a header.
+COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+)$", re.IGNORECASE)
 
 
 @frozen
@@ -51,14 +55,25 @@ def namesakes(library: Library, path: str) -> list[str]:
 
 
 def recorded_names(image: Image, library: Library, path: str) -> list[str]:
+    """What the library calls a file. Where that is in doubt, nothing: a wrong match is worse than none."""
     sources = image.code.sources
-    matches, _ = sources.matches(path, namesakes(library, path))
-    if kind_of(library) is not Kind.THIRD_PARTY:
-        # Else the user's own `object.c` would be taken for the interpreter's.
-        matches = [file for file in matches if os.path.exists(file) or sources.is_mapped(file)]
-    for file in matches:
+    found = namesakes(library, path)
+    if not found:
+        return []
+    matches = sources.matches(path, found)
+    chosen = list(matches.sure)
+    # Else the user's own `object.c` would be taken for the interpreter's.
+    if not chosen and kind_of(library) is Kind.THIRD_PARTY:
+        fitting = [file for file in matches.moved if provenance.fits(sources, library, file, path)]
+        chosen = fitting if len(set(map(os.path.normpath, fitting))) == 1 else []
+    for file in chosen:
         sources.learn(file, path)
-    return matches
+    return chosen
+
+
+def may_be(image: Image, recorded: str, path: str) -> bool:
+    holders = [library for library in image.libraries if recorded in namesakes(library, recorded)]
+    return not holders or any(provenance.fits(image.code.sources, it, recorded, path) for it in holders)
 
 
 async def _ask(
@@ -77,8 +92,33 @@ async def _ask(
     return [(offset + library.bias, file, line) for offset, file, line in answer]
 
 
+def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
+    """The first statement of the nearest line in each function, past the prologue."""
+    rows = [
+        row
+        for sequence in library.lines.sequences_naming(file)
+        for row in sequence
+        if row.file == file and row.line >= line and row.is_statement
+    ]
+    nearest = min((row.line for row in rows), default=0)
+    first: dict[range, int] = {}
+    for address in sorted(row.address + library.bias for row in rows if row.line == nearest):
+        if function := library.function(address):
+            first.setdefault(function, address)
+    found = []
+    for function, address in first.items():
+        body = entries.landing_places(library.rows(function), [function.start], lambda *_: True)
+        found.append((next((it for it in body if it >= address), address), nearest))
+    return found
+
+
 async def _line(image: Image, library: Library, file: str, line: int) -> list[tuple[int, int]]:
+    # A debugger takes neither bytes that are no text, nor every name that a prefix map leaves.
+    if re.search("[\udc80-\udcff]", file):
+        return _from_line_table(library, file, line)
     found = await _ask(image, library, [file, line], lambda: image.native.resolve_line(library, file, line))
+    if not found and COMPILED.search(file):
+        return _from_line_table(library, file, line)
 
     def line_at(address: int, fallback: int) -> int:
         """Optimised code starts several lines at one address, and the debugger names only the last."""
@@ -115,10 +155,29 @@ async def _cython_line(image: Image, library: Library, wish: Wish) -> list[Bindi
     return found
 
 
+def _past_prologue(image: Image, library: Library, start: int) -> Binding:
+    rows = library.rows(library.function(start) or range(start, start + 1))
+    address = min(entries.landing_places(rows, [start], lambda *_: True), default=start)
+    row = next((row for row in reversed(rows) if row.address == address), None)
+    return Binding(address, row and image.code.sources.location(row.file, row.line))
+
+
+def _functions_named(library: Library, name: str) -> list[int]:
+    """A search keeps the library's symbol tables in memory, which each worker would do over again."""
+    starts: list[int] | None = cache.recall(library, ["symbols", name])
+    if starts is None:
+        starts = library.symbols.functions_named(name)
+        if starts or library.elf.stat.st_size > _LARGE_FILE:
+            cache.remember(library, ["symbols", name], starts)
+    return starts
+
+
 async def _function(image: Image, library: Library, name: str) -> list[Binding]:
-    starts = [start + library.bias for start in library.symbols.functions_named(name)]
+    starts = [start + library.bias for start in _functions_named(library, name)]
     if not image.code.has_user_code(library):
         return [Binding(start) for start in starts]
+    if starts and library.is_huge and not library.is_optimized:
+        return [_past_prologue(image, library, start) for start in starts]
     debug, word = library.elf.debug_file, names.words(name)[-1].encode()
     # The function may exist only inlined. Split DWARF keeps its names in other files.
     is_unsure = (
@@ -128,7 +187,12 @@ async def _function(image: Image, library: Library, name: str) -> list[Binding]:
     )
     if not (starts or is_unsure or debug.mentions(".debug_str", word + b"\0")):
         return []
-    found = await _ask(image, library, [name], lambda: image.native.resolve_function(library, name))
+
+    async def resolver() -> list[int]:
+        await image.code.load_names(library)
+        return await image.native.resolve_function(library, name)
+
+    found = await _ask(image, library, [name], resolver)
     bindings = [
         Binding(address, image.code.sources.location(file, line) if file else None)
         for address, file, line in found

@@ -1,0 +1,3 @@
+import gadget
+
+print(gadget.run(14))  # @run

@@ -1,0 +1,209 @@
+"""`dap-proxy run` and `dap-proxy doctor`, as a shell runs them."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness import toolchain
+from tests.harness.markers import PROGRAMS, Place, Source
+from tests.harness.processes import Family
+from tests.harness.toolchain import PYTHON
+
+CORE, SIMPLE, ENDINGS = Source("core/core.cpp"), Source("core/simple.py"), Source("core/endings.py")
+CONSOLE, FAMILY = Source("cli/console.py"), Source("cli/family.py")
+SECONDS = 90
+gdb_only = pytest.mark.backend("gdb")
+
+
+def at(place: Place) -> str:
+    return f"{place.path}:{place.line}"
+
+
+def shown(place: Place) -> str:
+    return f"{place.path.relative_to(PROGRAMS)}:{place.line}"
+
+
+def stacks(output: str) -> list[list[str]]:
+    return [re.findall(r"^#\d+ +(.*)", part, re.MULTILINE) for part in re.split(r"(?m)^Stopped", output)[1:]]
+
+
+class Shell:
+    def __init__(self, options: list[str], path: list[Path]) -> None:
+        self.family = Family()
+        self._options = options
+        self._environment = {
+            **os.environ,
+            **self.family.environment,
+            "PYTHONPATH": str(path[0]),
+            "TERM": "xterm",
+        }
+        self._environment.pop("NO_COLOR", None)
+
+    def start(self, command: str, *words, wrapper=(), **streams) -> subprocess.Popen:
+        line = [*wrapper, sys.executable, "-m", "dap_proxy", command, *self._options, *words]
+        return subprocess.Popen(line, cwd=PROGRAMS, env=self._environment, start_new_session=True, **streams)
+
+    def __call__(self, command: str, *words) -> tuple[int, str, str]:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        process = self.start(command, *words, **pipes, text=True)
+        out, errors = process.communicate(timeout=SECONDS)
+        return process.returncode, out, errors
+
+
+@pytest.fixture
+def shell(launch_defaults, core):
+    keys = {"python": "--python", "MIMode": "--backend", "miDebuggerPath": "--debugger-path"}
+    shell = Shell([f"{keys[key]}={value}" for key, value in launch_defaults.items()], core)
+    yield shell
+    assert shell.family.end(10) == []
+
+
+def read_until(fd: int, text: str) -> str:
+    data = b""
+    while text.encode() not in data:
+        assert select.select([fd], [], [], SECONDS)[0] and (more := os.read(fd, 4096)), (
+            f"no {text!r} in {data}"
+        )
+        data += more
+    return data.decode()
+
+
+def test_run_prints_each_stop_and_says_what_did_not_stop(shell, core, tmp_path):
+    wanted = [f"simple.py:{SIMPLE.at('increment').line}", "twice", at(CORE.at("crash")), "demo::absent"]
+    code, out, errors = shell("run", *(f"--break={it}" for it in wanted), "--log", tmp_path / "log", SIMPLE)
+
+    assert code == 0
+    module = f"<module> at {shown(SIMPLE.at('main'))}"
+    native, python, callback = stacks(out)
+    assert native == [
+        f"demo::Doubler::twice at {shown(CORE.at('twice'))}",
+        f"demo::compute at {shown(CORE.at('compute_call'))}",
+        f"main at {shown(SIMPLE.at('first'))}",
+        module,
+    ]
+    assert python == [
+        f"increment at {shown(SIMPLE.at('increment'))}",
+        f"main at {shown(SIMPLE.at('second'))}",
+        module,
+    ]
+    assert callback[1] == f"demo::apply at {shown(CORE.at('apply_call'))}"
+    assert "> long doubled = value * 2;" in out and " value = 20\n" in out and " first = 41\n" in out
+    assert out.endswith(toolchain.undebugged(SIMPLE, path=core))
+    assert "\x1b" not in out + errors
+    assert errors.splitlines() == [
+        f"dap-proxy: The breakpoint at {at(CORE.at('crash'))} was never reached.",
+        "dap-proxy: The breakpoint at demo::absent never bound. No library loaded has a function demo::absent.",
+    ]
+    assert (tmp_path / "log").read_text().count('"command":"launch","arguments"') == 1
+
+
+def test_run_shows_a_crash_and_exits_as_a_shell_would_say(shell):
+    code, out, _ = shell("run", ENDINGS, "crash")
+    assert code == 128 + signal.SIGSEGV
+    assert "Stopped by SIGSEGV" in out and "label = 'about to crash'" in out
+    assert stacks(out)[0][:2] == [
+        f"demo::crash at {shown(CORE.at('crash'))}",
+        f"crash at {shown(ENDINGS.at('crash'))}",
+    ]
+
+
+@gdb_only
+def test_run_shows_an_uncaught_exception_and_cannot_be_made_to_drive_the_terminal(shell):
+    code, out, errors = shell("run", "-c", "def f(n): raise ValueError('no \\x1b[2J good')\nf(3)")
+    assert code == 1
+    assert "Stopped by ValueError in MainThread: no \\x1b[2J good" in out and " n = 3\n" in out
+    assert errors.startswith("Traceback")
+
+
+@gdb_only
+def test_run_follows_children_and_leaves_a_module_its_arguments(shell):
+    code, out, errors = shell(
+        "run", "-b", at(CORE.at("twice")), "-m", "cli.family", "--log", "-b", "--", "x y"
+    )
+    assert (code, errors) == (7, "")
+    assert out.startswith("['--log', '-b', '--', 'x y']\n")
+    assert [stack[2] for stack in stacks(out)] == [f"work at {shown(FAMILY.at('work'))}"] * 2
+    assert len(set(re.findall(r"^Stopped .* of .*\[(\d+)\]$", out, re.MULTILINE))) == 2
+    assert re.findall(r"number = \d|result \d", out) == ["number = 1", "result 3", "number = 2", "result 5"]
+
+
+def test_run_gives_the_program_the_terminal_and_ctrl_c(shell):
+    ours, theirs = os.openpty()
+    take_terminal = [
+        PYTHON,
+        "-c",
+        "import os, sys; open(os.ttyname(0), 'rb+', 0); os.execv(sys.argv[1], sys.argv[1:])",
+    ]
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = shell.start("run", "-b", "demo::compute", CONSOLE, wrapper=take_terminal, **streams)
+    try:
+        read_until(ours, "name? ")
+        os.write(ours, b"Ada\n")
+        assert "\x1b[1;34mdemo::compute\x1b[0m" in read_until(ours, "waiting for Ctrl-C")
+        os.write(ours, b"\x03")
+        read_until(ours, "interrupted Ada True True")
+        assert process.wait(SECONDS) == 4
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+@gdb_only
+def test_run_ends_the_program_when_it_is_terminated(shell):
+    with shell.start("run", CONSOLE, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        read_until(process.stdout.fileno(), "name? ")
+        process.terminate()
+        assert process.wait(SECONDS) == 128 + signal.SIGTERM
+        assert shell.family.survivors(10) == []
+
+
+def test_run_reads_a_core_file(shell, core, tmp_path):
+    commands = ["-ex", "run", "-ex", f"gcore {tmp_path}/core", "-iex", "set auto-solib-add off"]
+    gdb = [toolchain.tool("gdb"), "--batch", "--nx", "--readnever", *commands]
+    toolchain.run(*gdb, "--args", PYTHON, ENDINGS, "crash", env={"PYTHONPATH": str(core[0])})
+    code, out, _ = shell("run", "--core", tmp_path / "core")
+    assert code == 0
+    assert stacks(out)[0][:2] == [
+        f"demo::crash at {shown(CORE.at('crash'))}",
+        f"crash at {shown(ENDINGS.at('crash'))}",
+    ]
+    assert "nowhere = 0x0" in out and "label = 'about to crash'" in out
+
+
+@gdb_only
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["absent.py"], 125, "absent.py, which does not exist"),
+        (["--python", "absent", SIMPLE], 125, "Set --python to its path"),
+        (["--core", SIMPLE], 125, "simple.py"),
+        (["-b", "absent.cpp:3", SIMPLE], 2, "there is no file absent.cpp"),
+        (["-b", "simple.py", SIMPLE], 2, "neither FILE:LINE nor"),
+        (["-m"], 2, "-m needs the module"),
+    ],
+)
+def test_run_refuses_a_bad_command_line(shell, words, status, message):
+    code, out, errors = shell("run", *words)
+    assert (code, out) == (status, "")
+    assert message in errors and "Traceback" not in errors
+
+
+def test_doctor_checks_a_module_and_stops_in_it(shell, backend):
+    code, out, _ = shell("doctor", "core")
+    assert code == 0, out
+    assert "core.so: has debug information, and 1 of its 1 source files are here" in out
+    assert re.search(rf"ok +session with {backend}: stopped in Python, then in \w+ and PyInit_core", out)
+
+
+@gdb_only
+def test_doctor_fails_with_the_cause(shell):
+    code, out, _ = shell("doctor", "--python", toolchain.interpreter("3.9"))
+    assert code == 1 and re.search(r"FAIL +interpreter: .* is CPython 3\.9.* 3\.10 to 3\.15", out)
+    code, out, _ = shell("doctor", "--debugger-path", "/bin/true", "absent")
+    assert code == 1 and "FAIL  absent:" in out and "FAIL  session with gdb" in out
