@@ -14,6 +14,7 @@ from .link import Json
 Key = Sequence[int]
 
 _MOST_CAUSES = 8
+_MOST_ARGUMENTS = 8
 
 
 def chain(frame: FrameType | None) -> Iterator[FrameType]:
@@ -100,21 +101,9 @@ class Frames:
                 left.append([self._count, code.co_name, code.co_filename, traceback.tb_lineno or 0])
             traceback = traceback.tb_next
         details = _details(error, _MOST_CAUSES)
-        return {"frames": left[::-1], "details": details, "nativeCallAt": _native_call_at(error)}
-
-
-def _native_call_at(error: BaseException) -> tuple[str, int] | None:
-    """The line where an exception entered Python, unless a `raise` there began it."""
-    import opcode
-
-    traceback = error.__traceback__
-    while traceback and traceback.tb_next:
-        traceback = traceback.tb_next
-    if traceback is None:
-        return None
-    code = traceback.tb_frame.f_code
-    is_raise = opcode.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
-    return None if is_raise else (code.co_filename, traceback.tb_lineno)
+        # The proxy knows an exception that began in C++ by the address of its message.
+        arguments = [id(each) for each in vars(BaseException)["args"].__get__(error)[:_MOST_ARGUMENTS]]
+        return {"frames": left[::-1], "details": details, "arguments": arguments}
 
 
 def _details(error: BaseException, depth: int) -> Json:

@@ -1,6 +1,5 @@
 """Python values for the editor: scopes, children, evaluation and assignment, the same at any kind of stop."""
 
-import ctypes
 import itertools
 import sys
 from collections import deque
@@ -8,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .engine import Engine
+from .foreign import fetch
 from .frames import Frames
 from .link import Json
 
@@ -23,16 +23,14 @@ def _paged_as(value: object) -> Any:
     return kind if kind and kind.__len__(value) > _PAGED_FROM else None
 
 
-def _object_at(address: int) -> object:
-    return ctypes.cast(address, ctypes.py_object).value
-
-
 class Values:
     def __init__(self, engine: Engine, frames: Frames) -> None:
         self._engine = engine
         self._frames = frames
         self._numbers = itertools.count(1)
         self._open: dict[int, Any] = {}
+        # What the console has assigned from a native frame, where there is no Python frame to keep it.
+        self._scratch: Json = {}
 
     def answer(self, operation: str, arguments: Json) -> Any:
         if "frame" in arguments:
@@ -46,12 +44,14 @@ class Values:
             "evaluate": self._evaluate,
             "assign": self._assign,
             "complete": self._complete,
-            "objects": self._objects,
+            "open": self._open_object,
+            "texts": self._texts,
         }
         return handlers[operation](**arguments)
 
     def forget(self) -> None:
         self._open.clear()
+        self._scratch.clear()
 
     @staticmethod
     def _outside_any_frame() -> Any:
@@ -101,18 +101,37 @@ class Values:
         members = self._members(self._open[reference], start, min(count or _MOST_CHILDREN, _MOST_CHILDREN))
         return [self._describe(each, style) for each in members]
 
-    def _evaluate(self, frame: Any, text: str, context: str, style: Json | None, names: Json) -> Json:
-        """`names` are extra variables, each `{"address": ...}` of an object or `{"value": ...}`."""
-        if names:
-            extra = {
-                name: _object_at(it["address"]) if "address" in it else it["value"]
-                for name, it in names.items()
-            }
-            frame = SimpleNamespace(f_globals=frame.f_globals, f_locals={**frame.f_locals, **extra})
-        result = self._engine.evaluate(frame, text, context == "repl")
+    def _with_names(self, frame: Any, names: Json) -> Any:
+        """A stand-in for the frame that also has the native variables."""
+        known = {**frame.f_globals, **frame.f_locals, **self._scratch}
+        known = {name: value for name, value in known.items() if name not in names}
+        known.update((name, fetch(source)) for name, source in names.items() if "missing" not in source)
+        return SimpleNamespace(f_globals={}, f_locals=known)
+
+    def _evaluate_among(self, frame: Any, text: str, statements: bool, names: Json) -> object:
+        before = dict(frame.f_locals)
+        try:
+            result = self._engine.evaluate(frame, text, statements)
+        except NameError as error:
+            if reason := names.get(error.name or "", {}).get("missing"):
+                raise ValueError(reason) from None
+            raise
+        changed = {name: it for name, it in frame.f_locals.items() if before.get(name, before) is not it}
+        self._scratch.update((name, it) for name, it in changed.items() if name not in names)
+        if native := sorted(changed.keys() & names.keys()):
+            raise ValueError(f"{native[0]} is a native variable, and is unchanged. Assign to it without py.")
+        return result
+
+    def _evaluate(self, frame: Any, text: str, context: str, style: Json | None, names: Json | None) -> Json:
+        """`names` are a native frame's variables, each as `fetch` takes it, or with why it is `missing`."""
+        if names is None:
+            result = self._engine.evaluate(frame, text, context == "repl")
+        else:
+            frame = self._with_names(frame, names)
+            result = self._evaluate_among(frame, text, context == "repl", names)
         if result is None and context == "repl":
             return {"name": text, "value": "", "type": ""}
-        path = None if names else text if text.replace(".", "").isidentifier() else f"({text})"
+        path = None if names is not None else text if text.replace(".", "").isidentifier() else f"({text})"
         variable = self._engine.variable(text, result, path, frame)
         return self._describe(variable, style, whole=context in ("repl", "clipboard"))
 
@@ -126,7 +145,8 @@ class Values:
             return self._describe(self._engine.variable(name, value, name, frame))
         if parent is None:
             target, owner = name, None
-        elif _paged_as(parent.value):
+        elif _paged_as(parent.value) or (isinstance(parent.value, list) and name.isdigit()):
+            name = name.lstrip("0") or "0" if name.isdigit() else name
             target, owner = f"__owner__[{name}]", parent.value
         else:
             child = self._engine.variable("", parent.value, "__owner__", frame).get_child_variable_named(name)
@@ -144,12 +164,21 @@ class Values:
             self._engine.variable(name, self._engine.evaluate(frame, target, False), None, frame)
         )
 
-    def _complete(self, frame: Any, text: str) -> Json:
-        names, typed = self._engine.complete(frame, text)
-        return {"names": names, "typed": typed}
+    def _complete(self, frame: Any, text: str, names: Json | None) -> Json:
+        found, typed = self._engine.complete(frame if names is None else self._with_names(frame, names), text)
+        return {"names": found, "typed": typed}
 
-    def _objects(self, addresses: list[int], style: Json | None) -> list[Json]:
-        frame = self._outside_any_frame()
-        return [
-            self._describe(self._engine.variable("", _object_at(at), None, frame), style) for at in addresses
-        ]
+    def _open_object(self, address: int) -> Json:
+        value = fetch({"address": address})
+        return self._describe(self._engine.variable("", value, None, self._outside_any_frame()))
+
+    def _texts(self, sources: list[Json], style: Json | None) -> list[str | None]:
+        """Keeps no reference to the objects."""
+        texts: list[str | None] = []
+        for source in sources:
+            try:
+                variable = self._engine.variable("", fetch(source), None, None)
+                texts.append(variable.get_var_data(fmt=style)["value"])
+            except Exception:
+                texts.append(None)
+        return texts

@@ -66,9 +66,11 @@ async def evaluate(
         return await native.evaluate(place, text, False, hexadecimal)
     except Ended:
         raise
-    except UserError:
+    except UserError as error:
         if not may_call:
             raise
+        for word in set(re.findall(r"[A-Za-z_]\w{2,}", text)).intersection(re.findall(r"\w+", str(error))):
+            await image.code.load_name(word)
     # The name may be in a library not read yet, and a call lifts all breakpoints while it runs.
     await native.halt()
     words = set(re.findall(r"[A-Za-z_]\w*", text))

@@ -4,6 +4,7 @@ While the program's threads can run, a request goes by the socket. While the nat
 is a call on a borrowed thread, which runs alone.
 """
 
+import itertools
 import json
 import signal
 from collections.abc import Callable, Collection
@@ -25,6 +26,8 @@ from dap_proxy.python.agent_link import AgentLink
 
 _TICK_SECONDS = 0.05
 _MOST_INTERRUPTIONS = 40
+# The agent imports debugpy for its first request, which does not count against that request's time.
+_LOADING_SECONDS = 30
 _SYS_SCHED_YIELD = 24
 _ASYNCHRONOUS = (2**64 - 1 - sum(1 << number - 1 for number in STOP_SIGNALS)).to_bytes(8, "little") + bytes(
     120
@@ -37,7 +40,6 @@ class _Isolation:
 
     def __init__(self, image: Image, interpreter: Interpreter, tid: int) -> None:
         self._image = image
-        self._interpreter = interpreter
         self._gil = self._apply(interpreter.private_gil(image.thread_states().get(tid)))
         self._main_thread = self._apply(interpreter.main_thread(0))
 
@@ -55,8 +57,6 @@ class _Isolation:
     def end(self) -> None:
         self.share_gil()
         self._apply(self._main_thread)
-        if main := self._image.thread_states().get(self._image.process.pid):
-            self._apply(self._interpreter.wake_evaluator(main))
 
 
 class PythonCalls:
@@ -167,6 +167,7 @@ class PythonCalls:
         image, native = self._image, self._image.native
         only: Collection[int] | None = [tid] if isolation else None
         deadline, verdict, interruptions, stalls = anyio.current_time() + seconds, "", 0, 0
+        patience = deadline + _LOADING_SECONDS
         self._cancelled = False
         while True:
             halt = await image.attend(
@@ -181,6 +182,8 @@ class PythonCalls:
                 continue
             if done():
                 break
+            if not verdict and anyio.current_time() < patience and self._is_loading(tid):
+                deadline = anyio.current_time() + seconds
             if not verdict and (self._cancelled or anyio.current_time() > deadline):
                 verdict = (
                     "cancelled" if self._cancelled else f"The evaluation was ended after {seconds:g} seconds."
@@ -213,17 +216,29 @@ class PythonCalls:
             else [each for each in self._image.process.threads() if each not in python_threads]
         )
 
+    def _frames(self, tid: int) -> list[Frame]:
+        interpreter, state = self._image.interpreter, self._image.thread_states().get(tid)
+        return interpreter.frames(state) if interpreter and state else []
+
+    def _is_loading(self, tid: int) -> bool:
+        names = [frame.name for frame in self._frames(tid)]
+        return ("engine", "values") in itertools.pairwise(names) and "_interruptibly" not in names
+
     def _evaluation(self, tid: int) -> list[Frame]:
         """The thread's Python frames, if it is in the part of the agent that survives an interruption."""
-        interpreter, state = self._image.interpreter, self._image.thread_states().get(tid)
-        frames = interpreter.frames(state) if interpreter and state else []
+        frames = self._frames(tid)
         return frames if any(frame.name == "_interruptibly" for frame in frames) else []
 
     async def _interrupt(self, tid: int, only: Collection[int] | None, gently: bool) -> None:
         image, function = self._image, self._image.calls.function
         await image.native.halt([tid])
         state = image.thread_states().get(tid)
-        if not state or not self._evaluation(tid) or tid in image.native.parked or await image.waits_for_gil(tid):
+        if (
+            not state
+            or not self._evaluation(tid)
+            or tid in image.native.parked
+            or await image.waits_for_gil(tid)
+        ):
             return
         hazardous = await hazard(image, tid)
         if image.gil_holder() == tid and (gently or hazardous):

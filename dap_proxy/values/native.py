@@ -1,40 +1,75 @@
-"""Native values, from the debugger."""
+"""Native values, from the debugger, and through a view where one knows their type."""
 
 from collections.abc import Sequence
 
+import attrs
 from attrs import frozen
 
+from dap_proxy.binary import names
 from dap_proxy.control import expressions
 from dap_proxy.mixed.frames import NativeFrame
-from dap_proxy.native.records import Value
-from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Node, Variable
+from dap_proxy.native.records import FrameRef, Value
+from dap_proxy.process.libraries import Library
+from dap_proxy.values import live
+from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
+from dap_proxy.values.views import registry
+from dap_proxy.values.views.view import Shown, Subject, variable
 
 
-async def present(context: Context, frame: NativeFrame, value: Value) -> Variable:
-    node = Members(frame, value) if value.reference else None
+@frozen
+class Origin:
+    """Where a value was found. One behind a Python object has no frame."""
+
+    library: Library | None
+    frame: NativeFrame | None = None
+
+
+def _in(frame: NativeFrame) -> Origin:
+    return Origin(frame.machine.library, frame)
+
+
+async def present(context: Context, origin: Origin, value: Value) -> Variable:
+    return (await _present_all(context, origin, [value]))[0]
+
+
+async def _present_all(context: Context, origin: Origin, values: Sequence[Value]) -> list[Variable]:
+    views = [await registry.show(Subject(context, value, origin.library)) for value in values]
+    lines = await live.with_reprs(context, views)
+    return [_variable(origin, value, shown) for value, shown in zip(values, lines, strict=True)]
+
+
+def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
+    node = Members(origin, value) if value.reference else None
     storage = None if value.address is None else range(value.address, value.address + value.size)
     memory = value.address if value.pointer is None else value.pointer
-    return Variable(value.name, value.text, value.type, node, value.length, value.expression, memory, storage)
+    raw = Variable(value.name, value.text, value.type, node, value.length, value.expression, memory, storage)
+    if shown is None:
+        return raw
+    if shown.is_secondary:
+        view = [variable("[Python view]", "", shown)]
+        return attrs.evolve(raw, text=shown.text, node=node and Joined(view, node))
+    viewed = variable(value.name, value.type, shown, [attrs.evolve(raw, name="[raw]")] if node else [])
+    return attrs.evolve(viewed, expression=value.expression, memory=shown.memory or memory, storage=storage)
 
 
-async def _present_all(context: Context, frame: NativeFrame, values: Sequence[Value]) -> list[Variable]:
-    return [await present(context, frame, value) for value in values]
-
-
-async def _assign(context: Context, frame: NativeFrame, reference: int, name: str, text: str) -> Variable:
-    image = context.runner.image
+async def _assign(context: Context, origin: Origin, reference: int, name: str, text: str) -> Variable:
+    image, frame = context.runner.image, origin.frame
     image.live  # noqa: B018
-    place = await expressions.prepare(image, context.tid, frame)
-    text = await expressions.in_c(image, context.tid, frame, text)
-    if expressions.is_cython(frame) and not reference:
+    if frame is None:
+        await image.native.halt([context.tid])
+        place = FrameRef(context.tid, (await image.native.registers(context.tid))["rsp"], 0)
+    else:
+        place = await expressions.prepare(image, context.tid, frame)
+        text = await expressions.in_c(image, context.tid, frame, text)
+    if frame and expressions.is_cython(frame) and not reference:
         target = await expressions.in_c(image, context.tid, frame, name)
-        return await present(context, frame, await image.native.evaluate(place, f"{target} = {text}", False))
-    return await present(context, frame, await image.native.assign(place, reference, name, text))
+        return await present(context, origin, await image.native.evaluate(place, f"{target} = {text}", False))
+    return await present(context, origin, await image.native.assign(place, reference, name, text))
 
 
 @frozen
 class Members(Node):
-    frame: NativeFrame
+    origin: Origin
     value: Value
 
     async def named(self, context: Context) -> Sequence[Variable]:
@@ -47,10 +82,14 @@ class Members(Node):
         native = context.runner.image.native
         await native.halt([context.tid])
         values = await native.children(self.value.reference, start, count, context.hexadecimal)
-        return await _present_all(context, self.frame, values)
+        # The class may be only declared in the part of a huge library that has been read.
+        is_opaque = not values and self.value.length is None and self.value.layout
+        if is_opaque and await context.runner.image.code.load_name(names.words(self.value.layout[0])[-1]):
+            return await self._page(context, start, count)
+        return await _present_all(context, self.origin, values)
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
-        return await _assign(context, self.frame, self.value.reference, name, text)
+        return await _assign(context, self.origin, self.value.reference, name, text)
 
 
 @frozen
@@ -61,10 +100,10 @@ class Locals(Node):
         values = await expressions.variables(
             context.runner.image, context.tid, self.frame, context.hexadecimal
         )
-        return await _present_all(context, self.frame, values)
+        return await _present_all(context, _in(self.frame), values)
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
-        return await _assign(context, self.frame, 0, name, text)
+        return await _assign(context, _in(self.frame), 0, name, text)
 
 
 def registers(frame: NativeFrame, is_innermost: bool) -> Node:
@@ -84,7 +123,7 @@ async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str
     value = await expressions.evaluate(
         image, context.tid, frame, text, purpose != "hover", context.hexadecimal
     )
-    return await present(context, frame, value)
+    return await present(context, _in(frame), value)
 
 
 async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]:

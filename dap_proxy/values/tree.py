@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from dap_proxy.control.runner import Runner
+from dap_proxy.cpython.objects import Objects
+from dap_proxy.cpython.reader import Reader
 from dap_proxy.errors import UserError
 
 # The most children that one request gives.
@@ -19,6 +21,17 @@ class Context:
     runner: Runner
     tid: int
     hexadecimal: bool = False
+
+    @property
+    def memory(self) -> Reader:
+        return Reader(self.runner.image.process)
+
+    @property
+    def objects(self) -> Objects:
+        interpreter = self.runner.image.interpreter
+        if interpreter is None:
+            raise UserError("The program has no Python interpreter yet.")
+        return interpreter.objects
 
 
 @frozen
@@ -34,6 +47,8 @@ class Variable:
     memory: int | None = None
     # The memory that holds the variable itself, for a data breakpoint.
     storage: range | None = None
+    # How many named children come before those that page. An editor asks for them only if it is told of any.
+    named: int = 0
 
 
 class Node(abc.ABC):
@@ -55,3 +70,23 @@ class Fixed(Node):
 
     async def named(self, context: Context) -> Sequence[Variable]:
         return self.variables
+
+
+@frozen
+class Joined(Node):
+    """The children of a node, between fixed ones."""
+
+    before: Sequence[Variable]
+    contents: Node | None
+    after: Sequence[Variable] = ()
+
+    async def named(self, context: Context) -> Sequence[Variable]:
+        return [*self.before, *(await self.contents.named(context) if self.contents else ()), *self.after]
+
+    async def indexed(self, context: Context, start: int, count: int) -> Sequence[Variable]:
+        return await self.contents.indexed(context, start, count) if self.contents else ()
+
+    async def assign(self, context: Context, name: str, text: str) -> Variable:
+        if self.contents is None or any(each.name == name for each in (*self.before, *self.after)):
+            return await super().assign(context, name, text)
+        return await self.contents.assign(context, name, text)

@@ -8,7 +8,7 @@ from dap_proxy.mixed.frames import Frame, NativeFrame, PythonFrame
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
-from dap_proxy.values import native, python
+from dap_proxy.values import bridge, native, python
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
 
 requests = Family()
@@ -35,6 +35,8 @@ def _details(session: Session, tid: int, variable: Variable) -> Json:
         details["type"] = variable.type
     if variable.node and variable.length is not None:
         details["indexedVariables"] = min(variable.length, 2**31 - 1)
+        if variable.named:
+            details["namedVariables"] = variable.named
     if variable.memory is not None:
         details["memoryReference"] = f"{variable.memory:#x}"
     return details
@@ -102,12 +104,14 @@ async def set_variable(session: Session, arguments: Arguments) -> Json:
 async def _evaluate(session: Session, arguments: Arguments, text: str, purpose: str) -> Variable:
     tid, frame = _selected(session, arguments)
     context = _context(session, arguments, tid)
+    if isinstance(frame, NativeFrame) and purpose != "hover" and (code := bridge.after_prefix(text)):
+        return await bridge.evaluate(context, frame, code, purpose)
     if isinstance(frame, NativeFrame):
         # Over a declaration `T *name`, VS Code takes the star for part of the expression.
         return await native.evaluate(
             context, frame, text.lstrip("*&") if purpose == "hover" else text, purpose
         )
-    if frame and not isinstance(frame, PythonFrame):
+    if frame is not None and not isinstance(frame, PythonFrame):
         raise UserError("This frame has ended, and its variables are gone. Select another.")
     return await python.evaluate(context, frame, text, purpose)
 
@@ -161,7 +165,9 @@ async def completions(session: Session, arguments: Arguments) -> Json:
     tid, frame = _selected(session, arguments)
     context = _context(session, arguments, tid)
     try:
-        if isinstance(frame, NativeFrame):
+        if isinstance(frame, NativeFrame) and (code := bridge.after_prefix(text)) is not None:
+            names = await bridge.complete(context, frame, code)
+        elif isinstance(frame, NativeFrame):
             names = await native.complete(context, frame, text)
         else:
             names = await python.complete(context, frame if isinstance(frame, PythonFrame) else None, text)

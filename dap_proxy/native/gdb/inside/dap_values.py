@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import glob
 import itertools
@@ -11,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import dap_outline
 import gdb
 
 _Child = tuple[str, Any, "str | None"]
@@ -25,6 +27,12 @@ _open: dict[int, tuple[gdb.Value, str | None]] = {}
 def as_c() -> Any:
     """For expressions of our own, which a Rust frame would read differently."""
     return gdb.with_parameter("language", "c")
+
+
+def _as_cpp() -> Any:
+    """A C++ value may be looked at from the interpreter's frames, where gdb would take its types for C."""
+    is_c = re.search(r'\bc"', gdb.execute("show language", to_string=True) or "")
+    return gdb.with_parameter("language", "c++") if is_c else contextlib.nullcontext()
 
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
@@ -90,6 +98,8 @@ def _most_derived(value: gdb.Value) -> gdb.Value:
         if _kind(value).code == gdb.TYPE_CODE_STRUCT and value.address is not None:
             return _most_derived(value.address).dereference()
     if _kind(value).code == gdb.TYPE_CODE_PTR and int(value):
+        if (whole := dap_outline.most_derived(value)) is not None:
+            return whole
         try:
             if value.dynamic_type != value.type:
                 return value.dynamic_cast(value.dynamic_type)
@@ -98,15 +108,45 @@ def _most_derived(value: gdb.Value) -> gdb.Value:
     return value
 
 
-def _layout(kind: gdb.Type) -> list[str]:
+def value_at(code: int, name: str, address: int) -> gdb.Value | None:
+    """The object at an address, as its dynamic type. `code` is in the library that describes the type."""
+    path = gdb.solib_name(code) or gdb.current_progspace().filename
+    with gdb.with_parameter("language", "c++"):
+        for objfile in (each for each in gdb.objfiles() if path in (each.username, each.filename)):
+            for find, domain in itertools.product(
+                (objfile.lookup_global_symbol, objfile.lookup_static_symbol),
+                (gdb.SYMBOL_STRUCT_DOMAIN, gdb.SYMBOL_VAR_DOMAIN),
+            ):
+                symbol = find(name, domain)
+                if symbol and symbol.addr_class == gdb.SYMBOL_LOC_TYPEDEF and _is_struct(symbol.type):
+                    assert symbol.type is not None
+                    return _most_derived(gdb.Value(address).cast(symbol.type.pointer())).dereference()
+    return None
+
+
+def pointed_types(function: int) -> Iterator[tuple[str, int]]:
+    block = gdb.block_for_pc(function)
+    while block is not None and block.superblock is not None and not block.superblock.is_static:
+        block = block.superblock
+    for symbol in block or ():
+        kind = symbol.type
+        if kind is not None and kind.code == gdb.TYPE_CODE_PTR and _is_struct(kind.target()):
+            yield kind.target().name or "", kind.target().sizeof
+
+
+def _is_struct(kind: gdb.Type | None) -> bool:
+    return kind is not None and kind.strip_typedefs().code == gdb.TYPE_CODE_STRUCT and kind.sizeof > 0
+
+
+def _layout(named: gdb.Type) -> list[str]:
     names = []
-    while kind.code == gdb.TYPE_CODE_STRUCT:
-        names.append(kind.tag or "")
-        first = [each for each in kind.fields() if getattr(each, "bitpos", None) == 0 and each.type]
-        first = [each for each in first if each.type and each.type.sizeof > 1]
-        if not first or first[0].type is None:
+    while (kind := named.strip_typedefs()).code == gdb.TYPE_CODE_STRUCT:
+        names.append(kind.tag or named.name or "")
+        first = [each.type for each in kind.fields() if getattr(each, "bitpos", None) == 0]
+        sized = [each for each in first if each is not None and each.sizeof > 1]
+        if not sized:
             break
-        kind = first[0].type.strip_typedefs()
+        named = sized[0]
     return names
 
 
@@ -135,6 +175,11 @@ def describe(name: str, value: Any, expression: str | None, hexadecimal: bool) -
     if not isinstance(value, gdb.Value):
         return {"name": name, "text": str(value)}
     load_printers()
+    with _as_cpp():
+        return _record(name, value, expression, hexadecimal)
+
+
+def _record(name: str, value: gdb.Value, expression: str | None, hexadecimal: bool) -> dict[str, Any]:
     record: dict[str, Any] = {"name": name, "type": str(value.type), "expression": expression}
     try:
         if value.is_optimized_out and _kind(value).code not in _AGGREGATES:
@@ -152,7 +197,7 @@ def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
     if kind.code == gdb.TYPE_CODE_PTR:
         record.update(pointer=int(value), type=str(value.type))
         target = kind.target().strip_typedefs()
-    record["layout"] = _layout(target)
+    record["layout"] = _layout(kind.target() if kind.code == gdb.TYPE_CODE_PTR else value.type)
     if _is_text(kind) or (printer is not None and getattr(printer, "display_hint", str)() == "string"):
         record["text"] = re.sub(r"^0x\w+ (?=\w?\")", "", _format(value, _MOST_TEXT, False))
         if record["text"].endswith('"'):
@@ -204,7 +249,8 @@ def member_names(kind: gdb.Type) -> list[str]:
 
 
 def _all_children(value: gdb.Value, path: str | None, start: int) -> Iterator[_Child]:
-    kind, printer = _kind(value), gdb.default_visualizer(value)
+    printer: Any = gdb.default_visualizer(value)
+    kind = _kind(value)
     is_vector = re.match(r"std::vector<(?!bool\b)", kind.tag or "") and printer is not None
     if kind.code == gdb.TYPE_CODE_ARRAY or is_vector:
         items = value["_M_impl"]["_M_start"] if is_vector else value
@@ -217,7 +263,7 @@ def _all_children(value: gdb.Value, path: str | None, start: int) -> Iterator[_C
                 yield f"[{describe('', key, None, False)['text']}]", item, None
         else:
             for name, item in itertools.islice(pairs, start, None):
-                yield name, gdb.Value(item) if isinstance(item, (int, float)) else item, None  # noqa: UP038
+                yield name, gdb.Value(item) if isinstance(item, (int, float)) else item, None
     elif kind.code != gdb.TYPE_CODE_PTR:
         yield from itertools.islice(_fields(value, path and path + "."), start, None)
     elif (
@@ -229,7 +275,8 @@ def _all_children(value: gdb.Value, path: str | None, start: int) -> Iterator[_C
 
 
 def children(reference: int, start: int, count: int) -> list[_Child]:
-    return list(itertools.islice(_all_children(*_open[reference], start), count))
+    with _as_cpp():
+        return list(itertools.islice(_all_children(*_open[reference], start), count))
 
 
 def child(reference: int, name: str) -> gdb.Value:

@@ -1,0 +1,97 @@
+"""The [C++ view] of a Python object: the C++ object or C struct behind it."""
+
+import contextlib
+from collections.abc import Sequence
+
+import attrs
+
+from dap_proxy.cpython.heap import Type
+from dap_proxy.native.records import Value
+from dap_proxy.process.libraries import Library
+from dap_proxy.process.memory import Unreadable
+from dap_proxy.values import instances, probes
+from dap_proxy.values.tree import Context, Variable
+from dap_proxy.values.views import numpy_array, torch_tensor
+from dap_proxy.values.views.view import Shown, variable
+
+NAME = "[C++ view]"
+_ARRAYS = {numpy_array.TYPE: numpy_array.of_object, torch_tensor.TYPE: torch_tensor.of_object}
+
+
+def array(context: Context, address: int, lineage: Sequence[Type]) -> Shown | None:
+    with contextlib.suppress(Unreadable):
+        for kind in lineage:
+            if kind.name in _ARRAYS:
+                return _ARRAYS[kind.name](context, address)
+    return None
+
+
+async def of(context: Context, address: int) -> list[Variable]:
+    lineage = context.objects.lineage(address)
+    if not lineage:
+        return []
+    if shown := array(context, address, lineage):
+        return [variable(NAME, "", shown)]
+    if held := instances.bound(context, address, lineage):
+        names = [NAME] if len(held) == 1 else [f"[C++ view: {each.type_name}]" for each in held]
+        return [await _bound(context, name, each) for name, each in zip(names, held, strict=True)]
+    with contextlib.suppress(Unreadable):
+        for kind in lineage:
+            if found := await _struct(context, address, kind):
+                return [await _present(context, NAME, *found)]
+    return []
+
+
+async def _bound(context: Context, name: str, held: instances.Bound) -> Variable:
+    if not held.address:
+        return Variable(name, "<not constructed>", held.type_name)
+    image = context.runner.image
+    # The dynamic type may be another library's.
+    is_virtual = probes.dynamic_type(context, held.address)
+    hints = (*held.hints, context.memory.integer(held.address)) if is_virtual else held.hints
+    libraries = [each for each in dict.fromkeys(map(image.libraries.at, hints)) if each and each.lines.size]
+    libraries = [each for each in libraries if each is not image.interpreter_library]
+    for library in libraries:
+        await image.code.load(library)
+    for library in libraries:
+        if value := await _value_at(context, library, held.type_name, held.address):
+            return await _present(context, name, library, value)
+    text = f"<at {held.address:#x}; for its members, build the extension with -g>"
+    return Variable(name, text, is_virtual or held.type_name, memory=held.address)
+
+
+async def _struct(context: Context, address: int, kind: Type) -> tuple[Library, Value] | None:
+    """Nothing ties a class to its struct, so one is taken only if it is a Python object of the right size."""
+    image, code = context.runner.image, instances.functions(context, kind)
+    if not code:
+        return None
+    libraries = list(dict.fromkeys(code.values()))
+    for library in libraries:
+        await image.code.load(library)
+
+    async def first_fit(names: Sequence[str]) -> tuple[Library, Value] | None:
+        for name in names:
+            for library in libraries:
+                value = await _value_at(context, library, name, address)
+                if value and value.size == kind.basic_size and "_object" in value.layout[1:]:
+                    return library, value
+        return None
+
+    if found := await first_fit(instances.conventional_names(kind, code)):
+        return found
+    used = {name for name, size in await image.native.pointed_types(list(code)) if size == kind.basic_size}
+    fits = [found for name in used if (found := await first_fit([name]))]
+    return fits[0] if len(fits) == 1 else None
+
+
+async def _value_at(context: Context, library: Library, name: str, address: int) -> Value | None:
+    native = context.runner.image.native
+    await native.halt([context.tid])
+    return await native.value_at(context.tid, library, name, address, context.hexadecimal)
+
+
+async def _present(context: Context, name: str, library: Library, value: Value) -> Variable:
+    # The two languages' values hold each other.
+    from dap_proxy.values import native
+
+    return await native.present(context, native.Origin(library), attrs.evolve(value, name=name))

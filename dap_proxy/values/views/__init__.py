@@ -1,0 +1,1 @@
+"""What well-known C++ types stand for, one file for each. `registry` lists them, and `view` says how."""

@@ -1,0 +1,29 @@
+"""`numpy.ndarray`, whose struct is part of NumPy's stable interface. It is reached as a Python object."""
+
+import struct
+
+from dap_proxy.cpython.reader import Corrupt
+from dap_proxy.values.arrays import MOST_DIMENSIONS, Array
+from dap_proxy.values.tree import Context
+from dap_proxy.values.views.view import Shown
+
+TYPE = "numpy.ndarray"
+_ARRAY = struct.Struct("<16xQi4xQQ8xQ")
+_DESCRIPTOR = struct.Struct("<16xQxcc")
+_TYPE_NAME = 24
+_RENAMED = {"bool_": "bool", "longlong": "int64", "ulonglong": "uint64"}
+
+
+def of_object(context: Context, address: int) -> Shown:
+    memory = context.memory
+    data, rank, shape, strides, descriptor = _ARRAY.unpack(memory.read(address, _ARRAY.size))
+    if not 0 <= rank <= MOST_DIMENSIONS:
+        raise Corrupt(address)
+    scalar_type, _, order = _DESCRIPTOR.unpack(memory.read(descriptor, _DESCRIPTOR.size))
+    name = memory.c_string(memory.integer(scalar_type + _TYPE_NAME)).decode(errors="replace")
+    name = name.rpartition(".")[2]
+    shape, strides = (struct.unpack(f"<{rank}q", memory.read(at, 8 * rank)) for at in (shape, strides))
+    dtype = _RENAMED.get(name, name)
+    return Array(
+        dtype, shape, strides, "cpu", data, strides_in_bytes=True, is_big_endian=order == b">"
+    ).shown(context)

@@ -1,0 +1,71 @@
+"""PyTorch's and TVM's values in an extension that is built against the stock wheels."""
+
+import ast
+
+import pytest
+
+from tests.harness import toolchain, views
+from tests.harness.markers import Source
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(600)]
+
+TENSORS = Source("views/tensors.cpp")
+SLOW = 180
+# What a dtype's shortest text may differ by from the exact number.
+PRECISION = {"float16": 2**-11, "float32": 2**-24, "complex64": 2**-23}
+
+
+def build():
+    python = toolchain.frameworks_python()
+    where = "import importlib.util; print(importlib.util.find_spec('torch').submodule_search_locations[0])"
+    root = toolchain.run(python, "-c", where).strip()
+    flags = ["-std=c++20", f"-I{root}/include", f"-I{root}/include/torch/csrc/api/include"]
+    flags += [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-lc10", "-ltorch_cpu", "-ltorch_python"]
+    return toolchain.extension("tensors", TENSORS, python=python, flags=flags)
+
+
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.full)])
+def test_tensors_read_as_the_program_prints_them(debug, seed):
+    program, python = Source("views/torch_views.py"), toolchain.frameworks_python()
+    debug.launch(program, str(seed), python=python, path=[build()], breakpoints=[TENSORS.at("look")])
+    debug.wait_stop(SLOW)
+
+    shown = debug.variables()
+    *plain, huge, meta, sparse, shrunk = debug.children(shown["all"], filter="indexed").values()
+    for variable, expected in zip(plain, views.printed(debug), strict=True):
+
+        def same(text, wanted, error=PRECISION.get(expected["dtype"], 0)):  # noqa: B008
+            exact = ast.literal_eval(wanted)
+            return abs(ast.literal_eval(text) - exact) <= error * abs(exact)
+
+        views.check_array(debug, variable, expected, same)
+    assert debug.values(huge, filter="indexed", start=(1 << 28) - 1) == {"[268435455]": "7.0"}
+    assert meta["value"] == "float32 (2, 3) meta <no data>"
+    assert "SparseTensorImpl are not read" in sparse["value"]
+    assert "storage is too small" in shrunk["value"]
+    assert "fits no layout" in shown["odd"]["value"]
+
+    first = "float32 (3, 2) cpu [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]"
+    expected = {"first": first, "given": first, "boxed": first, "sizes": "[3, 2]", "owned": "'owned'"}
+    expected |= {"undefined": "undefined tensor", "whole": "7", "real": "2.5", "truth": "True"}
+    expected |= {"complex": "(1-2j)", "none": "None", "number": "-3", "fraction": "0.25", "flag": "False"}
+    expected |= {"text": "'héllo'", "list": "[4, 5, 6]", "tuple": "(1, 'two')"}
+    assert {name: shown[name]["value"] for name in expected} == expected
+    assert debug.evaluate("py (doubled - first).sum().item(), sizes, whole") == "(15.0, [3, 2], 7)"
+    assert debug.evaluate("py first is given") == "True"
+
+    debug.resume()
+    assert debug.evaluate("x.shape", "layer", "hover") == "torch.Size([4, 3])"
+    assert debug.evaluate("list(model.state_dict().keys())", "layer") == "['weight', 'bias']"
+    assert debug.values(debug.variables("layer")["x"])["[C++ view]"].startswith("float32 (4, 3) cpu [1.0, ")
+    assert debug.finish() == 0
+
+
+def test_tvm_expression_reads_as_python_prints_it(debug):
+    program, python = Source("views/tvm_values.py"), toolchain.frameworks_python()
+    debug.launch(program, str(views.tvm_library()), "ir", python=python, breakpoints=[views.TVM.at("look")])
+    debug.wait_stop(SLOW)
+    debug.wait_output("ffi.Array")
+
+    assert debug.locals()["object"] == debug.output().splitlines()[0]
+    assert debug.finish() == 0

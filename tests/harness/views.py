@@ -1,0 +1,47 @@
+"""What the tests of value views share."""
+
+import json
+from pathlib import Path
+
+from tests.harness import toolchain
+from tests.harness.markers import Source
+
+PROBE = Source("views/probe.cpp")
+STOPS = Source("views/stops.py")
+TVM = Source("views/with_tvm.cpp")
+
+
+def probe(python: Path = toolchain.PYTHON) -> list[Path]:
+    return [toolchain.extension("probe", PROBE, python=python)]
+
+
+def tvm_library() -> Path:
+    root = toolchain.package_file("apache-tvm-ffi", "tvm_ffi")
+    flags = [f"-I{root}/include", f"-L{root}/lib", "-ltvm_ffi"]
+    return toolchain.library("with_tvm", TVM, flags=flags) / "libwith_tvm.so"
+
+
+def printed(debug):
+    """The JSON on the program's first line."""
+    debug.wait_output("\n")
+    return json.loads(debug.output().partition("\n")[0])
+
+
+def refusal(debug, expression, frame=None, context="repl") -> str:
+    arguments = {"expression": expression, "frameId": debug.frame(frame).id, "context": context}
+    return debug.client.refusal("evaluate", arguments)
+
+
+def check_array(debug, variable, expected, same, strides=True) -> None:
+    """`same` compares an element's text with the program's."""
+    facts = debug.values(variable, filter="named")
+    for name in ("dtype", "shape", "strides")[: 2 + strides]:
+        assert facts[name] == expected[name], variable
+    assert facts["device"] == "cpu"
+    assert variable.get("indexedVariables", 0) == len(expected["items"]), variable
+    items = debug.values(variable, filter="indexed")
+    assert list(items) == [str(index) for index, _ in expected["items"]]
+    for shown, (_, wanted) in zip(items.values(), expected["items"], strict=True):
+        assert same(shown, wanted), (variable, shown, wanted)
+    leading = ", ".join(list(items.values())[:8])
+    assert variable["value"].startswith(f"{expected['dtype']} {expected['shape']} cpu [{leading}")
