@@ -275,6 +275,7 @@ class Agent:
 
     _OPERATIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
         "breakpoints": _set_breakpoints,
+        "load": lambda self: bool(self.engine),
         "hold": _hold,
         "release": _release,
         "arm": _arm,

@@ -277,12 +277,20 @@ class Engine:
             set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_SUSPEND
             self._local.reason = reason
 
+    @staticmethod
+    def _is_before_entry(thread: Any, frame: FrameType) -> bool:
+        """An injected agent is there before `site`, which runs the lines of .pth files like the user's."""
+        is_entry = set_additional_thread_info(thread).step_in_initial_location is None
+        return is_entry and any(each.f_globals.get("__name__") == "site" for each in chain(frame))
+
     def _suspend(
         self, thread: Any, frame: FrameType, event: str, argument: Any, exception_type: Any = None
     ) -> None:
         if self._agent.is_busy():
             return
         set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_RUN
+        if self._local.reason == _STEPS["entry"][0] and self._is_before_entry(thread, frame):
+            return
         serial = self._disarm(threading.get_ident())
         if event == "exception":
             report = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}

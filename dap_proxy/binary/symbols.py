@@ -85,6 +85,11 @@ class Symbols:
         elf, _, strings = self._fullest
         return None if offset is None else names.demangle(Cursor(elf.data(strings), offset).string())
 
+    def has_word(self, word: str) -> bool:
+        """Whether a symbol has this name, or has it as one of the parts of its name."""
+        elf, _, strings = self._fullest
+        return any(elf.mentions(strings, needle.encode()) for needle in (f"\0{word}\0", f"{len(word)}{word}"))
+
     def functions_named(self, wanted: str) -> list[int]:
         elf, _, section = self._fullest
         words = [word.encode() for word in names.words(wanted)]

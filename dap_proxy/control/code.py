@@ -39,6 +39,20 @@ class Code:
             self.loaded.add(library)
             self._observer.libraries_changed(library, "changed")
 
+    async def load_names(self, library: Library) -> None:
+        """A huge library's names are read only when one is asked for that is not at hand."""
+        await self.load(library)
+        if library in self._native.outlined:
+            async with self._observer.progress(f"Reading all names in {library.name}"):
+                await self._native.load_names(library)
+
+    async def load_name(self, name: str) -> bool:
+        """Reads the huge libraries that have a function, a variable or a class of this name, if any."""
+        wanted = [library for library in self._native.outlined if library.symbols.has_word(name)]
+        for library in wanted:
+            await self.load_names(library)
+        return bool(wanted)
+
     def has_user_code(self, library: Library) -> bool:
         key = library, self.sources.revision
         if key not in self._users:

@@ -21,6 +21,8 @@ from dap_proxy.python.agent_link import AgentLink
 # For work of the debugger's own, such as importing debugpy on a busy machine.
 OWN_WORK_SECONDS = 30
 _SEIZE_SECONDS = 0.05
+# The offset of `interp` in a PyThreadState of 3.10 and 3.11, and a bound on its size.
+_INTERPRETER, _STATE_SIZE = 16, 512
 
 
 def _spec(breakpoint: Breakpoint) -> Json:
@@ -51,6 +53,7 @@ class PythonSide:
         self._applied: Json | None = None
         # Arguments of an `arm` that no thread could carry out yet.
         self._unarmed: Json | None = None
+        self._has_engine = False
         self._new_threads: Claim | None = None
         self._entrance: Claim | None = None
         # For a stop on entry where the agent has yet to be injected.
@@ -63,6 +66,7 @@ class PythonSide:
         return agent if agent and agent.listener and not agent.closed else None
 
     def adopt(self, agent: AgentLink) -> None:
+        self._has_engine = False
         self._calls, self._applied = PythonCalls(self._image, agent, self._on_others_ran), None
 
     # Getting an agent in
@@ -129,6 +133,12 @@ class PythonSide:
         calls.used.add(thread)
         async with self._trap.suspended():
             return await calls.call(operation, arguments, thread, seconds)
+
+    async def load_engine(self, tid: int, stop: Stop | None, frozen: bool) -> None:
+        """Importing debugpy must not count against the time limit of an evaluation."""
+        if not self._has_engine:
+            await self.ask("load", {}, tid, stop, frozen, OWN_WORK_SECONDS)
+            self._has_engine = True
 
     def cancel(self) -> None:
         if self._calls:
@@ -203,7 +213,10 @@ class PythonSide:
         """Before 3.12 nothing traces a thread that native code made. Each stores its new state in this way."""
         image, process = self._image, self._image.live
         state = (await image.native.registers(tid))["rsi"]
-        if image.interpreter and any(each.address == state for each in image.interpreter.threads()):
+        # 3.10 has not listed the state yet. It names the interpreter, and its root CFrame is inside it.
+        known = {process.read_some(each.address + _INTERPRETER, 8) for each in image.thread_states().values()}
+        cframe = int.from_bytes(process.read_some(state + recipe["cframe"], 8), "little")
+        if process.read_some(state + _INTERPRETER, 8) in known and 0 < cframe - state < _STATE_SIZE:
             for offset, word in recipe["words"]:
                 process.write(state + offset, word.to_bytes(8, "little"))
-            process.write(process.integer(state + recipe["cframe"]), bytes([recipe["useTracing"]]))
+            process.write(cframe, bytes([recipe["useTracing"]]))

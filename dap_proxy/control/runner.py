@@ -134,9 +134,9 @@ class Runner:
         return stack
 
     async def ask_python(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
-        return await self.python.ask(
-            operation, arguments, tid, self.stop, self.phase is Phase.NATIVE_STOP, seconds
-        )
+        frozen = self.phase is Phase.NATIVE_STOP
+        await self.python.load_engine(tid, self.stop, frozen)
+        return await self.python.ask(operation, arguments, tid, self.stop, frozen, seconds)
 
     async def begin(self, is_held: bool) -> None:
         """`is_held` says that the image is only the script which waits to exec the program."""

@@ -47,6 +47,8 @@ class Debugger(abc.ABC):
         self.exit_code: int | None = None
         self.failure: str | None = None
         self.process: anyio.abc.Process | None = None
+        # Loaded libraries of which the debugger knows only the names in the units that it has met.
+        self.outlined: set[Library] = set()
         self._changed = changed
         self._signals: dict[int, int] = {}
         self._registers: dict[int, Registers] = {}
@@ -188,6 +190,10 @@ class Debugger(abc.ABC):
 
     async def load_symbols(self, library: Library, is_program: bool) -> None:
         await self._ask("load_symbols", path=library.path, address=library.landmark, is_program=is_program)
+
+    async def load_names(self, library: Library) -> None:
+        """Makes every name of a library in `outlined` known, which may take long."""
+        self.outlined.discard(library)
 
     @abc.abstractmethod
     async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:

@@ -14,6 +14,7 @@ from dap_proxy.process.memory import Unreadable
 from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, Mapping, Process
 
 _MOST_LIBRARIES = 1 << 14
+_HUGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 32 << 20))
 
 
 class Library:
@@ -46,6 +47,20 @@ class Library:
     @cached_property
     def lines(self) -> LineTable:
         return LineTable(self.elf.debug_file)
+
+    def _debug_size(self, *names: str) -> int:
+        sections = self.elf.debug_file.sections
+        return sum(sections[name].size for name in names if name in sections)
+
+    @property
+    def is_huge(self) -> bool:
+        """Whether a debugger needs seconds to index it."""
+        return self._debug_size(".debug_info") > _HUGE
+
+    @property
+    def is_optimized(self) -> bool:
+        """Only an optimiser moves variables about, which takes location lists to describe."""
+        return self._debug_size(".debug_loclists", ".debug_loc") * 100 > self._debug_size(".debug_info")
 
     def exported(self, name: str) -> int | None:
         address = self.symbols.exported(name)

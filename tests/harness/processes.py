@@ -65,6 +65,14 @@ class Family:
     def members(self) -> list[int]:
         return [pid for pid in descendants(os.getpid()) if is_alive(pid) and self._has_tag(pid)]
 
+    def named(self, program: str) -> int:
+        """The oldest member whose executable's name begins so."""
+        return min(
+            pid
+            for pid in self.members()
+            if os.path.basename(os.readlink(f"/proc/{pid}/exe")).startswith(program)
+        )
+
     def survivors(self, timeout: float) -> list[int]:
         deadline = time.monotonic() + timeout
         return [pid for pid in self.members() if not wait_gone(pid, deadline - time.monotonic())]

@@ -17,6 +17,7 @@ from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
 from dap_proxy.native.gdb import mi
+from dap_proxy.native.gdb.outline import outline
 from dap_proxy.native.records import Cause, FrameRef, Halt
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
@@ -329,6 +330,20 @@ class Gdb(Debugger):
     async def remove(self, handle: int) -> None:
         self._addresses.pop(handle, None)
         await super().remove(handle)
+
+    async def load_symbols(self, library: Library, is_program: bool) -> None:
+        index = outline(library.elf) if library.is_huge and not is_program else None
+        if index is None:
+            await super().load_symbols(library, is_program)
+            return
+        await self._ask(
+            "load_outline", address=library.landmark, build_id=library.elf.build_id, index=index.hex()
+        )
+        self.outlined.add(library)
+
+    async def load_names(self, library: Library) -> None:
+        await self._ask("load_again", path=library.path, bias=library.bias)
+        await super().load_names(library)
 
     async def _resolve(self, library: Library, location: str) -> list[int]:
         try:

@@ -7,8 +7,10 @@ import json
 import os
 import re
 import signal
+from collections.abc import Iterator
 from typing import Any
 
+import dap_outline
 import dap_values
 import gdb
 
@@ -22,6 +24,25 @@ _breakpoints: dict[int, gdb.Breakpoint] = {}
 
 def _run(command: str) -> str:
     return gdb.execute(command, to_string=True) or ""
+
+
+def _raw(ask: Any, *arguments: Any) -> Any:
+    """A file name may be any bytes, but gdb decodes it strictly."""
+    try:
+        return ask(*arguments)
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="surrogateescape")
+
+
+@contextlib.contextmanager
+def _switched(name: str, value: str) -> Iterator[None]:
+    """gdb 12's `with_parameter` cannot restore a setting that is on or off."""
+    old = "on" if gdb.parameter(name) else "off"
+    _run(f"set {name} {value}")
+    try:
+        yield
+    finally:
+        _run(f"set {name} {old}")
 
 
 def _announce(event: Any) -> None:
@@ -143,7 +164,7 @@ class Operations:
 
     def watch(self, address: int, size: int, access: str) -> int:
         # Inserting it at once shows whether a debug register is free.
-        with dap_values.as_c(), gdb.with_parameter("breakpoint always-inserted", True):
+        with dap_values.as_c(), _switched("breakpoint always-inserted", "on"):
             watch = gdb.Breakpoint(f"*(char(*)[{size}]){address:#x}", gdb.BP_WATCHPOINT, _ACCESS[access])
         if watch.type == gdb.BP_WATCHPOINT:
             watch.delete()
@@ -161,9 +182,18 @@ class Operations:
             if not any(each.filename == gdb.current_progspace().filename for each in gdb.objfiles()):
                 _run("symbol-file " + _private_name(path))
             return
-        name = gdb.solib_name(address)
+        name = _raw(gdb.solib_name, address)
         if name:
             _run("sharedlibrary ^" + re.sub(r"[^\w/-]+", ".*", name, flags=re.ASCII) + "$")
+
+    def load_outline(self, address: int, build_id: str, index: str) -> None:
+        with dap_outline.loading(build_id, bytes.fromhex(index)):
+            self.load_symbols("", address, False)
+
+    def load_again(self, path: str, bias: int) -> None:
+        """Unloading the outline would lose track of breakpoints. So gdb reads the file a second time."""
+        _run("maint set bfd-sharing off")
+        _run(f"add-symbol-file {_private_name(path)} -o {bias:#x}")
 
     def describe(self, addresses: list[int]) -> list[list[tuple[str, str, int]]]:
         return [self._chain(address) for address in addresses]
@@ -173,7 +203,7 @@ class Operations:
         position = gdb.find_pc_line(address)
         if position.symtab is None:
             return []
-        chain, file, line = [], position.symtab.fullname(), position.line
+        chain, file, line = [], _raw(position.symtab.fullname), position.line
         offset = re.search(r" \+ (\d+) in section ", _run(f"info symbol {address:#x}"))
         start, length = address - (int(offset[1]) if offset else 0), 0
         block: gdb.Block | None = gdb.block_for_pc(address)
@@ -182,7 +212,7 @@ class Operations:
             if function is not None:
                 chain.append((function.print_name, file, line))
                 # An inlined function's symbol stands where it is called.
-                file, line = function.symtab.fullname(), function.line
+                file, line = _raw(function.symtab.fullname), function.line
                 if start in (block.start, int(function.value().address)):
                     length = len(chain)
             block = block.superblock
@@ -209,7 +239,7 @@ class Operations:
     @staticmethod
     def _evaluate(text: str, may_call: bool) -> gdb.Value:
         try:
-            with gdb.with_parameter("may-call-functions", False):
+            with _switched("may-call-functions", "off"):
                 return gdb.parse_and_eval(text)
         except gdb.error as error:
             if not may_call or "may-call-functions" not in str(error):

@@ -108,8 +108,10 @@ def starts_row(target: lldb.SBTarget, address: int) -> bool:
 def disassemble(target: lldb.SBTarget, address: int, count: int) -> list[tuple[int, int, str]]:
     code, end = b"", address + count * _LONGEST_INSTRUCTION
     while (start := address + len(code)) < end:
-        part = target.GetProcess().ReadMemory(
-            start, min(end, (start | _PAGE - 1) + 1) - start, lldb.SBError()
+        size = min(end, (start | _PAGE - 1) + 1) - start
+        # A core file leaves out code, which the target reads from the library's file.
+        part = target.GetProcess().ReadMemory(start, size, lldb.SBError()) or target.ReadMemory(
+            target.ResolveLoadAddress(start), size, lldb.SBError()
         )
         if not part:
             break

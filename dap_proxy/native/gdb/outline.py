@@ -1,0 +1,59 @@
+"""A gdb index with no names, only each compilation unit's addresses.
+
+With it gdb reads a unit when it first meets an address in it, instead of scanning all units at the start.
+"""
+
+import itertools
+import struct
+
+from dap_proxy.binary.cursor import Cursor
+from dap_proxy.binary.elf import Elf
+
+_VERSION = 8
+# gdb rejects an index whose hash table has no slots.
+_EMPTY_NAMES = bytes(8 * 1024)
+
+
+def outline(elf: Elf) -> bytes | None:
+    """None where gdb is quick by itself, or the file lacks what this is made from."""
+    info, text = elf.sections.get(".debug_info"), elf.sections.get(".text")
+    has_index = {".gdb_index", ".debug_names", ".debug_types", ".gnu_debugaltlink"} & elf.sections.keys()
+    if not info or not text or has_index or info.is_compressed or not elf.build_id:
+        return None
+    units: dict[int, int] = {}
+    offset = 0
+    while offset < info.size:
+        length, version, unit_type = struct.unpack("<IHB", elf.read(info.offset + offset, 7))
+        if length == 0xFFFFFFFF or (version >= 5 and unit_type != 1):
+            return None
+        units[offset] = length + 4
+        offset += length + 4
+    owners = _owners(elf.data(".debug_aranges"), {offset: index for index, offset in enumerate(units)})
+    if owners is None:
+        return None
+    runs = [(next(addresses), unit) for unit, addresses in itertools.groupby(sorted(owners), owners.get)]
+    ends = [start for start, _ in runs[1:]] + [text.address + text.size]
+    unit_list = b"".join(struct.pack("<QQ", *unit) for unit in units.items())
+    areas = b"".join(
+        struct.pack("<QQI", start, end, unit) for (start, unit), end in zip(runs, ends, strict=False)
+    )
+    places = itertools.accumulate([24, len(unit_list), 0, len(areas), len(_EMPTY_NAMES)])
+    return struct.pack("<6I", _VERSION, *places) + unit_list + areas + _EMPTY_NAMES + bytes(8)
+
+
+def _owners(aranges: bytes, indexes: dict[int, int]) -> dict[int, int] | None:
+    """The unit that each stretch of code starts in. None unless every unit is listed, as gcc lists them."""
+    cursor, listed = Cursor(aranges), {}
+    while cursor.at < len(aranges):
+        start, (end, _) = cursor.at, cursor.unit()
+        unit = indexes.get(int.from_bytes(cursor.take(6)[2:], "little"))
+        listed[unit] = memoryview(aranges)[start + 16 : end].cast("Q")[::2]
+        cursor.at = end
+    if listed.keys() != set(indexes.values()):
+        return None
+    owners: dict[int, int] = {}
+    # Every unit that has a copy of an inline function lists the address of the first one's.
+    for index in reversed(indexes.values()):
+        owners.update(zip(listed[index], itertools.repeat(index)))
+    owners.pop(0, None)
+    return owners

@@ -1,0 +1,3 @@
+#include "zoo.h"
+
+zoo::Animal::~Animal() = default;
