@@ -387,7 +387,8 @@ class Gdb(Debugger):
         if _RESUMES.match(text):
             raise UserError("The editor's buttons run the program. gdb's own commands for that are off.")
         self._registers.clear()
-        if text.startswith("-"):
-            fields = await self._mi(text)
-            return "".join(self._console) + (json.dumps(fields) if fields else "")
-        return str(await self._ask("command", text=text, frame=frame and attrs.astuple(frame)))
+        await self._ask("select", frame=frame and attrs.astuple(frame))
+        fields = await self._mi(
+            text if text.startswith("-") else f"-interpreter-exec console {mi.quote(text)}"
+        )
+        return "".join(self._console) + (json.dumps(fields) if fields else "")

@@ -288,11 +288,11 @@ class Operations:
     def forget(self) -> None:
         dap_values.forget()
 
-    def command(self, text: str, frame: list[int] | None) -> str:
+    def select(self, frame: list[int] | None) -> None:
+        """Before a command of the user's."""
         if frame:
             _select(frame)
-        dap_values.load_printers()
-        return _run(text)
+            dap_values.load_printers()
 
 
 class Command(gdb.MICommand):

@@ -69,7 +69,9 @@ def _defined(name: str, block: gdb.Block | None) -> gdb.Type | None:
 def _class(type_info: int) -> gdb.Type | None:
     """gcc describes a class only in a unit that defines one of its virtual functions."""
     mangled = _name(type_info)
-    name = (gdb.execute(f"demangle -l c++ _ZTS{mangled}", to_string=True) or "").strip().partition(" for ")[2]
+    # gdb 18 gives this output as an MI record.
+    shown = gdb.execute(f"demangle -l c++ _ZTS{mangled}", to_string=True) or ""
+    name = shown.partition(" for ")[2].partition("\\n")[0].strip()
     if name not in _classes:
         _classes[name] = None
         for base in _bases(type_info):
