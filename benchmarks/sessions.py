@@ -202,15 +202,22 @@ class TwoDebuggers(PythonOnly):
 
     def _configure(self, keys: Json, breakpoints: Sequence[Place]) -> None:
         super()._configure(keys, breakpoints)
-        pid = keys.get("subProcessId") or keys.get("processId") or _launched_by_debugpy()
-        process = self._trial.spawn([self._gdb_path, "--nx", "--quiet", "--interpreter=mi"])
-        assert process.stdout and process.stdin
-        self._gdb = gdb = Mi(self._trial, process.stdout, process.stdin)
-        gdb.ask("-enable-pretty-printing")
+        if "processId" not in keys:
+            self._attach_gdb(keys.get("subProcessId") or _launched_by_debugpy(), breakpoints)
+
+    def attach(self, pid: int, breakpoints: Sequence[Place]) -> None:
+        super().attach(pid, breakpoints)
         # To attach, debugpy injects itself with a gdb of its own, which may not have left yet.
         while processes.traced(pid):
             self._trial.time_left("debugpy's gdb to detach")
             time.sleep(0.001)
+        self._attach_gdb(pid, breakpoints)
+
+    def _attach_gdb(self, pid: int, breakpoints: Sequence[Place]) -> None:
+        process = self._trial.spawn([self._gdb_path, "--nx", "--quiet", "--interpreter=mi"])
+        assert process.stdout and process.stdin
+        self._gdb = gdb = Mi(self._trial, process.stdout, process.stdin)
+        gdb.ask("-enable-pretty-printing")
         gdb.ask(f"-target-attach {pid}")
         gdb.stopped()
         for one in breakpoints:
