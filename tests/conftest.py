@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from tests.harness.markers import Source
 from tests.harness.story import Debug
 from tests.harness.toolchain import PYTHON, extension
 
+# Each session starts a server, which would otherwise compile itself every time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 BACKENDS = ("gdb", "lldb")
 _CLIENTS = pytest.StashKey[list[Client]]()
 
@@ -22,6 +26,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--debugger-path", help="the miDebuggerPath of every session; needs --backend")
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
     parser.addoption("--frameworks", action="store_true", help="run the tests on PyTorch and TVM instead")
+    parser.addoption("--editors", action="store_true", help="run the tests in real editors instead")
+    parser.addoption("--record", action="store_true", help="with --editors, rewrite protocol-fixtures/")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -42,7 +48,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             return False
         if item.get_closest_marker("full") and not config.getoption("full"):
             return False
-        return bool(item.get_closest_marker("frameworks")) == config.getoption("frameworks")
+        return all(
+            bool(item.get_closest_marker(suite)) == config.getoption(suite)
+            for suite in ("frameworks", "editors")
+        )
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import AsyncIterator
+from pathlib import PurePath, PurePosixPath, PureWindowsPath
 
 import anyio
 import anyio.abc
@@ -14,6 +16,17 @@ from dap_proxy.protocol.wire import Channel, Json
 from dap_proxy.waiting import Signal
 
 PROGRESS_AFTER_SECONDS = 0.5
+
+
+def _pure(path: str) -> PurePath:
+    return PureWindowsPath(path) if re.match(r"[A-Za-z]:[\\/]|\\\\", path) else PurePosixPath(path)
+
+
+def _below(root: str, path: str) -> tuple[str, ...] | None:
+    """The components of `path` after `root`. Under a Windows root, case and slashes do not count."""
+    folder = _pure(root)
+    file = type(folder)(path)
+    return file.relative_to(folder).parts if file.is_relative_to(folder) else None
 
 
 class Editor:
@@ -85,25 +98,30 @@ class Editor:
         if path.startswith(("file:", "vscode-remote:")):
             from pygls import uris
 
-            path = uris.urlparse(path)[2]
-        for theirs, ours in self.path_mappings:
-            plain, root = path.replace("\\", "/"), theirs.replace("\\", "/").rstrip("/")
-            if plain == root or plain.startswith(root + "/"):
-                return os.path.normpath(ours + "/" + plain[len(root) :])
+            path = re.sub(r"^/(?=[A-Za-z]:/)", "", uris.urlparse(path)[2])
+        for theirs, ours in sorted(self.path_mappings, key=lambda pair: -len(pair[0])):
+            if (rest := _below(theirs, path)) is not None:
+                return os.path.normpath(os.path.join(ours, *rest))
         return os.path.abspath(path)
 
+    def _their_path(self, path: str) -> str:
+        # Compilers and Python often record a path with its links resolved.
+        pairs = [
+            (theirs, root) for theirs, ours in self.path_mappings for root in (ours, os.path.realpath(ours))
+        ]
+        for theirs, ours in sorted(pairs, key=lambda pair: -len(pair[1])):
+            if (rest := _below(ours, path)) is not None:
+                return str(_pure(theirs).joinpath(*rest))
+        return path
+
     def source(self, path: str) -> Json:
-        name = os.path.basename(path)
-        for theirs, ours in self.path_mappings:
-            if path.startswith(ours.rstrip("/") + "/"):
-                path = theirs.rstrip("/\\") + path[len(ours.rstrip("/")) :].replace(
-                    "/", "\\" if "\\" in theirs else "/"
-                )
-                break
+        name, path = os.path.basename(path), self._their_path(path)
         if self.traits.get("pathFormat") == "uri":
             from pygls import uris
 
-            path = uris.from_fs_path(path) or path
+            # pygls cannot quote a name that is not UTF-8.
+            with contextlib.suppress(UnicodeError):
+                path = uris.from_fs_path(_pure(path).as_posix()) or path
         return {"name": name, "path": path}
 
     @property

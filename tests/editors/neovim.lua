@@ -1,0 +1,60 @@
+-- Debugs the open project with nvim-dap, and prints what the user sees as JSON. Arguments: the line of the
+-- breakpoint in main.py, the name of the configuration to choose, and the options of setup() as JSON.
+
+local dap = require("dap")
+require("dap-proxy").setup(vim.json.decode(arg[3]))
+
+local seen, notices, stops = {}, {}, 0
+vim.notify = function(text, level)
+  if (level or 0) >= vim.log.levels.WARN then
+    table.insert(notices, text)
+  end
+end
+vim.ui.select = function(items, _, choose)
+  choose(assert(vim.iter(items):find(function(item)
+    return item.name == arg[2]
+  end)))
+end
+dap.listeners.after.event_stopped.test = function()
+  stops = stops + 1
+end
+
+local function wait(what, condition)
+  assert(vim.wait(60000, condition, 20), "never saw " .. what .. ": " .. table.concat(notices, "\n"))
+end
+
+local function look_after(action)
+  local before, old = stops, dap.session() and dap.session().current_frame
+  action()
+  local frame
+  wait("a stop with its variables", function()
+    frame = stops > before and dap.session() and dap.session().current_frame
+    return frame and frame ~= old and frame.scopes and vim.iter(frame.scopes):all(function(scope)
+      return scope.expensive or scope.variables
+    end)
+  end)
+  local session, stack, locals = dap.session(), {}, vim.empty_dict()
+  for _, each in ipairs(session.threads[session.stopped_thread_id].frames) do
+    if each.presentationHint ~= "subtle" then
+      table.insert(stack, each.name)
+    end
+  end
+  for _, variable in ipairs(frame.scopes[1].variables) do
+    locals[variable.name] = variable.value
+  end
+  table.insert(seen, { file = vim.fn.expand("%:p"), line = vim.fn.line("."), stack = stack, locals = locals })
+end
+
+vim.cmd("filetype on")
+vim.cmd.edit("main.py")
+vim.fn.cursor(tonumber(arg[1]), 1)
+dap.toggle_breakpoint()
+for _, action in ipairs({ dap.continue, dap.step_into, dap.step_over, dap.step_out }) do
+  look_after(action)
+end
+local python = dap.session().config.python
+dap.terminate()
+wait("the end", function()
+  return not dap.session()
+end)
+io.stdout:write(vim.json.encode({ stops = seen, notices = notices, python = python }))

@@ -1,0 +1,168 @@
+"""The built VSIX, by itself and in real VS Code."""
+
+import json
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+
+from tests.editors.vscode import open_window
+from tests.harness import toolchain
+from tests.harness.markers import Place, Source
+
+pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
+
+TUTORIAL = """{
+    // Start the first, then attach the second.
+    "configurations": [
+        {"name": "Python: Main", "type": "debugpy", "request": "launch",
+         "program": "${workspaceFolder}/main.py"},
+        {"name": "(gdb) Attach", "type": "cppdbg", "request": "attach", "MIMode": "gdb",
+         "program": "${workspaceFolder}/.venv/bin/python", "processId": "${command:pickProcess}",
+         "setupCommands": [{"text": "-enable-pretty-printing", "ignoreFailures": true}]},
+    ]
+}"""
+
+
+@pytest.fixture(scope="module")
+def vsix():
+    """Built once for each state of its sources, however many workers ask."""
+    patterns = [
+        "dap_proxy/**/*.py",
+        "vscode-extension/s*/*.*",
+        "vscode-extension/*.json",
+        "scripts/build-vsix",
+    ]
+    sources = [path for pattern in patterns for path in toolchain.ROOT.glob(pattern)]
+
+    def build(folder):
+        script = toolchain.ROOT / "scripts/build-vsix"
+        toolchain.run(script, folder / "built.vsix", env={"PYTHON": str(toolchain.PYTHON)})
+
+    return toolchain.cached("vsix", sources, None, build) / "built.vsix"
+
+
+@pytest.fixture
+def new_window(vsix, project, environment, log):
+    return lambda: open_window(vsix, project.folder, environment, log)
+
+
+def write_launch_file(project, text):
+    (project.folder / ".vscode").mkdir()
+    (project.folder / ".vscode/launch.json").write_text(text)
+
+
+@pytest.mark.backend("gdb")
+@pytest.mark.parametrize(
+    ("server", "program"), list(zip(toolchain.VERSIONS, reversed(toolchain.VERSIONS), strict=True))
+)
+def test_the_bundled_server_runs_anywhere_and_keeps_to_itself(vsix, new_debug, tmp_path, server, program):
+    zipfile.ZipFile(vsix).extractall(tmp_path)
+    bundle = tmp_path / "extension/dist/server"
+    debug = new_debug(command=[toolchain.interpreter(server), "-I", "-S", bundle])
+    script = Source("editors/surroundings.py")
+
+    debug.run_to(script.at("report"), script, bundle, python=toolchain.interpreter(program))
+    compiled = "[name for name in sys.modules if name.endswith('pydevd_cython')] != []"
+    assert debug.evaluate(compiled) == str(program != "3.15")
+    assert debug.finish() == 0
+    assert debug.output() == "[]\n"
+    assert list(bundle.glob("dap_proxy/session/__pycache__/*.pyc"))
+    assert list(bundle.glob("debugpy/_vendored/pydevd/__pycache__/*.pyc"))
+
+
+def test_f5_with_no_launch_file(new_window, project, record_editor, pytestconfig):
+    with new_window() as window:
+        window.add_breakpoint(project.call)
+        window.press("F5")
+        window.stopped("main", project.call)
+        window.variable("high", "2.0")
+        window.widen_side_bar()
+        window.shoot("python")
+
+        window.press("F11")
+        window.stopped("integrate::midpoint", project.entry)
+        window.variable("middle", "")
+        window.press("F10")
+        window.stopped("integrate::midpoint", project.height)
+        window.variable("middle", "1.5")
+        window.frame("main", project.call)
+        assert window.stack() == ["integrate::midpoint", "main", "<module>"]
+        window.shoot("native")
+
+        window.press("F11")
+        window.stopped("parabola", project.callback)
+        window.variable("x", "1.5")
+        window.frame("integrate::midpoint", project.height).click()
+        window.variable("middle", "1.5")
+        assert window.stack() == ["parabola", "integrate::midpoint", "main", "<module>"]
+        window.press("Control+j")
+        window.page.mouse.move(900, 600)
+        picture = window.shoot("callback")
+
+        window.press("Shift+F11")
+        window.see(".debug-call-stack .monaco-list-row[data-index='0']", "integrate::midpoint")
+        window.press("Shift+F11")
+        window.stopped("main", project.call)
+        window.stop()
+    record_editor("vscode")
+    if pytestconfig.getoption("record"):
+        shutil.copy(picture, toolchain.ROOT / "docs/vscode.png")
+
+
+def test_converted_entry_and_attach_with_the_picker(new_window, project, environment):
+    write_launch_file(project, TUTORIAL)
+    with new_window() as window:
+        window.add_breakpoint(project.height)
+        window.command("Python+C++: Convert Launch Configuration")
+        window.see(".notification-list-item", "Added a Python+C++ entry for Python: Main + (gdb) Attach")
+        window.shoot("converted")
+        window.command("Debug: Select and Start Debugging")
+        window.choose("C++: Main", "Python+C++: Main")
+        window.stopped("integrate::midpoint", project.height)
+        window.press("F5")
+        window.ended()
+        window.see(".xterm-rows", "is about 2.25")
+
+        loop = "import main, time\nwhile True: main.main(); time.sleep(0.1)"
+        command = [project.folder / ".venv/bin/python", "-c", loop]
+        with subprocess.Popen(
+            command, cwd=project.folder, env=environment, stdout=subprocess.DEVNULL
+        ) as running:
+            try:
+                window.command("Debug: Select and Start Debugging")
+                window.choose("Python+C++...", "Python+C++...")
+                window.see(".quick-input-list .monaco-list-row", "Python+C++: Attach").click()
+                window.see(".quick-input-box input[placeholder='The process to attach to']")
+                window.shoot("picker")
+                window.choose(str(running.pid), "main.main()")
+                window.stopped("integrate::midpoint", project.height)
+                window.frame("main", project.call)
+                window.stop()
+                assert running.poll() is None
+            finally:
+                running.kill()
+
+
+@pytest.mark.parametrize("kind", ["multiprocessing", "dataloader"])
+def test_child_processes_open_as_sessions(new_window, project, kind):
+    source = Source(f"editors/with_{kind}.py")
+    place = Place(project.folder / source.path.name, source.at("child").line)
+    shutil.copy(source, place.path)
+    entry = {"name": kind, "type": "python-cpp", "request": "launch", "program": str(place.path)}
+    if kind == "dataloader":
+        entry["python"] = str(toolchain.frameworks_python())
+    write_launch_file(project, json.dumps({"configurations": [entry]}))
+
+    with new_window() as window:
+        window.add_breakpoint(place)
+        window.press("F5")
+        window.stopped("square", place)
+        window.variable("number", "3")
+        window.widen_side_bar()
+        window.shoot("child")
+        window.press("F5")
+        window.ended()
+        window.command("Debug Console: Focus on Debug Console View")
+        window.see(".repl .monaco-list-row", "total 14")

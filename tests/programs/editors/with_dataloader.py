@@ -1,0 +1,11 @@
+from torch.utils.data import DataLoader
+
+
+def square(batch):
+    [number] = batch
+    if number == 3:
+        return 9  # @child
+    return number * number
+
+
+print("total", sum(DataLoader(range(4), num_workers=2, collate_fn=square)))
