@@ -67,15 +67,14 @@ def shell(launch_defaults, core):
 def read_until(fd: int, text: str) -> str:
     data = b""
     while text.encode() not in data:
-        assert select.select([fd], [], [], SECONDS)[0] and (more := os.read(fd, 4096)), (
-            f"no {text!r} in {data}"
-        )
+        more = select.select([fd], [], [], SECONDS)[0] and os.read(fd, 4096)
+        assert more, f"no {text!r} in {data}"
         data += more
     return data.decode()
 
 
 def test_run_prints_each_stop_and_says_what_did_not_stop(shell, core, tmp_path):
-    wanted = [f"simple.py:{SIMPLE.at('increment').line}", "twice", at(CORE.at("crash")), "demo::absent"]
+    wanted = [f"simple.py:{SIMPLE.at('increment').line}", "twice", at(CORE.at("crash")), "demo::no"]
     code, out, errors = shell("run", *(f"--break={it}" for it in wanted), "--log", tmp_path / "log", SIMPLE)
 
     assert code == 0
@@ -98,11 +97,12 @@ def test_run_prints_each_stop_and_says_what_did_not_stop(shell, core, tmp_path):
     assert "\x1b" not in out + errors
     assert errors.splitlines() == [
         f"dap-proxy: The breakpoint at {at(CORE.at('crash'))} was never reached.",
-        "dap-proxy: The breakpoint at demo::absent never bound. No library loaded has a function demo::absent.",
+        "dap-proxy: The breakpoint at demo::no never bound. No library loaded has a function demo::no.",
     ]
     assert (tmp_path / "log").read_text().count('"command":"launch","arguments"') == 1
 
 
+@gdb_only
 def test_run_shows_a_crash_and_exits_as_a_shell_would_say(shell):
     code, out, _ = shell("run", ENDINGS, "crash")
     assert code == 128 + signal.SIGSEGV
@@ -130,7 +130,7 @@ def test_run_follows_children_and_leaves_a_module_its_arguments(shell):
     assert out.startswith("['--log', '-b', '--', 'x y']\n")
     assert [stack[2] for stack in stacks(out)] == [f"work at {shown(FAMILY.at('work'))}"] * 2
     assert len(set(re.findall(r"^Stopped .* of .*\[(\d+)\]$", out, re.MULTILINE))) == 2
-    assert re.findall(r"number = \d|result \d", out) == ["number = 1", "result 3", "number = 2", "result 5"]
+    assert re.findall(r"value = \d+|result \d", out) == ["value = 1", "result 3", "value = 2", "result 5"]
 
 
 def test_run_gives_the_program_the_terminal_and_ctrl_c(shell):

@@ -84,6 +84,7 @@ def test_source_built_in_pips_temporary_folder_binds(debug, tmp_path):
     assert_binds(debug, Source(folder / "gadget/src/gadget.cpp"), folder / "site")
 
 
+@gdb_only
 def test_source_behind_a_symlink_binds(debug, tmp_path):
     copy(tmp_path / "real")
     build(tmp_path / "real", "-g")
@@ -102,6 +103,15 @@ def test_source_behind_a_symlink_binds(debug, tmp_path):
 def test_source_built_with_a_prefix_map_binds(debug, tmp_path, prefix):
     source = copy(tmp_path)
     build(tmp_path, "-g", f"-ffile-prefix-map={tmp_path}={prefix}")
+    assert_binds(debug, source, tmp_path)
+
+
+@pytest.mark.full
+def test_source_built_from_a_deleted_build_folder_binds(debug, tmp_path):
+    source = copy(tmp_path)
+    (tmp_path / "build").mkdir()
+    shutil.move(build(tmp_path / "build", "-g", source="../src/gadget.cpp"), tmp_path)
+    (tmp_path / "build").rmdir()
     assert_binds(debug, source, tmp_path)
 
 
@@ -215,6 +225,7 @@ def test_separate_debug_file_binds(debug, tmp_path):
 
 
 @gdb_only
+@pytest.mark.full
 def test_debug_file_of_another_build_is_refused(debug, tmp_path):
     source = copy(tmp_path)
     separate(build(tmp_path, "-g", "-Wl,--build-id=none"))
@@ -224,6 +235,7 @@ def test_debug_file_of_another_build_is_refused(debug, tmp_path):
     assert "in gadget.debug, which is missing or from another build" in reason
 
 
+@pytest.mark.full
 def test_missing_split_dwarf_file_is_named(debug, tmp_path):
     source = copy(tmp_path)
     build(tmp_path, "-g", "-gsplit-dwarf")

@@ -1,11 +1,11 @@
 """Why a native breakpoint has not bound, or may not be where it seems, and what to do about it."""
 
 import enum
+import functools
 import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from attrs import frozen
 
@@ -87,7 +87,7 @@ class Case:
         # For the breakpoint once it has bound.
         self.warning = ""
 
-    @cached_property
+    @functools.cached_property
     def _project(self) -> projects.Project:
         return self._image.code.sources.project(self._wish.name)
 
@@ -117,9 +117,9 @@ class Case:
         self.warning = found or self.warning
         return found
 
-    def _note(self, weight: Weight, text: Callable[[], str], rank: int = 0) -> None:
-        if self._finding is None or (weight, rank) > self._finding.weight:
-            self._finding = _Finding((weight, rank), text())
+    def _note(self, weight: Weight, text: Callable[[], str], *ranks: int) -> None:
+        if self._finding is None or (weight, *ranks) > self._finding.weight:
+            self._finding = _Finding((weight, *ranks), text())
 
     # Functions
 
@@ -141,6 +141,7 @@ class Case:
                     f"If this one is in there: {projects.fix_for_library(library.path)}"
                 ),
                 depth,
+                library.elf.stat.st_size,
             )
 
     # Lines
@@ -232,7 +233,7 @@ class Case:
                         f"{library.name} was built from {file}, which Cython generated and which is gone. "
                         "Build in place, so that it stays: pip install --no-build-isolation -e ."
                     )
-                self._note(Weight.LIKELY, text.__str__)
+                self._note(Weight.LIKELY, functools.partial(str, text))
 
     def _lists_file(self, library: Library) -> bool:
         """Even without -g, the symbol table names each file that was compiled."""
@@ -241,7 +242,7 @@ class Case:
             ".strtab", b"\0" + name + b"\0", b"_I_" + name + b"\0", b"/" + name + b"\0"
         )
 
-    @cached_property
+    @functools.cached_property
     def _declared(self) -> set[str]:
         text = "\n".join(self._image.code.sources.text(self._wish.name))
         return {one or other for one, other in _DECLARED_MODULE.findall(text)}

@@ -122,7 +122,7 @@ class Project:
 
     @cached_property
     def built(self) -> dict[str, list[str]]:
-        """The shared libraries in the project's folders, by file name. Environments and hidden ones are left out."""
+        """The project's shared libraries by file name, without those in environments and hidden folders."""
         found = collections.defaultdict(list)
         folders = [str(self.root)] if self._is_marked else []
         for folder in folders:

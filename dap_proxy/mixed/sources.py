@@ -97,10 +97,13 @@ class Sources:
         """The file without any guess: by `sourceFileMap`, or still where it was built."""
         if mapped := _mapped(self._file_map, recorded):
             return mapped
-        if os.path.isabs(recorded) and os.path.isfile(recorded):
-            plain = os.path.normpath(recorded)
+        plain = os.path.normpath(recorded)
+        if not os.path.isabs(recorded):
+            return None
+        if os.path.isfile(recorded):
             return plain if _is_same_file(plain, recorded) else os.path.realpath(recorded)
-        return None
+        # As in build/../x.c, once the build folder is deleted.
+        return plain if os.path.isfile(plain) else None
 
     def _find(self, recorded: str) -> str | None:
         stated, learnt = self.stated(recorded), _mapped(self._learnt, recorded)
