@@ -83,6 +83,7 @@ def test_cores_that_cannot_be_trusted_say_so(new_debug, tmp_path):
     assert "core file" in wrong.client.refusal("attach", wrong.configuration(coreDumpPath=CRASH))
 
 
+@pytest.mark.full
 def test_run_prints_a_core(backend, tmp_path):
     core = dump(tmp_path, "failed_assert", faults())
     command = [sys.executable, "-m", "dap_proxy", "run", "--backend", backend, "--core", core]

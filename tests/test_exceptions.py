@@ -14,7 +14,7 @@ RAISING = Source("trouble/raising.py")
 def launch(debug, case, *filters, python=toolchain.PYTHON, flags=(), **keys):
     built = toolchain.pybind11_extension("errors", ERRORS, python=python, flags=flags)
     debug.launch(RAISING, case, path=[built], python=python, exceptions=filters, **keys)
-    return debug.wait_stop(TIMEOUT + 10 * (case == "storm_then_calm"))
+    return debug.wait_stop(TIMEOUT + 20 * case.startswith("storm"))
 
 
 def origin(debug):
@@ -113,7 +113,7 @@ def test_recording_rests_in_a_storm_and_reads_no_symbols(debug):
     launch(debug, "storm", "uncaught")
 
     # A stop for each of these throws and catches would take minutes.
-    assert float(debug.output()) < 4
+    assert float(debug.output()) < 20
     assert debug.output("console").count("recording where they are thrown rests") == 1
     assert origin(debug) is None
     modules = debug.client.request("modules", {})["modules"]

@@ -16,15 +16,16 @@ _CHECK_HELPER = re.compile(r"c10::(detail::torch\w+Fail|ThrowEnforce)|.*::LogFat
 async def python_exception(image: Image, origins: Origins, report: Report) -> Stop:
     assert report.exception
     details = dict(report.exception["details"])
-    description, history = details["message"], []
+    description = details["message"]
+    history: tuple[Note, ...] = ()
     throw = origins.of(report.exception["arguments"])
     frames = await throw.frames(image) if throw else []
     # What a binding throws by itself, such as a failed conversion, has no origin worth showing.
     if throw and (shown := [frame for frame in frames if frame.kind is not Kind.GLUE]):
-        history = [
+        history = (
             Note(f"[C++ {throw.type} was thrown from]"),
             *(Note(f"[C++ throw] {frame.name}", frame.location, frame.kind) for frame in frames),
-        ]
+        )
         trace = "".join(f"  {_line(frame)}\n" for frame in shown)
         details["innerException"] = [
             *details["innerException"],
@@ -38,7 +39,7 @@ async def python_exception(image: Image, origins: Origins, report: Report) -> St
         "breakMode": report.mode,
         "details": details,
     }
-    return Stop("exception", report.tid, report, exception=info, history=tuple(history))
+    return Stop("exception", report.tid, report, exception=info, history=history)
 
 
 def _line(frame: NativeFrame) -> str:

@@ -24,7 +24,8 @@ from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.memory import Unreadable
 
 # Recording rests for REST_SECONDS after this many throws within BURST_SECONDS.
-MOST_THROWS, BURST_SECONDS, REST_SECONDS = 30, 3, 5
+# The stops themselves count towards that time, so it must hold them even on a very busy machine.
+MOST_THROWS, BURST_SECONDS, REST_SECONDS = 30, 10, 5
 # A binding's translators catch one exception several times.
 _MOST_CATCHES = 5 * MOST_THROWS
 _MOST_KEPT = 256
@@ -38,7 +39,7 @@ _T = TypeVar("_T")
 @frozen
 class Throw:
     type: str
-    # Down to the newest Python frame.
+    # From the caller of `__cxa_throw` down to the newest Python frame.
     machine: list[MachineFrame]
 
     @classmethod
@@ -49,7 +50,9 @@ class Throw:
         anchor = python[0].anchor if python else 0
         machine = backtrace(image.process, image.libraries, registers)
         above_python = itertools.takewhile(lambda frame: not frame.sp <= anchor < (frame.end or 0), machine)
-        return cls(cxx.type_name(image.process, registers["rsi"]), [*itertools.islice(above_python, _DEPTH)])
+        return cls(
+            cxx.type_name(image.process, registers["rsi"]), [*itertools.islice(above_python, 1, _DEPTH)]
+        )
 
     async def frames(self, image: Image) -> list[NativeFrame]:
         """This has the debugger read symbols."""

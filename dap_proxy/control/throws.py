@@ -15,6 +15,7 @@ from dap_proxy.control.sites import Claim
 from dap_proxy.mixed.ledger import Ledger
 from dap_proxy.mixed.usercode import Kind
 from dap_proxy.process.libraries import Library
+from dap_proxy.process.live import LiveProcess
 
 _FILTER = "cpp_throw"
 _THROW, _CAUGHT = "__cxa_throw", "_Unwind_DeleteException"
@@ -49,7 +50,8 @@ class Throws:
         self._claims: dict[_Hook, Claim | None] = {}
         self._has_rested = False
         self.rests_until: float | None = None
-        image.watchers.append(self._libraries_changed)
+        if isinstance(image.process, LiveProcess):
+            image.watchers.append(self._libraries_changed)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         await self.update()
@@ -97,8 +99,8 @@ class Throws:
             self._has_rested = True
             self._image.observer.say(
                 f"The program has thrown {MOST_THROWS} C++ exceptions within {BURST_SECONDS} seconds. At "
-                f"that rate, recording where they are thrown rests for {REST_SECONDS} seconds at a time, and a "
-                "Python exception raised meanwhile shows no C++ origin.\n"
+                f"that rate, recording where they are thrown rests for {REST_SECONDS} seconds at a time, "
+                "and a Python exception raised meanwhile shows no C++ origin.\n"
             )
 
     # Stopping

@@ -56,10 +56,10 @@ def storm():
 
 
 def storm_then_calm():
-    for _ in range(100):
+    for _ in range(35):
         attempt(errors.buy, 3)
     # Longer than recording rests.
-    time.sleep(7)
+    time.sleep(6)
     errors.pick(5)
 
 
