@@ -71,7 +71,7 @@ def _install_hooks(agent: Agent) -> None:
 
     def before_fork() -> None:
         # From 3.12 `fork` warns of other threads. The agent's own is no reason to.
-        if _QUIET_FORK in warnings.filters:
+        if _QUIET_FORK in warnings.filters:  # type: ignore[comparison-overlap]
             warnings.filters.remove(_QUIET_FORK)  # type: ignore[attr-defined]
         if agent.link and sys.version_info >= (3, 12) and len(os.listdir("/proc/self/task")) == 2:
             warnings.filters.insert(0, _QUIET_FORK)  # type: ignore[attr-defined]

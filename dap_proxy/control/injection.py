@@ -50,9 +50,9 @@ async def on_new_thread(image: Image, address: str) -> None:
                     tid, [_load(image, address, "main thread"), Call(function("PyErr_Occurred"))]
                 )
                 summon = Call(function("Py_AddPendingCall"), [pending, 0])
-                start = await image.calls.define(tid, [summon, *_calls(image, address, "new thread")])
+                start = await image.calls.define(tid, _calls(image, address, "new thread"))
                 create = Call(function("pthread_create"), [SlotAddress(0), 0, start, 0])
-                await image.call(tid, [create, Call(function("pthread_detach"), [Slot(0)])])
+                await image.call(tid, [summon, create, Call(function("pthread_detach"), [Slot(0)])])
                 await native.halt()
                 return
         await image.attend(0, None, bool, 0.005)

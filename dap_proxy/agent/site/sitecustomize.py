@@ -37,12 +37,28 @@ def _refuse(address, name):
     link.close()
 
 
+def _is_importing_standard_module():
+    # type: () -> bool
+    frame = sys._getframe().f_back
+    while frame is not None:
+        name = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if frame.f_code.co_name == "<module>" and name in sys.stdlib_module_names:
+            return True
+        frame = frame.f_back
+    return False
+
+
 def _load(address, way):
     # type: (str, str) -> None
     import _thread
 
     # `threading` takes the thread that first imports it for the main one.
     if way == "new thread" and "threading" not in sys.modules:
+        return
+    if way == "main thread" and _is_importing_standard_module():
+        # debugpy may need that module whole. Another thread can wait for it, and this one cannot.
+        __import__("threading")
+        _thread.start_new_thread(_load, (address, "new thread"))
         return
     package = type(sys)(_PACKAGE)
     vars(package).update(__path__=[os.path.dirname(_FOLDER)], lock=_thread.RLock())
