@@ -59,7 +59,7 @@ class Client:
         response = self._responses.pop(seq, {"message": "The debug session has ended."})
         if not response.get("success"):
             raise UserError(response["message"])
-        return dict(response["body"])
+        return dict(response.get("body", {}))
 
     async def request(self, command: str, **arguments: Any) -> Json:
         return await self.result(self.post(command, **arguments))

@@ -117,7 +117,7 @@ class Watcher:
             async for message in client.messages:
                 if message["type"] == "request":
                     self._answer(client, message)
-                elif not await self._take(process, message["event"], message["body"]):
+                elif not await self._take(process, message["event"], message.get("body", {})):
                     break
             tasks.cancel_scope.cancel()
 
