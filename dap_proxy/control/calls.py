@@ -16,7 +16,7 @@ from dap_proxy.native.debugger import Debugger
 from dap_proxy.process.libraries import Libraries
 from dap_proxy.process.live import LiveProcess, Syscall
 
-SYS_MMAP, SYS_MPROTECT, SYS_RT_SIGACTION, SYS_RT_SIGPROCMASK, SYS_FUTEX, SYS_RESTART = 9, 10, 13, 14, 202, 219
+SYS_MMAP, SYS_MPROTECT, SYS_RT_SIGACTION, SYS_RT_SIGPROCMASK, SYS_RESTART = 9, 10, 13, 14, 219
 RED_ZONE = 128
 SYSCALL = b"\x0f\x05"
 _SCRATCH = 64 << 20
@@ -44,7 +44,7 @@ class Calls:
         """The system call that a halted thread is in, or is about to make again after an interlude."""
         registers = await self._native.registers(tid)
         if self._process.read_some(registers["rip"], 2) == SYSCALL:
-            return Syscall(registers["rax"], registers["rdi"], registers["rsp"], registers["rip"])
+            return Syscall(registers["rax"], (registers["rdi"],), registers["rsp"], registers["rip"])
         return self._process.syscall(tid) if registers["rax"] in _RESTARTS else None
 
     @contextlib.asynccontextmanager

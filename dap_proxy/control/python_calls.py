@@ -13,7 +13,6 @@ from typing import Any
 import anyio
 
 from dap_proxy.control.assembler import Call, Slot, SlotAddress
-from dap_proxy.control.calls import SYS_FUTEX
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.safety import Unsafe, hazard
@@ -21,6 +20,7 @@ from dap_proxy.cpython.interpreter import Frame, Interpreter, Patch
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import STOP_SIGNALS
 from dap_proxy.process.backtrace import backtrace
+from dap_proxy.process.live import SYS_FUTEX
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.python.agent_link import AgentLink
 
@@ -169,10 +169,12 @@ class PythonCalls:
         deadline, verdict, interruptions, stalls = anyio.current_time() + seconds, "", 0, 0
         patience = deadline + _LOADING_SECONDS
         self._cancelled = False
+
+        def needs_attention() -> object:
+            return done() or (self._cancelled and not verdict)
+
         while True:
-            halt = await image.attend(
-                tid, only, lambda: done() or (self._cancelled and not verdict), _TICK_SECONDS
-            )
+            halt = await image.attend(tid, only, needs_attention, _TICK_SECONDS)
             if halt and halt.detail == signal.SIGTRAP and (await native.registers(tid))["rip"] == end:
                 break
             if halt:

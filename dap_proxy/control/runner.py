@@ -27,7 +27,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.python.agent_link import Report
 
 # For this long a step may finish before another thread's breakpoint takes over.
-_GRACE_SECONDS = 0.1
+_GRACE_SECONDS = 0.05
 # How long a pause waits for a thread in the interpreter to give up the GIL.
 _PAUSE_SECONDS = 0.3
 
@@ -77,6 +77,8 @@ class Runner:
         self._has_stepped = False
         self._serials = itertools.count(1)
         self._grace_ends = 0.0
+        # During that grace, the threads that need to run for the step. None is all of them.
+        self._awake: list[int] | None = None
         self._stacks: dict[int, Stack] = {}
         # Threads that are kept still at a Python stop, since the editor shows their native frames.
         self._shown: set[int] = set()
@@ -203,7 +205,6 @@ class Runner:
         return Stop("entry", event.tid, event) if isinstance(event, Report) else _as_stop(event)
 
     async def _present(self, stop: Stop) -> None:
-        await self.triage.trap.lift()
         self._pause = None
         if stop.report and (agent := self.python.agent):
             self.phase = Phase.PYTHON_STOP
@@ -211,6 +212,7 @@ class Runner:
         else:
             self.phase = Phase.NATIVE_STOP
             await self._native.halt()
+        await self.triage.trap.lift()
         self.stop = stop
         self._on_stop(stop)
 
@@ -233,6 +235,13 @@ class Runner:
         await self._native.forget()
         self._stacks.clear()
         self._others_ran()
+        self._awake = None
+        if order.kind and self.phase is Phase.NATIVE_STOP:
+            # Resuming a pool of idle workers, only to halt it again, would take longer than most steps.
+            process = self.image.live
+            self._awake = [
+                tid for tid in process.threads() if tid == order.tid or not process.is_dormant(tid)
+            ]
         self.phase = Phase.RUNNING
         self._grace_ends = anyio.current_time() + _GRACE_SECONDS
         serial = next(self._serials)
@@ -370,7 +379,8 @@ class Runner:
             self.phase is Phase.STARTING and not (agent and agent.waits)
         )
         if not is_held and self._native.exit_code is None and not self._native.failure:
-            await self._native.run()
+            is_early = self.phase is Phase.RUNNING and anyio.current_time() < self._grace_ends
+            await self._native.run(self._awake if is_early else None)
 
     async def _sleep(self, until: Callable[[], object], deadline: float = math.inf) -> None:
         """Gives up the turn meanwhile."""

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import attrs
 
-from dap_proxy.control.calls import SYS_FUTEX
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.mixed import usercode
@@ -17,7 +16,7 @@ from dap_proxy.mixed.sources import Location
 from dap_proxy.mixed.usercode import Kind
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
-from dap_proxy.process.live import LiveProcess
+from dap_proxy.process.live import SYS_FUTEX, LiveProcess
 from dap_proxy.python.agent_link import Report
 
 _FIRST_BATCH = 48

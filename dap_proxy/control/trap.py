@@ -4,6 +4,7 @@ The addresses get an int3 written straight into memory, thousands in a milliseco
 of them loses its execute permission instead, and gets them a window at a time, as threads fault on it.
 """
 
+import bisect
 import contextlib
 import itertools
 import mmap
@@ -65,16 +66,14 @@ class Trap:
             wanted.add(self._fork)
         wanted -= self._planted.keys() | self._claims.keys()
         taken = wanted & self._image.sites.addresses()
-        await self._rewrite(dict.fromkeys(wanted - taken, _INT3))
+        self._rewrite(dict.fromkeys(wanted - taken, _INT3))
         for address in taken:
             await self.keep(address)
 
-    async def _rewrite(self, new: dict[int, int]) -> None:
-        process = self._image.live
-        if len(new) > 1:
-            # The debugger takes its breakpoints out and puts them back while threads step over them.
-            await self._image.native.halt()
-        for _, group in itertools.groupby(sorted(new), lambda address: address // _WINDOW):
+    def _rewrite(self, new: dict[int, int]) -> None:
+        process, sites = self._image.live, sorted(self._image.sites.addresses())
+        # No block spans a breakpoint, which the debugger may be taking out or putting back just now.
+        for _, group in itertools.groupby(sorted(new), lambda at: (at // _WINDOW, bisect.bisect(sites, at))):
             addresses = list(group)
             start = addresses[0]
             block = bytearray(process.read_some(start, addresses[-1] + 1 - start))
@@ -89,9 +88,7 @@ class Trap:
 
     async def remove(self, addresses: Iterable[int]) -> None:
         addresses = list(addresses)
-        await self._rewrite(
-            {address: self._planted[address] for address in addresses if address in self._planted}
-        )
+        self._rewrite({address: self._planted[address] for address in addresses if address in self._planted})
         for address in addresses:
             if claim := self._claims.pop(address, None):
                 await self._image.sites.remove(claim)
@@ -254,6 +251,7 @@ class Trap:
         async def on_return(tid: int) -> None:
             returned.append(tid)
 
+        await native.halt()
         async with self.suspended():
             back = image.process.integer((await native.registers(tid))["rsp"])
             claim = Claim(back, on_return, tid=tid, is_routine=True)
@@ -264,19 +262,20 @@ class Trap:
             await image.sites.remove(claim)
 
     async def _undo(self) -> None:
-        await self._note_faults()
-        await self._rewrite(dict(self._planted))
+        if self._guarded:
+            await self._note_faults()
+        self._rewrite(dict(self._planted))
         self._planted.clear()
         await self.remove(list(self._claims))
         while self._guarded:
             await self._protect(self._guarded.popitem()[0].code, _EXECUTABLE)
 
     async def lift(self) -> None:
-        """Afterwards no thread is left with a signal of the trap's making, so the debugger may detach."""
+        """Leaves no thread with a signal of the trap's making, so that the debugger may detach."""
         native = self._image.native
         self._image.sites.before_insert = None
-        if not (self._planted or self._guarded or self._claims):
-            return
+        if self._planted and set(self._image.process.threads()) - {self._tid, self._helper}:
+            await native.halt()
         await self._undo()
         for halt in list(native.halts):
             if halt.cause is Cause.SIGNAL and await self.caused(halt):

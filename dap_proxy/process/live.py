@@ -4,13 +4,14 @@ import contextlib
 import os
 import re
 import weakref
-from pathlib import Path
 
 from attrs import frozen
 
 from dap_proxy.errors import UserError
 from dap_proxy.process.process import Mapping, Process
 
+SYS_FUTEX = 202
+_FUTEX_WAITS = (0, 9)
 _MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
 
 
@@ -19,9 +20,13 @@ class Syscall:
     """The system call that a thread is asleep or halted in."""
 
     number: int
-    first_argument: int
+    arguments: tuple[int, ...]
     sp: int
     pc: int
+
+    @property
+    def first_argument(self) -> int:
+        return self.arguments[0]
 
 
 class LiveProcess(Process):
@@ -46,7 +51,8 @@ class LiveProcess(Process):
 
     def _file(self, name: str) -> bytes:
         try:
-            return Path(f"/proc/{self.pid}/{name}").read_bytes()
+            with open(f"/proc/{self.pid}/{name}", "rb", buffering=0) as file:
+                return file.readall()
         except OSError:
             return b""
 
@@ -72,7 +78,17 @@ class LiveProcess(Process):
         fields = self._file(f"task/{tid}/syscall").split()
         if len(fields) < 9:
             return None
-        return Syscall(int(fields[0]), int(fields[1], 16), int(fields[7], 16), int(fields[8], 16))
+        *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
+        return Syscall(int(fields[0]), tuple(arguments), sp, pc)
+
+    def is_dormant(self, tid: int) -> bool:
+        """Whether a halted thread, if it were resumed, would only go on waiting for another one."""
+        call = self.syscall(tid)
+        if not call or call.number != SYS_FUTEX:
+            return False
+        word, operation, expected, timeout = call.arguments[:4]
+        is_endless_wait = operation & 0x7F in _FUTEX_WAITS and not timeout
+        return is_endless_wait and self.read_some(word, 4) == (expected % 2**32).to_bytes(4, "little")
 
     def blocks(self, tid: int, signal: int) -> bool:
         mask = re.search(rb"^SigBlk:\s*(\w+)", self._file(f"task/{tid}/status"), re.MULTILINE)

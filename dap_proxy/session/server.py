@@ -120,7 +120,8 @@ class Server:
             }
             response.update(success=False, message=str(outcome), body={"error": shown})
         else:
-            response.update(success=True, body=outcome or {})
+            # Helix cannot parse an empty body where the protocol has none.
+            response.update(success=True, **({} if outcome is None else {"body": outcome}))
         self._session.editor.send(response)
 
     async def _dispatch(self, seq: int, command: str, arguments: Arguments) -> Json | None:

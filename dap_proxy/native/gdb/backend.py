@@ -35,8 +35,6 @@ _SETTINGS = (
     "set auto-solib-add off",
     "set mi-async on",
     "set non-stop on",
-    # gdb relocates some AVX-512 instructions wrongly when it steps a copy of them.
-    "set displaced-stepping off",
     "set confirm off",
     "set width 0",
     "set exec-file-mismatch off",
@@ -55,6 +53,7 @@ _RESUMES = re.compile(
     r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont(inue)?|fg|[sn]i?|(step|next)i?|fin(ish?)?|u|until|adv(ance)?"
     r"|j|jump|r|run|starti?|signal|k|kill|q|quit|exit|detach|attach|ret(urn)?|interrupt)(\s|&|$)"
 )
+_VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
 _SYS_TGKILL = 234
 
 
@@ -322,6 +321,9 @@ class Gdb(Debugger):
     # Breakpoints
 
     async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
+        if self._memory and self._memory.read_some(address, 1) in _VECTOR_PREFIXES:
+            # To pass a breakpoint gdb runs a copy of its instruction, and it relocates some of these wrongly.
+            self._post("-gdb-set displaced-stepping off")
         handle = await super().insert(address, condition, tid)
         self._addresses[handle] = address
         self._made.add(handle)

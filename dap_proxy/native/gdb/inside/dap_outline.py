@@ -71,7 +71,7 @@ def _class(type_info: int) -> gdb.Type | None:
     mangled = _name(type_info)
     # gdb 18 gives this output as an MI record.
     shown = gdb.execute(f"demangle -l c++ _ZTS{mangled}", to_string=True) or ""
-    name = shown.partition(" for ")[2].partition("\\n")[0].strip()
+    name = shown.partition(" for ")[2].partition("\\")[0].strip()
     if name not in _classes:
         _classes[name] = None
         for base in _bases(type_info):
