@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from attrs import field, frozen
+from attrs import frozen
 
 from dap_proxy.mixed.frames import Note
 from dap_proxy.mixed.sources import Location
@@ -28,7 +28,7 @@ class Stop:
     # The body of DAP's `exceptionInfo`.
     exception: Json | None = None
     # Frames to list below the live ones.
-    history: tuple[Note, ...] = field(default=(), converter=tuple)
+    history: tuple[Note, ...] = ()
     # The thread gets this signal when it goes on.
     signal: int = 0
     # The thread is inside the interpreter, at a point where Python may run.

@@ -43,8 +43,13 @@ def _word(address: int) -> int:
     return int.from_bytes(bytes(gdb.selected_inferior().read_memory(address, 8)), "little", signed=True)
 
 
+def _output(command: str) -> str:
+    """gdb 18 gives it in the form of an MI record."""
+    return (gdb.execute(command, to_string=True) or "").removeprefix('~"').partition("\\")[0].strip()
+
+
 def _symbol(address: int) -> str:
-    return (gdb.execute(f"info symbol {address % 2**64:#x}", to_string=True) or "").split(" ")[0]
+    return _output(f"info symbol {address % 2**64:#x}").split(" ")[0]
 
 
 def _bases(type_info: int) -> list[int]:
@@ -69,9 +74,7 @@ def _defined(name: str, block: gdb.Block | None) -> gdb.Type | None:
 def _class(type_info: int) -> gdb.Type | None:
     """gcc describes a class only in a unit that defines one of its virtual functions."""
     mangled = _name(type_info)
-    # gdb 18 gives this output as an MI record.
-    shown = gdb.execute(f"demangle -l c++ _ZTS{mangled}", to_string=True) or ""
-    name = shown.partition(" for ")[2].partition("\\")[0].strip()
+    name = _output(f"demangle -l c++ _ZTS{mangled}").partition(" for ")[2]
     if name not in _classes:
         _classes[name] = None
         for base in _bases(type_info):
