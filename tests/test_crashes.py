@@ -18,7 +18,7 @@ full = pytest.mark.full
     [
         ("segv", "SIGSEGV", "nothing is mapped at address 0x40$"),
         ("failed_assert", "SIGABRT", "Assertion `value < 0' failed"),
-        ("terminate", "SIGABRT", "std::runtime_error: nobody catches this"),
+        pytest.param("terminate", "SIGABRT", "std::runtime_error: nobody catches this", marks=full),
         pytest.param("bus", "SIGBUS", "address 0x[0-9a-f]+000 is past the end of a mapped file", marks=full),
         pytest.param("divide", "SIGFPE", "division by zero", marks=full),
         pytest.param("illegal", "SIGILL", "rejects the instruction at 0x", marks=full),
@@ -40,6 +40,15 @@ def test_crash_stops_in_the_users_frame(debug, case, name, cause):
     assert debug.locals("provoke").items() >= {"label": "'héllo'", "sizes": "[1, 2.5]"}.items()
     assert debug.finish() == 128 + signal.Signals[name]
     assert ("Fatal Python error" in debug.output("stderr")) == (case == "segv")
+
+
+@full
+def test_program_goes_on_from_its_own_trap_instruction(debug):
+    debug.launch(CRASH, "trap", path=faults())
+
+    assert debug.wait_stop().where == "faults.cpp:trap"
+    assert exception_info(debug)["exceptionId"] == "SIGTRAP"
+    assert debug.finish() == 0
 
 
 def processor_seconds(pid):

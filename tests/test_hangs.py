@@ -21,7 +21,7 @@ def pause_when_stuck(debug, case):
 @pytest.mark.parametrize(
     ("case", "native"),
     [
-        ("python_loop", []),
+        pytest.param("python_loop", [], marks=pytest.mark.full),
         ("native_loop", ["faults.cpp:spin"]),
         pytest.param("blocking_call", [], marks=pytest.mark.full),
     ],

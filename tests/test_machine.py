@@ -2,6 +2,8 @@
 
 import base64
 
+import pytest
+
 from tests.harness.trouble import CASES, FAULTS, faults, focus
 
 
@@ -39,6 +41,22 @@ def test_data_breakpoint_finds_who_overwrites_a_field(debug):
     assert (debug.resume().reason, debug.stop.frame.name) == ("data breakpoint", "balance")
     assert debug.finish() == 0
     assert debug.output() == f"{int.from_bytes(b' lon', 'little')}\n"
+
+
+@pytest.mark.full
+def test_data_breakpoint_on_a_range_of_addresses(debug):
+    debug.run_to(FAULTS.at("balance"), CASES, "overwrite", path=faults())
+    debug.set_breakpoints(FAULTS)
+    wanted = {"name": debug.variables()["account"]["memoryReference"], "asAddress": True, "bytes": 24}
+    data = debug.client.request("dataBreakpointInfo", wanted)["dataId"]
+
+    assert "dataId" in debug.client.refusal("setDataBreakpoints", {"breakpoints": [{"dataId": "0x10/-1"}]})
+    debug.client.request("setDataBreakpoints", {"breakpoints": [{"dataId": data}]})
+
+    assert debug.resume().reason == "data breakpoint"
+    assert "short" in debug.locals(focus(debug))["text"]
+    debug.client.request("setDataBreakpoints", {"breakpoints": []})
+    assert debug.finish() == 0
 
 
 def test_instructions_memory_registers_and_modules(debug):

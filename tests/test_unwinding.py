@@ -10,7 +10,7 @@ from tests.harness.trouble import CRASH, CRASH_CALLERS, FAULTS
 
 CASES = ["null_call", "in_vdso", "in_handler", "on_lower_stack", "on_higher_stack", "odd_frames"]
 COMPILERS = [toolchain.GCC_O2, toolchain.GCC, toolchain.CLANG_O2]
-QUICK = [("null_call", toolchain.GCC_O2), ("on_lower_stack", toolchain.GCC_O2)]
+QUICK = [("on_lower_stack", toolchain.GCC_O2)]
 # One return address for each machine frame. gdb makes up frames for inlined calls and tail calls.
 GDB_FRAMES = (
     "-exec python import itertools; print([frame.pc() for frame in itertools.takewhile(bool, "
