@@ -1,6 +1,8 @@
 """Each language's values as seen from the other, compared with what the program prints."""
 
 import ast
+import os
+import subprocess
 import time
 
 import pytest
@@ -95,6 +97,19 @@ def test_huge_and_cyclic_values_open_at_once(debug):
     assert time.monotonic() - started < 3
 
 
+def test_views_in_a_core_file(debug, tmp_path):
+    env = {**os.environ, "PYTHONPATH": str(views.probe()[0]), "OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run([toolchain.PYTHON, STOPS, "dump"], cwd=tmp_path, env=env, capture_output=True)
+    debug.start("attach", debug.configuration(coreDumpPath=next(tmp_path.glob("core*")), python=None))
+    debug.wait_stop()
+
+    model, _, array, _ = debug.children(debug.variables("fault")["item"]).values()
+    assert debug.values(model) == {"weights": "{'bias': [1, 2]}", "[read from memory]": "this is a core file"}
+    assert array["value"] == debug.locals("dump")["array"] == "int64 (3,) cpu [0, 1, 2]"
+    assert debug.values(debug.children(debug.variables("dump")["gadget"])["[C++ view]"])["label"] == "'é'"
+    assert "core file" in refusal(debug, "py item", "fault")
+
+
 BUILDERS = {"pybind11": toolchain.pybind11_extension, "nanobind": toolchain.nanobind_extension}
 
 
@@ -108,7 +123,7 @@ def test_bound_classes_and_wrappers(debug, binding, compiler):
 
     behind = {name: debug.children(each)["[C++ view]"] for name, each in debug.variables().items()}
     assert behind["dog"]["type"] == "zoo::Dog"
-    assert debug.values(behind["dog"]) == {"legs_": "4", "name_": '"Rex"'}
+    assert debug.values(behind["dog"]) == {"tag": "9", "legs_": "4", "name_": '"Rex"'}
     assert debug.values(behind["cat"]) == {"legs_": "4"}
     assert debug.values(debug.children(behind["pen"])["sizes_"]) == {"[0]": "2", "[1]": "3"}
     assert behind["unborn"]["value"] == "<not constructed>"
@@ -127,6 +142,15 @@ def test_bound_classes_and_wrappers(debug, binding, compiler):
     assert debug.evaluate("py len(object) + table['dog'].legs()") == "5"
     assert debug.finish() == 0
     assert debug.output() == "3\n"
+
+
+@pytest.mark.full
+def test_a_handle_in_a_register(debug):
+    source = Source("views/with_nanobind.cpp")
+    built = toolchain.nanobind_extension("animals", source, compiler=toolchain.GCC_O2)
+    debug.run_to(source.at("look"), Source("views/bound.py"), path=[built])
+
+    assert debug.locals()["handle"].endswith("not constructed>")
 
 
 def test_cython_and_c_api_classes(debug):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import attrs
 
 from dap_proxy.cpython.heap import Type
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.memory import Unreadable
@@ -27,6 +29,16 @@ def array(context: Context, address: int, lineage: Sequence[Type]) -> Shown | No
 
 
 async def of(context: Context, address: int) -> list[Variable]:
+    """Trouble on the native side does not keep the object's other children from showing."""
+    try:
+        return await _views(context, address)
+    except Ended:
+        raise
+    except UserError as error:
+        return [Variable(NAME, f"<{error}>")]
+
+
+async def _views(context: Context, address: int) -> list[Variable]:
     lineage = context.objects.lineage(address)
     if not lineage:
         return []
@@ -56,7 +68,7 @@ async def _bound(context: Context, name: str, held: instances.Bound) -> Variable
     for library in libraries:
         if value := await _value_at(context, library, held.type_name, held.address):
             return await _present(context, name, library, value)
-    text = f"<at {held.address:#x}; for its members, build the extension with -g>"
+    text = f"<at {held.address:#x}; no debug information was found for it. Is the extension built with -g?>"
     return Variable(name, text, is_virtual or held.type_name, memory=held.address)
 
 

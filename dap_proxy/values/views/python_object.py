@@ -31,7 +31,7 @@ async def show(subject: Subject) -> Shown | None:
 
 
 async def _object(context: Context, address: int) -> Shown:
-    """Memory cannot tell whether an extension's object is ready for its `repr`, but the stack gives a hint."""
+    """Memory cannot tell whether an extension's object is ready for its `repr`. The stack gives a hint."""
     if not await instances.is_in_constructor(context, context.objects.lineage(address)):
         return objects.show(context, address)
     shown = objects.show(context, address, may_run=False)

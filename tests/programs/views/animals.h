@@ -14,7 +14,12 @@ private:
     int legs_ = 4;
 };
 
-class Dog : public Animal {
+struct Tagged {
+    virtual ~Tagged() = default;
+    int tag = 9;
+};
+
+class Dog : public Tagged, public Animal {
     std::string name_ = "Rex";
 };
 

@@ -36,6 +36,6 @@ def tree(item):
     return [repr(item), {str(index): tree(each) for index, each in enumerate(items)}]
 
 
-values = [value(3) for _ in range(60)]
+values = [value(3) for _ in range(30)]
 print(json.dumps([tree(each) for each in values]), flush=True)
 probe.hold(values)

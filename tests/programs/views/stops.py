@@ -1,4 +1,5 @@
 import gc
+import resource
 import sys
 import threading
 
@@ -79,6 +80,14 @@ def runaway(model):
 def endless(model):
     probe.hold(Endless())
     print("survived")
+
+
+def dump(model):
+    import numpy
+
+    resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
+    gadget, array = probe.Gadget("é"), numpy.arange(3)
+    probe.fault([model, gadget, array])
 
 
 def large(model):

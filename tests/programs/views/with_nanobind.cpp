@@ -21,5 +21,5 @@ __attribute__((noinline)) void look(nb::object object, nb::handle handle, const 
 NB_MODULE(animals, module) {
     nb::class_<zoo::Animal>(module, "Animal").def(nb::init<>()).def("legs", &zoo::Animal::legs);
     nb::class_<zoo::Pen<long>>(module, "Pen").def(nb::init<>());
-    module.def("adopt", &zoo::adopt).def("look", &look);
+    module.def("adopt", &zoo::adopt, nb::rv_policy::reference).def("look", &look);
 }

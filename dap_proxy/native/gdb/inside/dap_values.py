@@ -19,6 +19,7 @@ _Child = tuple[str, Any, "str | None"]
 _AGGREGATES = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
 _REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 _PREVIEW_ITEMS, _PREVIEW_TEXT, _MOST_TEXT, _MOST_COUNTED = 10, 200, 4000, 1000
+_PREVIEW_DEPTH = 3
 _PRINTER_FOLDERS = ("/usr/share/gcc/python", "/usr/share/gcc-*/python", sys.prefix + "/share/gcc-*/python")
 _numbers = itertools.count(1)
 _open: dict[int, tuple[gdb.Value, str | None]] = {}
@@ -102,7 +103,10 @@ def _most_derived(value: gdb.Value) -> gdb.Value:
             return whole
         try:
             if value.dynamic_type != value.type:
-                return value.dynamic_cast(value.dynamic_type)
+                # gdb's own dynamic_cast to the most derived type gives a wrong address.
+                words = gdb.lookup_type("long").pointer()
+                to_top = int(value.reinterpret_cast(words.pointer()).dereference()[-2])
+                return gdb.Value(int(value) + to_top).cast(value.dynamic_type)
         except gdb.error:
             pass
     return value
@@ -168,7 +172,7 @@ def _length(value: gdb.Value, printer: Any) -> int | None:
 def _format(value: gdb.Value, elements: int, hexadecimal: bool) -> str:
     is_number = _kind(value).code in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_ENUM)
     style: Any = {"format": "x"} if hexadecimal and is_number else {}
-    return value.format_string(max_elements=elements, max_depth=3, repeat_threshold=0, **style)
+    return value.format_string(max_elements=elements, max_depth=_PREVIEW_DEPTH, repeat_threshold=0, **style)
 
 
 def describe(name: str, value: Any, expression: str | None, hexadecimal: bool) -> dict[str, Any]:
@@ -220,20 +224,36 @@ def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
         record["plain"] = bool(value) if kind.code == gdb.TYPE_CODE_BOOL else int(value)
     elif kind.code == gdb.TYPE_CODE_FLT:
         record["plain"] = float(value)
-    if kind.code == gdb.TYPE_CODE_FLT and kind.sizeof == 8 and math.isfinite(value):
-        # The shortest text that reads back as the same number.
-        record["text"] = repr(float(value)).removesuffix(".0")
-    elif kind.code == gdb.TYPE_CODE_ARRAY and kind.sizeof > 4096 and value.address is not None:
+    if kind.code == gdb.TYPE_CODE_ARRAY and kind.sizeof > 4096 and value.address is not None:
         record["text"] = f"{{...}} ({record['length']} elements)"
     else:
-        text = _format(value, _PREVIEW_ITEMS if record.get("length") else 50, hexadecimal)
+        text = _preview(value, _PREVIEW_ITEMS if record.get("length") else 50, hexadecimal, _PREVIEW_DEPTH)
         record["text"] = text if len(text) <= _PREVIEW_TEXT else text[:_PREVIEW_TEXT] + "..."
+
+
+def _preview(value: gdb.Value, elements: int, hexadecimal: bool, depth: int) -> str:
+    """A class reads as its members. gdb's own text would spend the line on the names of its bases."""
+    kind = _kind(value)
+    if kind.code == gdb.TYPE_CODE_FLT and kind.sizeof == 8 and math.isfinite(value):
+        # The shortest text that reads back as the same number.
+        return repr(float(value)).removesuffix(".0")
+    is_class = kind.code == gdb.TYPE_CODE_STRUCT and any(each.is_base_class for each in kind.fields())
+    if not is_class or gdb.default_visualizer(value) is not None:
+        return _format(value, elements, hexadecimal)
+    parts: list[str] = []
+    for name, member, _ in _fields(value, None):
+        if not depth or sum(map(len, parts)) > _PREVIEW_TEXT:
+            parts.append("...")
+            break
+        is_value = isinstance(member, gdb.Value)
+        parts.append(f"{name} = {_guarded(_preview, member, 50, False, depth - 1) if is_value else member}")
+    return "{" + ", ".join(parts) + "}"
 
 
 def _fields(value: gdb.Value, owner: str | None) -> Iterator[_Child]:
     for field in _kind(value).fields():
         if field.is_base_class or not field.name:
-            yield from _fields(value[field], owner)
+            yield from _fields(dap_outline.completed(value[field]), owner)
         elif hasattr(field, "bitpos") and not field.artificial:
             yield field.name, _guarded(value.__getitem__, field), owner and owner + field.name
 

@@ -8,15 +8,35 @@ import lldb
 
 from .shapes import Shape, shape, underlying
 
+_ANONYMOUS = "(anonymous namespace)::"
+
+
+def _candidates(target: lldb.SBTarget, module: lldb.SBModule, name: str) -> Iterator[lldb.SBType]:
+    """lldb misses a template that GCC spells differently (`long int`), but finds its constructors."""
+    yield from module.FindTypes(name)
+    if "<" in name:
+        short = name.partition("<")[0].rpartition("::")[2]
+        for function in (short, "~" + short):
+            for found in module.FindFunctions(function, lldb.eFunctionNameTypeMethod):
+                block = found.GetBlock() if found.GetBlock().IsValid() else found.GetFunction().GetBlock()
+                for variable in block.GetVariables(target, True, False, False):
+                    yield variable.GetType().GetPointeeType().GetUnqualifiedType()
+
+
+def _struct(target: lldb.SBTarget, module: lldb.SBModule, name: str) -> lldb.SBType | None:
+    name = name.replace(_ANONYMOUS, "")
+    for kind in _candidates(target, module, name):
+        is_named = (kind.GetName() or "").replace(_ANONYMOUS, "").replace(" ", "") == name.replace(" ", "")
+        if is_named and shape(kind) is Shape.STRUCT and kind.GetByteSize():
+            return kind
+    return None
+
 
 def value_at(target: lldb.SBTarget, module: lldb.SBModule, name: str, address: int) -> lldb.SBValue | None:
     """The object at an address, as its dynamic type if it has one."""
-    found = module.FindTypes(name.replace("(anonymous namespace)::", ""))
-    kinds = [kind for kind in found if shape(kind) is Shape.STRUCT and kind.GetByteSize()]
-    exact = [kind for kind in kinds if kind.GetName() == name]
-    if not exact and not ("(anonymous namespace)" in name and len(kinds) == 1):
+    kind = _struct(target, module, name)
+    if kind is None:
         return None
-    kind = (exact or kinds)[0]
     value = target.CreateValueFromAddress("value", lldb.SBAddress(address, target), kind)
     if underlying(kind).IsPolymorphicClass():
         dynamic = value.AddressOf().GetDynamicValue(lldb.eDynamicDontRunTarget)
