@@ -13,16 +13,18 @@ from tests.harness.markers import Place, Source
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
-TUTORIAL = """{
-    // Start the first, then attach the second.
-    "configurations": [
-        {"name": "Python: Main", "type": "debugpy", "request": "launch",
-         "program": "${workspaceFolder}/main.py"},
-        {"name": "(gdb) Attach", "type": "cppdbg", "request": "attach", "MIMode": "gdb",
-         "program": "${workspaceFolder}/.venv/bin/python", "processId": "${command:pickProcess}",
-         "setupCommands": [{"text": "-enable-pretty-printing", "ignoreFailures": true}]},
-    ]
-}"""
+TUTORIAL = [
+    {"name": "Python: Main", "type": "debugpy", "request": "launch", "program": "${workspaceFolder}/main.py"},
+    {
+        "name": "(gdb) Attach",
+        "type": "cppdbg",
+        "request": "attach",
+        "program": "${workspaceFolder}/.venv/bin/python",
+        "processId": "${command:pickProcess}",
+        "MIMode": "gdb",
+        "setupCommands": [{"text": "-enable-pretty-printing", "ignoreFailures": True}],
+    },
+]
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,8 @@ def new_window(vsix, project, environment, log):
     return lambda: open_window(vsix, project.folder, environment, log)
 
 
-def write_launch_file(project, text):
+def write_launch_file(project, entries):
+    text = "// A comment.\n" + json.dumps({"configurations": entries}, indent=4)
     (project.folder / ".vscode").mkdir()
     (project.folder / ".vscode/launch.json").write_text(text)
 
@@ -118,8 +121,7 @@ def test_converted_entry_and_attach_with_the_picker(new_window, project, environ
         window.command("Python+C++: Convert Launch Configuration")
         window.see(".notification-list-item", "Added a Python+C++ entry for Python: Main + (gdb) Attach")
         window.shoot("converted")
-        window.command("Debug: Select and Start Debugging")
-        window.choose("C++: Main", "Python+C++: Main")
+        window.start("Python+C++: Main")
         window.stopped("integrate::midpoint", project.height)
         window.press("F5")
         window.ended()
@@ -131,8 +133,7 @@ def test_converted_entry_and_attach_with_the_picker(new_window, project, environ
             command, cwd=project.folder, env=environment, stdout=subprocess.DEVNULL
         ) as running:
             try:
-                window.command("Debug: Select and Start Debugging")
-                window.choose("Python+C++...", "Python+C++...")
+                window.start("Python+C++...")
                 window.see(".quick-input-list .monaco-list-row", "Python+C++: Attach").click()
                 window.see(".quick-input-box input[placeholder='The process to attach to']")
                 window.shoot("picker")
@@ -153,7 +154,7 @@ def test_child_processes_open_as_sessions(new_window, project, kind):
     entry = {"name": kind, "type": "python-cpp", "request": "launch", "program": str(place.path)}
     if kind == "dataloader":
         entry["python"] = str(toolchain.frameworks_python())
-    write_launch_file(project, json.dumps({"configurations": [entry]}))
+    write_launch_file(project, [entry])
 
     with new_window() as window:
         window.add_breakpoint(place)

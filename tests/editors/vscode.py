@@ -25,6 +25,7 @@ _SETTINGS = {
     "remote.autoForwardPorts": False,
     "git.enabled": False,
 }
+_RESTART_BUTTON = ".part.sidebar .title-actions .codicon-debug-restart"
 _FLAGS = """--auth none --bind-addr 127.0.0.1:0 --disable-workspace-trust --disable-telemetry
 --disable-update-check --disable-proxy"""
 
@@ -48,6 +49,17 @@ class Window:
     def command(self, title: str) -> None:
         self.press("F1")
         self.choose(title, title)
+
+    def start(self, name: str) -> None:
+        """The list does not refresh while it is open, and VS Code is slow to notice a changed launch.json."""
+        rows = self.page.locator(".quick-input-list .monaco-list-row")
+        for _ in range(20):
+            self.command("Debug: Select and Start Debugging")
+            self.see(".quick-input-list .monaco-list-row", "Add Configuration...")
+            if rows.filter(has_text=name).count():
+                return rows.filter(has_text=name).first.click()
+            self.press("Escape")
+        raise AssertionError(f"{name} is not offered")
 
     def go_to(self, place: Place) -> None:
         self.see(".explorer-folders-view .monaco-list-row", place.path.name).dblclick()
@@ -73,6 +85,7 @@ class Window:
 
     def stopped(self, name: str, place: Place) -> None:
         self.frame(name, place)
+        self.see(_RESTART_BUTTON)
         self.at(place)
 
     def stack(self) -> list[str]:
@@ -84,7 +97,7 @@ class Window:
         self.see(f'.debug-variables .monaco-list-row[aria-label^="{name}, value {value}"]')
 
     def ended(self) -> None:
-        self.page.locator(".monaco-workbench .statusbar.debugging").wait_for(state="detached")
+        self.page.locator(_RESTART_BUTTON).wait_for(state="hidden")
 
     def stop(self) -> None:
         self.press("Shift+F5")

@@ -4,4 +4,5 @@ import importlib.util
 import sys
 
 specs = map(importlib.util.find_spec, ["anyio", "attrs", "dap_proxy", "dotenv", "typing_extensions"])
-print([spec.name for spec in specs if spec and spec.origin.startswith(sys.argv[1])])  # @report
+leaked = [spec.name for spec in specs if spec and spec.origin.startswith(sys.argv[1])]
+print(leaked)  # @report
