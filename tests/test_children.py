@@ -172,7 +172,7 @@ def test_run_command_follows_children(backend, core):
     )
 
     assert done.returncode == 0, done.stderr
-    _, in_python, in_native = done.stdout.split("Stopped at a breakpoint in MainThread of Adder [")
+    _, in_python, in_native = done.stdout.split(" of Adder [")
     assert f"family.py:{BOTH[0].line}" in in_python
     assert f"core.cpp:{BOTH[1].line}" in in_native
     assert f"family.py:{BOTH[0].line}" in in_native
