@@ -46,7 +46,7 @@ class Agent:
         self.enter = self._enter
         self._engine: Engine | None = None
         self._values: Values | None = None
-        self._last_reply = b""
+        self._last_reply: bytes = b""
         self._last_uncaught = 0
         self._reset()
 
@@ -266,7 +266,7 @@ class Agent:
                 inbox.put({"op": "resume"})
 
     def _arm(self, ident: int, frame: frames.Key | None, step: str, serial: int) -> None:
-        self.engine.arm(ident, frame and self.frames.find(ident, frame), step, serial)
+        self.engine.arm(ident, self.frames.find(ident, frame) if frame else None, step, serial)
 
     def _forget(self) -> None:
         if self._values:

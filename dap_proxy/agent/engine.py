@@ -293,7 +293,7 @@ class Engine:
             return
         serial = self._disarm(threading.get_ident())
         if event == "exception":
-            report = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}
+            report: Json = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}
             self._agent.stop(frame, report, argument[1])
         elif self._local.reason in (commands.CMD_SET_BREAK, commands.CMD_SET_FUNCTION_BREAK):
             self._agent.stop(frame, {"reason": "breakpoint", "ids": self._local.hits})

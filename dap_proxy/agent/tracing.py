@@ -76,7 +76,7 @@ class Tracing:
             return
         self._on = on
         if on or threading.gettrace() is self._gate:
-            threading.settrace(self._gate if on else None)  # type: ignore[arg-type]
+            threading.settrace(self._gate if on else None)
         interval = sys.getswitchinterval()
         # No thread may end while the list is walked.
         sys.setswitchinterval(60)

@@ -1,4 +1,4 @@
-"""Answers of the native debugger that depend only on a library's build, kept for later sessions and workers."""
+"""Answers of the native debugger that depend only on a library's build, kept for later sessions."""
 
 import contextlib
 import json

@@ -59,7 +59,7 @@ class Calls:
         try:
             yield saved
         finally:
-            if native.exit_code is None and not native.failure:
+            if not native.is_over:
                 await native.halt([tid])
                 await native.set_registers(tid, saved)
             (native.parked.add if was_parked else native.parked.discard)(tid)

@@ -76,7 +76,7 @@ class Code:
             return [NativeFrame("", None, kind, machine)]
         wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
         chain = await self.places(library, machine.site) if library and wanted else []
-        symbol = library and library.name_at(machine.site)
+        symbol = library.name_at(machine.site) if library else None
         if not chain:
             unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
             name = qualified(symbol).partition("@")[0] if symbol else unnamed

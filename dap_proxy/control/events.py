@@ -1,8 +1,8 @@
 """What happens to a program under control."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Protocol
 
 from attrs import frozen
 
@@ -52,4 +52,12 @@ class Observer(Protocol):
     def libraries_changed(self, library: Library, reason: str) -> None: ...
 
 
-Spawn = Callable[[Callable[[], Coroutine[Any, Any, None]]], object]
+class Interrupted(Exception):
+    """Another stop has come before the end of a step."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+
+# Runs the program until this thread, in the step with this serial, arrives somewhere. Raises Interrupted.
+NextEvent = Callable[[int, int], Awaitable[Arrival | Report]]

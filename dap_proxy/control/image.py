@@ -55,6 +55,9 @@ class Image:
             raise UserError("A core file is read-only: its program cannot run or be changed.")
         return self.process
 
+    def must_be_live(self) -> None:
+        assert self.live
+
     @cached_property
     def calls(self) -> Calls:
         return Calls(self.native, self.live, self.libraries)
@@ -130,12 +133,7 @@ class Image:
                 await native.run(only)
                 with anyio.CancelScope(deadline=deadline):
                     await self.changed.until(
-                        lambda: (
-                            len(native.halts) > len(seen)
-                            or done()
-                            or native.failure
-                            or native.exit_code is not None
-                        )
+                        lambda: len(native.halts) > len(seen) or done() or native.is_over
                     )
                 continue
             claims = []

@@ -51,12 +51,13 @@ class PythonSide:
         self._on_others_ran = on_others_ran
         self._calls: PythonCalls | None = None
         self._applied: Json | None = None
+        self._last_wanted: tuple[object, Json] | None = None
         # Arguments of an `arm` that no thread could carry out yet.
         self._unarmed: Json | None = None
         self._has_engine = False
         self._new_threads: Claim | None = None
         self._entrance: Claim | None = None
-        # For a stop on entry where the agent has yet to be injected.
+        # The serial number of a stop on entry that is yet to be armed.
         self.entry_serial = 0
         image.watchers.append(self._libraries_changed)
 
@@ -158,14 +159,21 @@ class PythonSide:
     # Breakpoints and steps
 
     @property
+    def _wanted(self) -> Json:
+        version = self._ledger.revision, self._ledger.filters
+        if self._last_wanted is None or self._last_wanted[0] != version:
+            self._last_wanted = version, wanted_by(self._ledger)
+        return self._last_wanted[1]
+
+    @property
     def is_behind(self) -> bool:
-        return bool(self.agent) and (self._applied != wanted_by(self._ledger) or self._unarmed is not None)
+        return bool(self.agent) and (self._applied != self._wanted or self._unarmed is not None)
 
     async def flush(self, stop: Stop | None, frozen: bool) -> None:
         """Brings the agent up to date, if Python can run."""
         used = set(self._calls.used) if self._calls else set()
         with contextlib.suppress(Unsafe):
-            if self.agent and (wanted := wanted_by(self._ledger)) != self._applied:
+            if self.agent and (wanted := self._wanted) != self._applied:
                 result = await self.ask("breakpoints", wanted, 0, stop, frozen, OWN_WORK_SECONDS)
                 self._applied = wanted
                 await self._take_placements(result)
@@ -188,6 +196,28 @@ class PythonSide:
 
     def disarm(self) -> None:
         self._unarmed = None
+
+    @property
+    def needs_serving(self) -> bool:
+        agent = self.agent
+        return bool(agent and (agent.seized or agent.waits or (self.is_behind and not agent.seizing)))
+
+    async def serve(self) -> None:
+        """Starts an agent that waits, and updates one that is behind while the program runs."""
+        agent = self.agent
+        if agent and agent.waits:
+            await self.flush(None, frozen=False)
+            agent.waits = False
+            agent.post("start", {"step": "entry", "serial": self.entry_serial} if self.entry_serial else {})
+            self.entry_serial = 0
+        elif agent and agent.seized:
+            if self.is_behind:
+                await self._image.native.halt()
+                await self.flush(None, frozen=True)
+                self._image.changed.notify()
+            agent.post("resume")
+        elif agent and self.is_behind:
+            agent.seize()
 
     async def before_running(self) -> None:
         """What could not be done at the stop is done where the GIL is next given up."""

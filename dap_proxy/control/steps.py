@@ -5,16 +5,16 @@ or gets involved, and lets the program run. The first arrival that qualifies win
 """
 
 import itertools
-from collections.abc import Awaitable, Callable
 
 from attrs import frozen
 
 from dap_proxy.control.code import kind_of
-from dap_proxy.control.events import Arrival, Stop
+from dap_proxy.control.events import Interrupted, NextEvent, Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.python_side import PythonSide
 from dap_proxy.control.stacks import Stack
 from dap_proxy.control.trap import Trap
+from dap_proxy.mixed import inlining
 from dap_proxy.mixed.frames import Frame, NativeFrame, Note, PythonFrame
 from dap_proxy.mixed.usercode import Kind
 from dap_proxy.process.backtrace import MachineFrame, backtrace
@@ -27,14 +27,6 @@ _EVALUATOR, _THROWS, _CATCH = (
     ("__cxa_throw", "__cxa_rethrow"),
     "__cxa_begin_catch",
 )
-
-# Runs the program until the step's thread arrives somewhere. Raises Interrupted for any other stop.
-NextEvent = Callable[[int, int], Awaitable[Arrival | Report]]
-
-
-class Interrupted(Exception):
-    def __init__(self, stop: Stop) -> None:
-        self.stop = stop
 
 
 @frozen
@@ -134,7 +126,7 @@ class Step:
         if not library or not main:
             return []
         other = library.symbols.cold_part(main.start - library.bias)
-        return list(filter(None, [main, other and library.function(other + library.bias)]))
+        return list(filter(None, [main, library.function(other + library.bias) if other else None]))
 
     async def _plant_own_lines(self, frame: NativeFrame) -> None:
         """The statements of the frame's function, but for those of the line that it is on."""
@@ -239,11 +231,11 @@ class Step:
             self._comeback = None
             await self._trap.remove([address])
             await self._trap.plant(self._own_lines | self._exits.keys())
+        is_statement = address in self._own_lines or (self._kind == "in" and not exit)
         if self._passed is not None:
             self._passed.add(address)
-        elif address in self._own_lines or (self._kind == "in" and not exit):
-            if stop := await self._at_statement(address):
-                return stop
+        elif is_statement and (stop := await self._at_statement(address)):
+            return stop
         if self._comeback and address == self._comeback.pc:
             return None
         if exit:
@@ -285,7 +277,7 @@ class Step:
                 it for it in stack.frames if isinstance(it, NativeFrame) and it.machine is catcher.machine
             ]
             if owner := next(filter(self._is_stoppable, owners), None):
-                await self._plant_own_lines(owner)  # type: ignore[arg-type]
+                await self._plant_own_lines(owner)
         await self._plant_exits(stack, catcher)
 
     async def _enter_python(self) -> None:
@@ -295,10 +287,10 @@ class Step:
 
     async def _returned(self, frame: Frame) -> Stop | None:
         if isinstance(frame, NativeFrame):
-            chain = await self._chain()
+            call = await self._code.frames(frame.machine)
             # The return address may begin the next line, or another inlined call.
-            depth = min(frame.depth, _shared(chain, await self._code.frames(frame.machine)) - 1)
-            location = next(it for it in await self._code.frames(frame.machine) if it.depth == depth).location
+            depth = min(frame.depth, inlining.shared_calls(await self._chain(), call) - 1)
+            location = next(it for it in call if it.depth == depth).location
             return Stop("step", self._tid, depth=depth, location=location)
         if self._is_stoppable(frame):
             return Stop("step", self._tid, between_calls=True)
@@ -332,17 +324,12 @@ class Step:
         candidates = [
             it for it in chain if self._is_statement(it) or (is_same_call and start[-1].kind is not Kind.USER)
         ]
+        frame = next(iter(candidates), None)
         if is_same_call:
-            shared, here = _shared(chain, start[::-1]), start[-1]
-            if self._kind != "in":
-                candidates = [it for it in candidates if it.depth < min(shared, here.depth + 1)]
-            is_still_inside = shared > here.depth
-            if candidates and is_still_inside and candidates[0].depth <= here.depth:
-                if self._kind == "out" or candidates[0].location == here.location:
-                    return None
-        elif not candidates and len(chain) == 1 and machine.library:
+            frame = inlining.landing(self._kind, start[::-1], chain, candidates)
+        elif frame is None and len(chain) == 1 and machine.library:
             await self._trap.remove(self._only_glue(machine.library, address))
-        return Stop("step", self._tid, depth=candidates[0].depth) if candidates else None
+        return Stop("step", self._tid, depth=frame.depth) if frame else None
 
     def _only_glue(self, library: Library, address: int) -> list[int]:
         """A generated wrapper has many statements, all on a line of the user's."""
@@ -358,35 +345,3 @@ class Step:
             await self._trap.remove(self._own_lines - self._exits.keys())
             self._comeback = own
             await self._trap.keep(own.pc, own.sp)
-
-
-def _shared(one: list[NativeFrame], other: list[NativeFrame]) -> int:
-    """How many calls two chains of one machine frame, innermost first, have in common."""
-    count = 0
-    for mine, theirs in zip(reversed(one), reversed(other), strict=False):
-        if count and mine.name != theirs.name:
-            break
-        count += 1
-        if mine.location != theirs.location:
-            break
-    return count
-
-
-async def step_instruction(image: Image, trap: Trap, tid: int, kind: str, next_event: NextEvent) -> Stop:
-    await image.native.halt()
-    registers = await image.native.registers(tid)
-    instruction = (await image.native.disassemble(registers["rip"], 1))[0]
-    is_long = "syscall" in instruction.text or (
-        kind == "over" and "call" in instruction.text.partition("0x")[0]
-    )
-    if not is_long:
-        await image.native.step_instruction(tid)
-        if not any(halt.tid == tid for halt in image.native.halts):
-            return Stop("step", tid)
-    trap.arm(tid, 0)
-    await trap.keep(instruction.address + instruction.size, registers["rsp"])
-    try:
-        await next_event(tid, 0)
-    except Interrupted as interrupted:
-        return interrupted.stop
-    return Stop("step", tid)

@@ -158,7 +158,7 @@ class Trap:
         self._blocking = {tid for tid in process.threads() if process.blocks(tid, signal.SIGSEGV)}
 
     async def _restore_signal_state(self, tid: int) -> None:
-        """When a thread that blocks SIGSEGV faults, the kernel unblocks it and resets the process's handler."""
+        """When a thread that blocks SIGSEGV faults, the kernel unblocks it and resets the handler."""
         process = self._image.live
         # A thread that has started since is taken to block SIGSEGV if it blocks SIGBUS.
         if (tid in self._blocking or process.blocks(tid, signal.SIGBUS)) and not process.blocks(

@@ -1,6 +1,7 @@
 """Where Step Into may land in a stretch of code, from its line table."""
 
 import bisect
+import itertools
 from collections.abc import Callable, Sequence
 
 from dap_proxy.binary.lines import Row
@@ -24,7 +25,7 @@ def landing_places(
     """Every user statement, since an optimiser may leave a function only inlined in the middle of glue."""
     found: set[int] = set()
     cuts = [0, *(bisect.bisect(rows, (start,)) for start in function_starts), len(rows)]
-    for index, (low, high) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for index, (low, high) in enumerate(itertools.pairwise(cuts)):
         own = rows[low:high]
         if not any(is_user(row.file, row.line) for row in own):
             continue

@@ -77,6 +77,7 @@ class Ledger:
         self._on_change = on_change
         self._ids = itertools.count(1)
         self._groups: dict[tuple[Sort, str], list[Breakpoint]] = {}
+        self.revision = 0
         # Exception filters, each with its condition.
         self.filters: dict[str, str] = {}
 
@@ -86,7 +87,8 @@ class Ledger:
     def replace(self, sort: Sort, path: str, wishes: Sequence[Wish]) -> list[Breakpoint]:
         """A breakpoint that is asked for again keeps its id and its count."""
         old = {each.wish: each for each in self._groups.get((sort, path), [])}
-        group = self._groups[sort, path] = [old.pop(wish, None) or self._new(wish) for wish in wishes]
+        group = self._groups[sort, path] = [old.pop(it) if it in old else self._new(it) for it in wishes]
+        self.revision += 1
         return group
 
     def _new(self, wish: Wish) -> Breakpoint:

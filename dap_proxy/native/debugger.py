@@ -88,6 +88,10 @@ class Debugger(abc.ABC):
         self.failure = self.failure or reason
         self._changed.notify()
 
+    @property
+    def is_over(self) -> bool:
+        return self.exit_code is not None or self.failure is not None
+
     def check(self) -> None:
         if self.exit_code is not None:
             raise Ended("The program has ended.")
@@ -176,7 +180,7 @@ class Debugger(abc.ABC):
     # Breakpoints
 
     async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
-        """Gives a handle. One for a thread is ignored by the others. A condition that fails counts as true."""
+        """Gives a handle. With `tid`, other threads pass. A condition that fails counts as true."""
         return int(await self._ask("insert", address=address, condition=condition, tid=tid))
 
     async def watch(self, address: int, size: int, access: str) -> int:
@@ -227,7 +231,7 @@ class Debugger(abc.ABC):
         return [Value(**value) for value in found]
 
     async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Value:
-        """A call in the expression runs on that thread alone, passes breakpoints, and is undone if it faults."""
+        """A call in it runs on that thread alone, passes breakpoints, and is undone if it faults."""
         self._registers.pop(frame.tid, None)
         place = attrs.astuple(frame)
         return Value(

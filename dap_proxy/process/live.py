@@ -62,6 +62,9 @@ class LiveProcess(Process):
         except OSError:
             return []
 
+    def has_thread(self, tid: int) -> bool:
+        return os.path.exists(f"/proc/{self.pid}/task/{tid}")
+
     def thread_name(self, tid: int) -> str:
         return self._file(f"task/{tid}/comm").decode(errors="replace").strip()
 

@@ -22,6 +22,9 @@ class Process(Memory):
     @abc.abstractmethod
     def threads(self) -> list[int]: ...
 
+    def has_thread(self, tid: int) -> bool:
+        return tid in self.threads()
+
     @abc.abstractmethod
     def thread_name(self, tid: int) -> str: ...
 

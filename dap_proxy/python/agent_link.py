@@ -65,7 +65,9 @@ class AgentLink:
             self.seizing = True
 
     def resume(self, tid: int, step: str | None = None, serial: int = 0) -> None:
-        if self.parked.pop(tid, None):
+        if report := self.parked.pop(tid, None):
+            if report in self.reports:
+                self.reports.remove(report)
             self.post("resume", on=tid, step=step, serial=serial)
 
     def hold(self) -> None:

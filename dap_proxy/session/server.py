@@ -127,7 +127,8 @@ class Server:
     async def _dispatch(self, seq: int, command: str, arguments: Arguments) -> Json | None:
         session = self._session
         if command == "cancel":
-            return self._cancel(arguments.get("requestId", int, 0))  # type: ignore[func-returns-value]
+            self._cancel(arguments.get("requestId", int, 0))
+            return None
         if command not in _HANDLERS:
             raise UserError(f"dap-proxy does not know the request {command[:60]!r}.")
         handler = _HANDLERS[command]

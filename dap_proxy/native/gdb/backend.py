@@ -208,7 +208,7 @@ class Gdb(Debugger):
         return json.loads(fields["json"])
 
     async def _until(self, condition: Any) -> None:
-        await self._changed.until(lambda: condition() or self.failure or self.exit_code is not None)
+        await self._changed.until(lambda: condition() or self.is_over)
         self.check()
 
     # Life cycle
@@ -284,9 +284,9 @@ class Gdb(Debugger):
                 self._post("-exec-interrupt --all")
             for tid in () if only is None else late() - asked:
                 self._post(f"-exec-interrupt --thread {self._numbers[tid]}")
-            asked |= late()
+            asked.update(late())
             await self._until(lambda: not late() or late() - asked)
-            asked &= self._running
+            asked.intersection_update(self._running)
         while self._maybe_trapped:
             tid = self._maybe_trapped.pop()
             if tid in self._numbers and await self._ask("has_trapped", tid=tid):
