@@ -225,8 +225,9 @@ class Agent:
     # Requests
 
     def _enter(self, request: bytes) -> bytes:
-        self._last_reply = self._unobserved(lambda: json.dumps(self._answer(json.loads(request))).encode())
-        return self._last_reply
+        reply: bytes = self._unobserved(lambda: json.dumps(self._answer(json.loads(request))).encode())
+        self._last_reply = reply
+        return reply
 
     def _answer(self, request: Json) -> Json:
         try:

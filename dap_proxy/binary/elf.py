@@ -9,6 +9,7 @@ from functools import cached_property
 
 from attrs import frozen
 
+from dap_proxy import syscalls
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.errors import UserError
 
@@ -79,7 +80,7 @@ class Elf:
         if image is None:
             self._fd = os.open(path, os.O_RDONLY)
         else:
-            self._fd = os.memfd_create("elf")
+            self._fd = syscalls.memfd_create("elf")
             os.write(self._fd, image)
         weakref.finalize(self, os.close, self._fd)
         self.stat = os.fstat(self._fd)

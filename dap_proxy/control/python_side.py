@@ -240,7 +240,7 @@ class PythonSide:
             await image.sites.add(self._new_threads)
 
     async def _on_new_thread_state(self, recipe: Json, tid: int) -> None:
-        """Before 3.12 nothing traces a thread that native code made. Each stores its new state in this way."""
+        """Before 3.12 nothing traces a thread that native code made. Each stores its new state so."""
         image, process = self._image, self._image.live
         state = (await image.native.registers(tid))["rsi"]
         # 3.10 has not listed the state yet. It names the interpreter, and its root CFrame is inside it.

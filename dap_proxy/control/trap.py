@@ -71,6 +71,8 @@ class Trap:
             await self.keep(address)
 
     def _rewrite(self, new: dict[int, int]) -> None:
+        if not new:
+            return
         process, sites = self._image.live, sorted(self._image.sites.addresses())
         # No block spans a breakpoint, which the debugger may be taking out or putting back just now.
         for _, group in itertools.groupby(sorted(new), lambda at: (at // _WINDOW, bisect.bisect(sites, at))):

@@ -120,7 +120,7 @@ class Debugger(abc.ABC):
         """Removes all breakpoints and lets every thread go."""
 
     async def until_frozen(self) -> str:
-        """Returns, with what to tell the user, once something has stopped the debugger. It then runs again."""
+        """Returns what to tell the user once something has stopped the debugger, which then runs again."""
         checks = 0
         while checks < _FROZEN_CHECKS:
             await anyio.sleep(_CHECK_SECONDS)

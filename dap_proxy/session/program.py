@@ -12,6 +12,7 @@ import anyio
 import anyio.abc
 import anyio.lowlevel
 
+from dap_proxy import syscalls
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.stream import Reader
 from dap_proxy.session.editor import Editor
@@ -126,7 +127,7 @@ class Program:
 
 async def gone(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError):
-        handle = os.pidfd_open(pid)
+        handle = syscalls.pidfd_open(pid)
         try:
             await anyio.wait_readable(handle)
         finally:

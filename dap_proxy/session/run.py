@@ -9,6 +9,7 @@ import anyio
 import anyio.abc
 
 from dap_proxy.control import crashes, unbound
+from dap_proxy.control.code import kind_of
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.python_side import wanted_by
@@ -16,6 +17,7 @@ from dap_proxy.control.runner import Leaving, Replaced, Runner
 from dap_proxy.errors import UserError
 from dap_proxy.mixed.ledger import Ledger
 from dap_proxy.mixed.sources import Location, Sources
+from dap_proxy.mixed.usercode import Kind
 from dap_proxy.native import choice
 from dap_proxy.native.debugger import Debugger, Ended
 from dap_proxy.process.core import CoreFile
@@ -85,7 +87,8 @@ class Run:
         return self._editor.progress(title)
 
     def libraries_changed(self, library: Library, reason: str) -> None:
-        if self.runner:
+        # Some editors redraw for each, and the interpreter alone has dozens. `modules` lists them all.
+        if self.runner and kind_of(library) is Kind.THIRD_PARTY:
             self._editor.event(
                 "module", {"reason": reason, "module": describe_module(library, self.runner.image.code)}
             )
@@ -145,6 +148,7 @@ class Run:
         self.started.set()
 
     async def _start_debugger(self, native: Debugger, tasks: anyio.abc.TaskGroup) -> None:
+        tasks.start_soon(self._watch_debugger, native)
         await native.start(tasks)
         for command in self.config["setupCommands"] or ():
             try:
@@ -155,6 +159,10 @@ class Run:
                         f"The setup command {command['text']!r} failed: {error} "
                         'Correct it, or give it "ignoreFailures": true.'
                     ) from error
+
+    async def _watch_debugger(self, native: Debugger) -> None:
+        self.error = UserError(await native.until_frozen())
+        await self.end()
 
     async def _start_program(self, tasks: anyio.abc.TaskGroup) -> None:
         self._reception.launch = launch = Launch.of(self.config, self._editor, self._reception.door.address)

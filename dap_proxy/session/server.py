@@ -9,11 +9,11 @@ from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json, log
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.requests import breakpoints, execution, lifecycle, machine, stack, variables
-from dap_proxy.session.session import Needs, Session
+from dap_proxy.session.session import Handler, Needs, Session
 
 MOST_PENDING_REQUESTS = 1000
 _FLUSH_SECONDS = 1
-_HANDLERS = {
+_HANDLERS: dict[str, Handler] = {
     command: handler
     for module in (lifecycle, breakpoints, execution, stack, variables, machine)
     for command, handler in module.requests.items()
@@ -46,7 +46,7 @@ class Server:
                 session.capabilities |= handler.capabilities
             with self._reading:
                 await self._read()
-            if self._farewell:
+            if self._farewell and not (session.run and session.run.ended.is_set()):
                 session.editor.say(self._farewell + "\n", category="important")
             if session.run and not session.run.ended.is_set():
                 await session.run.end()

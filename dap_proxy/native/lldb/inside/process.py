@@ -40,7 +40,11 @@ class Process:
         self.suspended: set[int] = set()
         self._stop_id = process.GetStopID(True)
         self._may_have_sigstop = False
-        self._signals = process.GetUnixSignals()
+        self.handle_signals(stop_signals)
+
+    def handle_signals(self, stop_signals: Collection[int]) -> None:
+        """An exec puts lldb's own table back, by which it swallows SIGINT."""
+        self._signals = self._process.GetUnixSignals()
         for number in map(self._signals.GetSignalAtIndex, range(self._signals.GetNumSignals())):
             stops = number in stop_signals or number == signal.SIGSTOP
             self._signals.SetShouldStop(number, stops)

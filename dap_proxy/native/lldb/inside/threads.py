@@ -141,6 +141,7 @@ class Threads:
         return self._breakpoints.stops(thread, self._pcs[tid])
 
     def _after_exec(self) -> _Halt:
+        self._live.handle_signals(self._stop_signals)
         self._breakpoints.clear()
         for state in (self._pcs, self._caught, self._on_site, self._owed, self._resent, self._unseen):
             state.clear()

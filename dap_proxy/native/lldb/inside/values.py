@@ -269,6 +269,9 @@ class Values:
     def _fill(self, record: dict[str, Any], value: lldb.SBValue, hexadecimal: bool) -> None:
         kind = target = underlying(value.GetType())
         form, address = shape(kind), value.GetLoadAddress()
+        # For a value in a register, lldb gives its contents as its address.
+        if not (value.GetLocation() or "").startswith("0x"):
+            address = lldb.LLDB_INVALID_ADDRESS
         if kind.IsTypeComplete() and kind.GetByteSize():
             check_readable(value)
         record.update(
