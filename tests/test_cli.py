@@ -167,8 +167,8 @@ def test_run_reads_a_core_file(shell, core, tmp_path):
     commands = ["-ex", "run", "-ex", f"gcore {tmp_path}/core", "-iex", "set auto-solib-add off"]
     gdb = [toolchain.tool("gdb"), "--batch", "--nx", "--readnever", *commands]
     toolchain.run(*gdb, "--args", PYTHON, ENDINGS, "crash", env={"PYTHONPATH": str(core[0])})
-    code, out, _ = shell("run", "--core", tmp_path / "core")
-    assert code == 0
+    code, out, errors = shell("run", "--core", tmp_path / "core")
+    assert (code, errors) == (0, "")
     assert stacks(out)[0][:2] == [
         f"demo::crash at {shown(CORE.at('crash'))}",
         f"crash at {shown(ENDINGS.at('crash'))}",

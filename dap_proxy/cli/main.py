@@ -1,18 +1,37 @@
 """The command line. Each command imports only what it needs, since an editor waits for the start."""
 
+import atexit
+import contextlib
+import gc
 import sys
+from collections.abc import Iterator
+
+from dap_proxy.native import spawning
+from dap_proxy.native.gdb import startup
+
+
+@contextlib.contextmanager
+def _starting(with_gdb: bool) -> Iterator[None]:
+    """gdb starts on another core meanwhile, and nothing that an import makes is garbage."""
+    if with_gdb:
+        startup.start_ahead()
+        atexit.register(spawning.drop_unused)
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def main() -> None:
     words = sys.argv[1:]
     if words[:1] == ["run"]:
-        from dap_proxy.cli import run
-
+        with _starting(with_gdb=True):
+            from dap_proxy.cli import run
         sys.exit(run.main(words[1:]))
     if words[:1] == ["doctor"]:
         from dap_proxy.cli import doctor
 
         sys.exit(doctor.main(words[1:]))
-    from dap_proxy.cli import serve
-
+    with _starting(with_gdb=not words or words[0] == "--log"):
+        from dap_proxy.cli import serve
     sys.exit(serve.main(words))

@@ -1,6 +1,5 @@
 """A stop as text: why, and the combined stack with each frame's source line and locals."""
 
-import contextlib
 import itertools
 import os
 
@@ -34,6 +33,11 @@ def _source_line(path: str, line: int) -> str:
 def _clipped(text: str) -> str:
     text = " ".join(line.strip() for line in text.split("\n")) if "\n" in text else text
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+
+
+def _is_data(variable: Json) -> bool:
+    name: str = variable["name"]
+    return variable.get("type") not in _DEFINITIONS and name.isidentifier() and not name.startswith("__")
 
 
 @frozen
@@ -107,21 +111,22 @@ class Reporter:
                 lines.append("  " + self._note(f"{len(variables) - _MOST_LOCALS} more variables"))
         return lines
 
+    async def _children(self, parent: Json) -> list[Json]:
+        body = await self.client.request("variables", variablesReference=parent["variablesReference"])
+        return list(body["variables"])
+
     async def _locals(self, frame: Json) -> list[Json]:
         found: list[Json] = []
-        with contextlib.suppress(UserError):
-            for scope in (await self.client.request("scopes", frameId=frame["id"]))["scopes"]:
-                if scope.get("presentationHint") == "locals":
-                    reference = scope["variablesReference"]
-                    found += (await self.client.request("variables", variablesReference=reference))[
-                        "variables"
-                    ]
-        if frame["name"] != "<module>":
-            return found
-        return [
-            each
-            for each in found
-            if each.get("type") not in _DEFINITIONS
-            and each["name"].isidentifier()
-            and each["name"][:2] != "__"
-        ]
+        is_module = frame["name"] == "<module>"
+        try:
+            scopes = (await self.client.request("scopes", frameId=frame["id"]))["scopes"]
+            for scope in (each for each in scopes if each.get("presentationHint") == "locals"):
+                for variable in await self._children(scope):
+                    # debugpy gathers functions and classes in groups.
+                    if not variable["name"].endswith(" variables"):
+                        found.append(variable)
+                    elif not is_module:
+                        found += await self._children(variable)
+        except UserError as error:
+            return [*found, {"name": "[no variables]", "value": str(error)}]
+        return [each for each in found if not is_module or _is_data(each)]

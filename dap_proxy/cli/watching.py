@@ -177,13 +177,17 @@ class Watcher:
             wanted.is_bound |= body["breakpoint"]["verified"]
         elif event == "exited" and not process.name:
             self._has_exited = True
+        elif event == "terminated" and self._is_core:
+            self._status = FAILED
         elif event == "stopped":
             for number in process.breakpoints.keys() & body.get("hitBreakpointIds", ()):
                 process.breakpoints[number].is_reached = True
             reporter = Reporter(process.client, self._out, self._all_frames, self._all_threads)
-            # The process may be killed meanwhile, and then its end is the next event.
-            with contextlib.suppress(UserError):
+            try:
                 await reporter.report(body, process.name)
+            except UserError as error:
+                self._complain(f"A stop of {process.name or 'the program'} cannot be shown. {error}")
+                self._status = FAILED if self._is_core else self._status
             if self._is_core:
                 return False
             process.client.post("continue", threadId=body["threadId"])
