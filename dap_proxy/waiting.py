@@ -1,8 +1,12 @@
-"""Waiting for state that another task changes."""
+"""Waiting for state that another task or process changes."""
 
+import contextlib
+import os
 from collections.abc import Callable
 
 import anyio
+
+from dap_proxy import syscalls
 
 
 class Signal:
@@ -21,3 +25,12 @@ class Signal:
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self.wait()
+
+
+async def process_gone(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        handle = syscalls.pidfd_open(pid)
+        try:
+            await anyio.wait_readable(handle)
+        finally:
+            os.close(handle)

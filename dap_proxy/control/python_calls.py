@@ -18,7 +18,7 @@ from dap_proxy.control.image import Image
 from dap_proxy.control.safety import Unsafe, hazard
 from dap_proxy.cpython.interpreter import Frame, Interpreter, Patch
 from dap_proxy.errors import UserError
-from dap_proxy.native.debugger import STOP_SIGNALS
+from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.live import SYS_FUTEX
 from dap_proxy.protocol.wire import Json, log

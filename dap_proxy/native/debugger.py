@@ -7,9 +7,7 @@ inside its debugger that answers `_ask`, with the operations that are named here
 
 import abc
 import contextlib
-import os
 import signal
-import subprocess
 from collections import deque
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -21,13 +19,12 @@ import attrs
 
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
+from dap_proxy.native import spawning
 from dap_proxy.native.records import FrameRef, Halt, Instruction, Place, Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.stream import Stream
-from dap_proxy.waiting import Signal
+from dap_proxy.waiting import Signal, process_gone
 
-# A thread stops for these and does not get them unless it is released with them. Others pass untouched.
-STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
 _CHECK_SECONDS, _FROZEN_CHECKS = 0.5, 3
 
 
@@ -46,7 +43,7 @@ class Debugger(abc.ABC):
         self.parked: set[int] = set()
         self.exit_code: int | None = None
         self.failure: str | None = None
-        self.process: anyio.abc.Process | None = None
+        self.process: spawning.Spawned | None = None
         # Loaded libraries of which the debugger knows only the names in the units that it has met.
         self.outlined: set[Library] = set()
         self._changed = changed
@@ -56,28 +53,13 @@ class Debugger(abc.ABC):
     # For backends
 
     async def _spawn(self, arguments: Sequence[str], pass_fds: Sequence[int] = ()) -> Stream:
-        """Starts the debugger in a session of its own, where the terminal's Ctrl-C does not reach it."""
-        hidden = ("PYTHONHOME", "PYTHONPATH", "DEBUGINFOD_URLS")
-        environment = {name: value for name, value in os.environ.items() if name not in hidden}
-        (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
         try:
-            self.process = await anyio.open_process(
-                [self.path, *arguments],
-                stdin=their_input,
-                stdout=their_output,
-                stderr=subprocess.DEVNULL,
-                env={**environment, "LC_ALL": "C.UTF-8"},
-                start_new_session=True,
-                pass_fds=pass_fds,
-            )
+            self.process = spawning.spawn([self.path, *arguments], pass_fds)
         except OSError as error:
-            os.close(our_input), os.close(our_output)  # type: ignore[func-returns-value]
             raise UserError(
                 f'{self.path} cannot be run: {error.strerror}. Check "miDebuggerPath".'
             ) from error
-        finally:
-            os.close(their_input), os.close(their_output)  # type: ignore[func-returns-value]
-        return Stream(our_input, our_output)
+        return Stream(*self.process.take_pipes())
 
     def _report(self, halt: Halt) -> None:
         self.parked.add(halt.tid)
@@ -128,14 +110,17 @@ class Debugger(abc.ABC):
                 status = Path(f"/proc/{self.process.pid}/stat").read_bytes() if self.process else b") S"
                 checks = checks + 1 if status.rpartition(b") ")[2].startswith(b"T") else 0
         if self.process:
-            with contextlib.suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGCONT)
+            self.process.signal(signal.SIGCONT)
         return f"{self.name} was frozen by a stop signal, so the debug session has ended."
 
     def kill(self) -> None:
-        if self.process and self.process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+        if self.process:
+            self.process.signal(signal.SIGKILL)
+
+    async def gone(self) -> None:
+        if self.process:
+            await process_gone(self.process.pid)
+            self.process.reap()
 
     # Threads
 

@@ -12,10 +12,10 @@ import anyio
 import anyio.abc
 import anyio.lowlevel
 
-from dap_proxy import syscalls
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.stream import Reader
 from dap_proxy.session.editor import Editor
+from dap_proxy.waiting import process_gone
 
 # Each line replaces the list of targets. The end of input, even by SIGKILL of the proxy, kills them.
 _GUARDIAN = 'while read -r line; do targets=$line; done; [ -z "$targets" ] || kill -s KILL -- $targets'
@@ -121,17 +121,8 @@ class Program:
         if self._process:
             code = await self._process.wait()
             return 128 - code if code < 0 else code
-        await gone(self.pid)
+        await process_gone(self.pid)
         return None
-
-
-async def gone(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        handle = syscalls.pidfd_open(pid)
-        try:
-            await anyio.wait_readable(handle)
-        finally:
-            os.close(handle)
 
 
 def kill_family(pid: int) -> None:

@@ -35,7 +35,7 @@ from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
 from dap_proxy.session.modules import describe_module
 from dap_proxy.session.reception import Reception
-from dap_proxy.waiting import Signal
+from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60
 _END_SECONDS = 2
@@ -212,7 +212,7 @@ class Run:
             tasks.start_soon(self._watch_child)
 
     async def _watch_child(self) -> None:
-        await program.gone(self.pid)
+        await process_gone(self.pid)
         if not self.started.is_set():
             self._fail(f"The child process {self.pid} ended before its debug session had started.")
 
@@ -333,8 +333,8 @@ class Run:
             native.fail("The debug session has ended.")
             native.kill()
         with anyio.move_on_after(_END_SECONDS):
-            if native and native.process:
-                await native.process.wait()
+            if native:
+                await native.gone()
             if self._program.pid and (self._must_kill or has_exited or not native):
                 code = await self._program.wait()
         self._program.stand_down()

@@ -4,6 +4,7 @@ import anyio
 import anyio.lowlevel
 
 from dap_proxy.errors import UserError
+from dap_proxy.native import spawning
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json, log
 from dap_proxy.session.arguments import Arguments
@@ -104,6 +105,8 @@ class Server:
                 f"dap-proxy has failed on {command}: {error!r}. --log FILE records the details."
             )
         finally:
+            if command in ("launch", "attach"):
+                spawning.drop_unused()
             self._pending.pop(seq, None)
             self._pending_count -= 1
             self._reply(seq, command, outcome)

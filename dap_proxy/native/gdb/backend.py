@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import os
 import re
 import signal
 from collections.abc import Collection, Sequence
@@ -15,10 +14,11 @@ import attrs
 
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
-from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
-from dap_proxy.native.gdb import mi
+from dap_proxy.native.debugger import Debugger
+from dap_proxy.native.gdb import mi, startup
 from dap_proxy.native.gdb.outline import outline
 from dap_proxy.native.records import Cause, FrameRef, Halt
+from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.stream import Stream
@@ -28,27 +28,6 @@ from dap_proxy.waiting import Signal
 OLDEST = 12
 INSTALL = "sudo apt install gdb (or: conda install -c conda-forge gdb)"
 
-_SCRIPTS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inside")
-_SETTINGS = (
-    "set auto-load off",
-    "set debuginfod enabled off",
-    "set auto-solib-add off",
-    "set mi-async on",
-    "set non-stop on",
-    "set confirm off",
-    "set width 0",
-    "set exec-file-mismatch off",
-    "set print frame-arguments none",
-    "set print thread-events off",
-    "set print inferior-events off",
-    "set print static-members off",
-    "set print symbol off",
-    "set print null-stop on",
-    "set unwindonsignal on",
-    "handle all nostop noprint pass",
-    "handle SIGINT nostop noprint pass",
-    f"handle {' '.join(each.name for each in STOP_SIGNALS)} stop print nopass",
-)
 _RESUMES = re.compile(
     r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont(inue)?|fg|[sn]i?|(step|next)i?|fin(ish?)?|u|until|adv(ance)?"
     r"|j|jump|r|run|starti?|signal|k|kill|q|quit|exit|detach|attach|ret(urn)?|interrupt)(\s|&|$)"
@@ -83,9 +62,7 @@ class Gdb(Debugger):
     # The conversation
 
     async def start(self, tasks: anyio.abc.TaskGroup) -> None:
-        load = f"python import sys; sys.path.append({_SCRIPTS!a}); import dap_commands; sys.path.pop()"
-        commands = (word for command in (*_SETTINGS, load) for word in ("-iex", command))
-        self._stream = await self._spawn(["--interpreter=mi3", "--nx", "--quiet", *commands])
+        self._stream = await self._spawn(startup.ARGUMENTS)
         tasks.start_soon(self._stream.keep_writing)
         tasks.start_soon(self._read)
         try:

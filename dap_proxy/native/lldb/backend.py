@@ -19,8 +19,9 @@ import attrs
 
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
-from dap_proxy.native.debugger import STOP_SIGNALS, Debugger
+from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import Cause, FrameRef, Halt, Place
+from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import LiveProcess

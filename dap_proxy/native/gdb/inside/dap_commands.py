@@ -292,7 +292,6 @@ class Operations:
         """Before a command of the user's."""
         if frame:
             _select(frame)
-            dap_values.load_printers()
 
 
 class Command(gdb.MICommand):
@@ -304,4 +303,5 @@ class Command(gdb.MICommand):
 
 
 Command("-dap")
+dap_values.load_printers()
 gdb.events.new_thread.connect(_announce)

@@ -1,0 +1,38 @@
+"""gdb's command line. It imports little, so that gdb can start while the server's own modules load."""
+
+import contextlib
+import os
+import shutil
+
+from dap_proxy.native import spawning
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_SETTINGS = (
+    "set auto-load off",
+    "set debuginfod enabled off",
+    "set auto-solib-add off",
+    "set mi-async on",
+    "set non-stop on",
+    "set confirm off",
+    "set width 0",
+    "set exec-file-mismatch off",
+    "set print frame-arguments none",
+    "set print thread-events off",
+    "set print inferior-events off",
+    "set print static-members off",
+    "set print symbol off",
+    "set print null-stop on",
+    "set unwindonsignal on",
+    "handle all nostop noprint pass",
+    "handle SIGINT nostop noprint pass",
+    f"handle {' '.join(each.name for each in spawning.STOP_SIGNALS)} stop print nopass",
+    f"python import sys; sys.path.append({_FOLDER + '/inside'!a}); import dap_commands; sys.path.pop()",
+)
+ARGUMENTS = ["--interpreter=mi3", "--nx", "--quiet", *(word for each in _SETTINGS for word in ("-iex", each))]
+
+
+def start_ahead() -> None:
+    """Most sessions will want this gdb. `spawning.drop_unused` ends it otherwise."""
+    if path := shutil.which("gdb"):
+        with contextlib.suppress(OSError):
+            spawning.start_ahead([path, *ARGUMENTS])

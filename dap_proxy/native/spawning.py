@@ -1,0 +1,64 @@
+"""Starts a debugger's process. It imports little, so that one can start before the rest of the server loads."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+
+# A thread stops for these and does not get them unless it is released with them. Others pass untouched.
+STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+_HIDDEN = ("PYTHONHOME", "PYTHONPATH", "DEBUGINFOD_URLS")
+
+
+class Spawned:
+    """In a session of its own, where the terminal's Ctrl-C does not reach it. Raises OSError."""
+
+    def __init__(self, command: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
+        environment = {name: value for name, value in os.environ.items() if name not in _HIDDEN}
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**environment, "LC_ALL": "C.UTF-8"},
+            start_new_session=True,
+            pass_fds=pass_fds,
+        )
+        self.command = list(command)
+        self.pid = self._process.pid
+
+    def take_pipes(self) -> tuple[int, int]:
+        """Its output and its input, which the caller is to close."""
+        assert self._process.stdout and self._process.stdin
+        with self._process.stdout as output, self._process.stdin as source:
+            return os.dup(output.fileno()), os.dup(source.fileno())
+
+    def signal(self, number: int) -> None:
+        """To its whole group, which holds lldb-server too."""
+        if self._process.returncode is None:
+            os.killpg(self.pid, number)
+
+    def reap(self) -> None:
+        self._process.wait()
+
+
+_ahead: list[Spawned] = []
+
+
+def start_ahead(command: Sequence[str]) -> None:
+    _ahead.append(Spawned(command))
+
+
+def spawn(command: Sequence[str], pass_fds: Sequence[int]) -> Spawned:
+    if _ahead and _ahead[0].command == list(command):
+        return _ahead.pop()
+    return Spawned(command, pass_fds)
+
+
+def drop_unused() -> None:
+    while _ahead:
+        unused = _ahead.pop()
+        unused.signal(signal.SIGKILL)
+        unused.reap()
+        for fd in unused.take_pipes():
+            os.close(fd)
