@@ -56,9 +56,14 @@ class Calls:
             saved.update(
                 rip=saved["rip"] - 2, rax=SYS_RESTART if saved["rax"] == _RESTARTS[-1] else syscall.number
             )
+        # A hit that waits for its turn is none of the call's business.
+        waiting = [halt for halt in native.halts if halt.tid == tid]
+        for halt in waiting:
+            native.halts.remove(halt)
         try:
             yield saved
         finally:
+            native.halts.extendleft(reversed(waiting))
             if not native.is_over:
                 await native.halt([tid])
                 await native.set_registers(tid, saved)

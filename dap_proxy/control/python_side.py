@@ -51,6 +51,8 @@ class PythonSide:
         self._on_others_ran = on_others_ran
         self._calls: PythonCalls | None = None
         self._applied: Json | None = None
+        # A request that was given up may yet be carried out, and undo a later one.
+        self._late_replies = 0
         self._last_wanted: tuple[object, Json] | None = None
         # Arguments of an `arm` that no thread could carry out yet.
         self._unarmed: Json | None = None
@@ -150,6 +152,8 @@ class PythonSide:
         if self._calls and (agent := self.agent):
             for tid in self._calls.used:
                 with contextlib.suppress(Unsafe):
+                    if tid:
+                        await self._image.native.halt()
                     if tid and await self._calls.caller(tid, stop) == tid:
                         await self._calls.call("forget", {}, tid, OWN_WORK_SECONDS)
                         continue
@@ -167,13 +171,20 @@ class PythonSide:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self.agent) and (self._applied != self._wanted or self._unarmed is not None)
+        return self._lacks_breakpoints or bool(self.agent and self._unarmed)
+
+    @property
+    def _lacks_breakpoints(self) -> bool:
+        agent = self.agent
+        return bool(agent and (self._applied, self._late_replies) != (self._wanted, agent.late_replies))
 
     async def flush(self, stop: Stop | None, frozen: bool) -> None:
         """Brings the agent up to date, if Python can run."""
         used = set(self._calls.used) if self._calls else set()
         with contextlib.suppress(Unsafe):
-            if self.agent and (wanted := self._wanted) != self._applied:
+            if self.agent and self._lacks_breakpoints:
+                wanted, self._late_replies = self._wanted, self.agent.late_replies
+                self._applied = None
                 result = await self.ask("breakpoints", wanted, 0, stop, frozen, OWN_WORK_SECONDS)
                 self._applied = wanted
                 await self._take_placements(result)

@@ -43,6 +43,7 @@ class AgentLink:
         self.reports: deque[Report] = deque()
         self.parked: dict[int, Report] = {}
         self.replies: dict[int, Json | None] = {}
+        self.late_replies = 0
         self._is_holding = False
         self._ids = itertools.count(1)
 
@@ -116,6 +117,8 @@ class AgentLink:
             on_output(message["text"])
         elif message.get("id") in self.replies:
             self.replies[message["id"]] = message
+        elif message.get("id"):
+            self.late_replies += 1
 
     def close(self) -> None:
         self.closed, self.seized = True, False
