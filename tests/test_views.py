@@ -20,7 +20,7 @@ def test_python_objects_in_a_native_frame(debug):
     debug.wait_stop()
 
     item = debug.variables()["item"]
-    assert item["value"] == repr({"numbers": [1, 2.5, "é"], "big": 2**70})
+    assert item["value"] == repr({"numbers": [1, 2.5, "é"], "big": 2**70, "call": "f(x)"})
     numbers = debug.children(item)["'numbers'"]
     assert debug.values(numbers) == {"0": "1", "1": "2.5", "2": "'é'"}
     assert "ob_type" in debug.children(debug.children(item)["[raw]"])
@@ -40,8 +40,8 @@ def test_python_objects_in_a_native_frame(debug):
 
     debug.resume()
     item = debug.variables()["item"]
-    assert item["value"] == "Model(bias)"
-    assert debug.values(item)["weights"] == "{'bias': [1, 2]}"
+    assert item["value"] == "[Model(bias), <Level.LOW: 1>]"
+    assert debug.values(debug.children(item)["0"])["weights"] == "{'bias': [1, 2]}"
 
     assert debug.resume().where == "probe.cpp:pending"
     count = debug.evaluate("item->ob_refcnt")

@@ -1,24 +1,27 @@
 """Python objects that are known by address: from memory, and from Python only for what memory cannot say."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 
 import attrs
 
 from dap_proxy.control.safety import Unsafe
 from dap_proxy.cpython import containers
-from dap_proxy.cpython.heap import Kind, Type
+from dap_proxy.cpython.heap import Kind
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.values import cpp_view, instances, live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Node, Variable
+from dap_proxy.values.views import numpy_array
 from dap_proxy.values.views.view import Shown, variable
 
 # Containers longer than this are paged by the editor, as `agent.values` has it.
 _PAGED_FROM = 100
-# How the text from memory shows an object whose own text it does not know.
-_OPAQUE = " object at 0x"
-_PLAIN_ARRAYS = ("numpy.ndarray", "Tensor", "Parameter")
+# How the text from memory shows an object that may print otherwise: by its address, or as a subclass.
+_INEXACT = re.compile(r" object at 0x|\b(?!(?:set|frozenset|bytearray)\()\w+\(")
+_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+_PLAIN_ARRAYS = (numpy_array.TYPE, "Tensor", "Parameter")
 
 
 def show(context: Context, address: int, may_run: bool = True) -> Shown:
@@ -33,10 +36,11 @@ def show(context: Context, address: int, may_run: bool = True) -> Shown:
     python = {"address": address} if is_whole else None
     if is_whole and kind.name in _PLAIN_ARRAYS and (array := cpp_view.array(context, address, lineage)):
         attributes = [Variable("[Python view]", found.text, kind.name, _Attributes(address))] * may_run
-        return attrs.evolve(array, facts=[*array.facts, *attributes], python=python)
+        # NumPy's arrays of strings, dates and objects.
+        before_repr = "" if may_run and kind.name == numpy_array.TYPE and not array.contents else None
+        return attrs.evolve(array, facts=[*array.facts, *attributes], python=python, before_repr=before_repr)
     may_run = may_run and is_whole
-    is_exact = _OPAQUE not in found.text and not _is_derived(kind)
-    before_repr = "" if may_run and not is_exact else None
+    before_repr = "" if may_run and _INEXACT.search(_QUOTED.sub("", found.text)) else None
     if kind.kind in containers.CONTAINERS:
         length = found.length if (found.length or 0) > _PAGED_FROM else None
         items = _Items(address, length is not None, may_run) if found.expandable else None
@@ -46,11 +50,6 @@ def show(context: Context, address: int, may_run: bool = True) -> Shown:
     )
     contents = _Attributes(address, may_run) if expands else None
     return Shown(found.text, contents, python=python, before_repr=before_repr)
-
-
-def _is_derived(kind: Type) -> bool:
-    """A subclass of a built-in type may print itself differently."""
-    return kind.is_subclass and kind.kind not in (Kind.BOOL, Kind.EXCEPTION)
 
 
 async def variables(context: Context, pairs: Sequence[tuple[str, int]], may_run: bool) -> list[Variable]:

@@ -1,3 +1,4 @@
+import enum
 import gc
 import resource
 import sys
@@ -33,9 +34,9 @@ def helper():
 
 
 def views(model):
-    probe.hold({"numbers": [1, 2.5, "é"], "big": 2**70})
+    probe.hold({"numbers": [1, 2.5, "é"], "big": 2**70, "call": "f(x)"})
     print(Model.printed)
-    probe.hold(model)
+    probe.hold([model, enum.IntEnum("Level", "LOW").LOW])
     print(probe.pending(model))
     print(probe.broken())
     print(int(probe.Gadget(["tag"])))

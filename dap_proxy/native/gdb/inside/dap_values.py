@@ -99,7 +99,8 @@ def _most_derived(value: gdb.Value) -> gdb.Value:
         if _kind(value).code == gdb.TYPE_CODE_STRUCT and value.address is not None:
             return _most_derived(value.address).dereference()
     if _kind(value).code == gdb.TYPE_CODE_PTR and int(value):
-        if (whole := dap_outline.most_derived(value)) is not None:
+        whole: gdb.Value | None = dap_outline.most_derived(value)
+        if whole is not None:
             return whole
         try:
             if value.dynamic_type != value.type:
@@ -114,7 +115,7 @@ def _most_derived(value: gdb.Value) -> gdb.Value:
 
 def value_at(code: int, name: str, address: int) -> gdb.Value | None:
     """The object at an address, as its dynamic type. `code` is in the library that describes the type."""
-    path = gdb.solib_name(code) or gdb.current_progspace().filename
+    path = gdb.solib_name(code) or gdb.selected_inferior().progspace.filename
     with gdb.with_parameter("language", "c++"):
         for objfile in (each for each in gdb.objfiles() if path in (each.username, each.filename)):
             for find, domain in itertools.product(
@@ -205,7 +206,7 @@ def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
     if _is_text(kind) or (printer is not None and getattr(printer, "display_hint", str)() == "string"):
         record["text"] = re.sub(r"^0x\w+ (?=\w?\")", "", _format(value, _MOST_TEXT, False))
         if record["text"].endswith('"'):
-            text = printer.to_string() if printer else value
+            text: Any = printer.to_string() if printer else value
             length = getattr(text, "length", -1)
             text = text.value() if hasattr(text, "encoding") else text
             record["plain"] = text if isinstance(text, str) else text.string(errors="replace", length=length)
