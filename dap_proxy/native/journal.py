@@ -1,0 +1,53 @@
+"""What the proxy has done to a program, kept where the debugger and the guardian can read it after its death.
+
+The debugger's own Python runs this file, so it needs only the standard library.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import os
+import weakref
+from collections.abc import Iterable
+
+# The file starts with the id of a thread that is in a call of the debugger's, or 0. Each further word is the
+# address of an int3 and, in its low byte, what that has replaced.
+_WORD = 8
+
+
+class Journal:
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        self._size = _WORD
+        weakref.finalize(self, os.close, fd)
+
+    @property
+    def path(self) -> str:
+        return f"/proc/{os.getpid()}/fd/{self.fd}"
+
+    def note_call(self, tid: int) -> None:
+        os.pwrite(self.fd, tid.to_bytes(_WORD, "little"), 0)
+
+    def caller(self) -> int:
+        return int.from_bytes(os.pread(self.fd, _WORD, 0), "little")
+
+    def note_traps(self, originals: Iterable[tuple[int, int]]) -> None:
+        """Before they are written."""
+        words = array.array("Q", (address << 8 | byte for address, byte in originals))
+        self._size += os.pwrite(self.fd, words, self._size)
+
+    def forget_traps(self) -> None:
+        if self._size > _WORD:
+            self._size = _WORD
+            os.ftruncate(self.fd, _WORD)
+
+    def lift_traps(self, pid: int) -> set[int]:
+        """Gives their addresses. A thread that has sprung one stands a byte too far."""
+        words = array.array("Q", os.pread(self.fd, os.fstat(self.fd).st_size, _WORD))
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+            for word in words:
+                with contextlib.suppress(OSError):
+                    if os.pread(memory.fileno(), 1, word >> 8) == b"\xcc":
+                        os.pwrite(memory.fileno(), bytes([word & 0xFF]), word >> 8)
+        return {word >> 8 for word in words}
