@@ -14,9 +14,13 @@ from tests.harness.views import PROBE, STOPS, refusal
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 6))]
 
 
-def test_python_objects_in_a_native_frame(debug):
+@pytest.mark.parametrize(
+    "version", [None, *(pytest.param(each, marks=pytest.mark.full) for each in ("3.10", "3.13", "3.15"))]
+)
+def test_python_objects_in_a_native_frame(debug, version):
+    python = toolchain.interpreter(version) if version else toolchain.PYTHON
     stops = [PROBE.at(name) for name in ("hold", "pending", "broken", "half_built", "level")]
-    debug.launch(STOPS, "views", path=views.probe(), breakpoints=stops)
+    debug.launch(STOPS, "views", path=views.probe(python), breakpoints=stops, python=python)
     debug.wait_stop()
 
     item = debug.variables()["item"]

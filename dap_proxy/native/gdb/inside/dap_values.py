@@ -6,6 +6,7 @@ import contextlib
 import functools
 import glob
 import itertools
+import json
 import math
 import re
 import sys
@@ -195,7 +196,25 @@ def _record(name: str, value: gdb.Value, expression: str | None, hexadecimal: bo
     return record
 
 
+def _undescribed_string(value: gdb.Value) -> str | None:
+    """Clang leaves parts of std::string to libstdc++'s own debug information, which is rarely installed."""
+    kind = _kind(value)
+    if not (kind.tag or "").startswith("std::__cxx11::basic_string<char,") or len(_layout(kind)) > 1:
+        return None
+    if value.address is None:
+        return None
+    words = gdb.Value(int(value.address)).cast(gdb.lookup_type("long").pointer())
+    data, length = int(words[0]), int(words[1]) % 2**64
+    content = bytes(gdb.selected_inferior().read_memory(data, min(length, _MOST_TEXT + 1))) if length else b""
+    return content.decode(errors="replace")
+
+
 def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
+    if (string := _undescribed_string(value)) is not None:
+        is_whole = len(string.encode()) <= _MOST_TEXT
+        record["text"] = json.dumps(string[:_MOST_TEXT], ensure_ascii=False) + ("" if is_whole else "...")
+        record["plain"] = string if is_whole else None
+        return
     kind, printer = _kind(value), gdb.default_visualizer(value)
     record.update(size=kind.sizeof, address=None if value.address is None else int(value.address))
     target = kind
