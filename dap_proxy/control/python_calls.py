@@ -198,7 +198,9 @@ class PythonCalls:
                 raise Unsafe("another thread holds the GIL")
             if verdict:
                 interruptions += 1
-                if interruptions > _MOST_INTERRUPTIONS:
+                # The agent's own work, such as an import, cannot be interrupted and is waited for.
+                is_own_work = isolation and anyio.current_time() < patience and not self._evaluation(tid)
+                if interruptions > _MOST_INTERRUPTIONS and not is_own_work:
                     raise UserError("The evaluation could not be ended. The program may be damaged.")
                 await self._interrupt(tid, only, gently=interruptions % 3 == 1)
         if verdict:

@@ -17,9 +17,11 @@ import anyio
 import anyio.abc
 import attrs
 
+from dap_proxy import syscalls
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
+from dap_proxy.native.journal import Journal
 from dap_proxy.native.records import FrameRef, Halt, Instruction, Place, Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.stream import Stream
@@ -42,7 +44,10 @@ class Debugger(abc.ABC):
         self.halts: deque[Halt] = deque()
         self.parked: set[int] = set()
         self.exit_code: int | None = None
+        # The signal that has ended the program, or 0.
+        self.killed_by = 0
         self.failure: str | None = None
+        self.journal = Journal(syscalls.memfd_create("dap-proxy-journal"))
         self.process: spawning.Spawned | None = None
         # Loaded libraries of which the debugger knows only the names in the units that it has met.
         self.outlined: set[Library] = set()
@@ -64,6 +69,12 @@ class Debugger(abc.ABC):
     def _report(self, halt: Halt) -> None:
         self.parked.add(halt.tid)
         self.halts.append(halt)
+        self._changed.notify()
+
+    def ended(self, status: int) -> None:
+        """A negative status is a signal."""
+        self.killed_by = max(-status, 0)
+        self.exit_code = 128 - status if status < 0 else status
         self._changed.notify()
 
     def fail(self, reason: str) -> None:
