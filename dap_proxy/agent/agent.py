@@ -104,6 +104,7 @@ class Agent:
             elif (reply := self._answer(request))["id"] or "error" in reply:
                 link.send(reply)
         self._leave()
+        self._end_evaluations()
         self._busy.discard(_thread.get_ident())
         self._left.put({})
 
@@ -123,6 +124,11 @@ class Agent:
             self._engine.rest()
         for inbox in list(self._inboxes.values()):
             inbox.put({"op": "resume"})
+
+    def _end_evaluations(self) -> None:
+        for ident, top in sys._current_frames().items():
+            if any(frame.f_code is _interruptibly.__code__ for frame in frames.chain(top)):
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Cancelled))
 
     def forked(self) -> None:
         if self._engine:
@@ -281,5 +287,6 @@ class Agent:
         "release": _release,
         "arm": _arm,
         "forget": _forget,
+        "cancel": _end_evaluations,
         "resume": lambda self: None,
     }

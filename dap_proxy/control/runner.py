@@ -62,6 +62,10 @@ class Runner:
     def phase(self) -> Phase:
         return self._pump.phase
 
+    @property
+    def is_leaving(self) -> bool:
+        return self._pump.is_leaving
+
     # For requests
 
     def order(self, order: Order) -> None:
@@ -140,21 +144,22 @@ class Runner:
 
     async def detach(self) -> None:
         """Once `drive` has ended."""
-        if self._native.failure:
+        try:
+            async with self.turn():
+                await self._native.halt()
+                await self.triage.trap.lift()
+                await self._native.detach()
+                self._native.fail("The debugger has detached.")
+        except UserError:
             self._repair()
-            return
-        async with self.turn():
-            await self._native.halt()
-            await self.triage.trap.lift()
-            await self._native.detach()
-            self._native.fail("The debugger has detached.")
 
     def _repair(self) -> None:
         """The debugger has died, and left its breakpoints in a program that runs on."""
-        for address in self.image.sites.addresses() | self.triage.trap.planted:
+        for address in self.image.sites.addresses():
             if library := self.image.libraries.at(address):
                 with contextlib.suppress(UserError):
                     self.image.live.write(address, library.elf.read_loaded(address - library.bias, 1))
+        self._native.journal.lift_traps(self.image.process.pid)
 
     # From stop to stop
 

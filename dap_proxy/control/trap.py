@@ -49,10 +49,6 @@ class Trap:
     def _fork(self) -> int | None:
         return self._image.libraries.exported("_Fork") or self._image.libraries.exported("fork")
 
-    @property
-    def planted(self) -> set[int]:
-        return set(self._planted)
-
     def arm(self, tid: int, helper: int) -> None:
         """`helper` is a thread that can make system calls without disturbing the program's own, or 0."""
         self._tid, self._helper = tid, helper or tid
@@ -79,6 +75,8 @@ class Trap:
             addresses = list(group)
             start = addresses[0]
             block = bytearray(process.read_some(start, addresses[-1] + 1 - start))
+            if new[start] == _INT3 and len(block) > addresses[-1] - start:
+                self._image.native.journal.note_traps((at, block[at - start]) for at in addresses)
             for address in addresses if len(block) > addresses[-1] - start else ():
                 if new[address] != _INT3:
                     del self._planted[address]
@@ -283,3 +281,4 @@ class Trap:
             if halt.cause is Cause.SIGNAL and await self.caused(halt):
                 native.halts.remove(halt)
                 native.release(halt.tid)
+        native.journal.forget_traps()

@@ -34,7 +34,7 @@ class Journal:
 
     def note_traps(self, originals: Iterable[tuple[int, int]]) -> None:
         """Before they are written."""
-        words = array.array("Q", (address << 8 | byte for address, byte in originals))
+        words = array.array("Q", (address << 8 | byte for address, byte in originals if byte != 0xCC))
         self._size += os.pwrite(self.fd, words, self._size)
 
     def forget_traps(self) -> None:

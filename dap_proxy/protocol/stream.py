@@ -6,6 +6,7 @@ import anyio
 from anyio.abc import ByteReceiveStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from dap_proxy import syscalls
 from dap_proxy.waiting import Signal
 
 
@@ -44,17 +45,37 @@ class Stream:
         self._out: int | None = write_fd
         self._backlog = bytearray()
         self._changed = Signal()
+        self._sent = 0
+        self._tally: int | None = None
         os.set_blocking(write_fd, False)
+
+    def bequeath(self) -> tuple[int, int]:
+        """For a process that may have to go on writing: the output, and a file that counts the messages.
+
+        The count is 0 while one of them is only partly written.
+        """
+        if self._tally is None:
+            self._tally = syscalls.memfd_create("dap-proxy-tally")
+            self._fds.add(self._tally)
+            self._note(0 if self._backlog else self._sent)
+        assert self._out is not None
+        return self._out, self._tally
+
+    def _note(self, count: int) -> None:
+        if self._tally in self._fds:
+            os.pwrite(self._tally, count.to_bytes(8, "little"), 0)
 
     def send(self, data: bytes) -> None:
         was_waiting = bool(self._backlog)
         self._backlog += data
+        self._sent += 1
         if not was_waiting:
             self._write()
             if self._backlog:
                 self._changed.notify()
 
     def _write(self) -> None:
+        self._note(self._sent)
         try:
             del self._backlog[: None if self._out is None else os.write(self._out, self._backlog)]
         except BlockingIOError:
@@ -62,6 +83,8 @@ class Stream:
         except OSError:
             # The reading side of this stream tells of the peer's end.
             self._backlog.clear()
+        if self._backlog:
+            self._note(0)
 
     async def keep_writing(self) -> None:
         """Runs beside the stream's users, for as long as they do."""

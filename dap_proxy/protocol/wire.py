@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 
+from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
 
 Json = dict[str, Any]
@@ -14,9 +15,10 @@ Json = dict[str, Any]
 MOST_HEADER_BYTES = 4096
 MOST_MESSAGE_BYTES = 16 << 20
 MOST_NESTING = 64
+MOST_VALUES = 1_000_000
 
 _HEADER_LINE = re.compile(rb"([\w-]+):[ \t]*(.*?)[ \t]*")
-_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
+_STRING = re.compile(rb'"[^"]*"?')
 _BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b"[]{}"))
 log = logging.getLogger("dap_proxy")
 
@@ -27,11 +29,6 @@ class BadMessage(Exception):
 
 class BrokenStream(Exception):
     """There is no telling where the next message starts, or the peer does not speak DAP."""
-
-
-def frame(message: Json) -> bytes:
-    body = json.dumps(message, separators=(",", ":")).encode()
-    return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
 
 
 def _content_length(header: bytes) -> int:
@@ -49,13 +46,20 @@ def _content_length(header: bytes) -> int:
     return int(length)
 
 
+def _check_shape(body: bytes) -> None:
+    """Parsing takes stack for each level, and 25 times the memory for small values."""
+    shape, depth = _STRING.sub(b"", body.replace(b"\\\\", b"").replace(b'\\"', b"")), 0
+    if shape.count(b",") > MOST_VALUES:
+        raise BadMessage(f"A message holds more than the limit of {MOST_VALUES:,} values.")
+    for bracket in shape.translate(*_BRACKETS):
+        depth += 1 if bracket == ord("[") else -1
+        if depth > MOST_NESTING:
+            raise BadMessage(f"A message nests deeper than the limit of {MOST_NESTING} levels.")
+
+
 def _parse(body: bytes) -> Json:
-    if body.count(b"[") + body.count(b"{") > MOST_NESTING:
-        depth = 0
-        for bracket in _STRING.sub(b"", body).translate(*_BRACKETS):
-            depth += 1 if bracket == ord("[") else -1
-            if depth > MOST_NESTING:
-                raise BadMessage(f"A message nests deeper than the limit of {MOST_NESTING} levels.")
+    if len(body) > MOST_VALUES or body.count(b"[") + body.count(b"{") > MOST_NESTING:
+        _check_shape(body)
     try:
         message = json.loads(body.decode(errors="surrogateescape"))
     except ValueError as error:

@@ -12,8 +12,9 @@ import anyio
 import anyio.abc
 
 from dap_proxy.errors import UserError
+from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
-from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json, frame
+from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
 from dap_proxy.python.agent_link import AgentLink
 
 

@@ -1,12 +1,9 @@
-"""A launched program: starting it, passing on its output, and making sure that it ends."""
+"""A launched program: starting it, and passing on its output."""
 
 import codecs
 import contextlib
-import glob
 import os
-import signal
 import subprocess
-from pathlib import Path
 
 import anyio
 import anyio.abc
@@ -17,8 +14,6 @@ from dap_proxy.protocol.stream import Reader
 from dap_proxy.session.editor import Editor
 from dap_proxy.waiting import process_gone
 
-# Each line replaces the list of targets. The end of input, even by SIGKILL of the proxy, kills them.
-_GUARDIAN = 'while read -r line; do targets=$line; done; [ -z "$targets" ] || kill -s KILL -- $targets'
 # More than a pipe holds.
 _MOST_DRAINED_READS = 32
 
@@ -63,7 +58,6 @@ class Program:
         self.outputs: list[Output] = []
         self._editor = editor
         self._process: anyio.abc.Process | None = None
-        self._guardian: subprocess.Popen[bytes] | None = None
 
     async def spawn(
         self, command: list[str], cwd: str, environment: dict[str, str], tasks: anyio.abc.TaskGroup
@@ -90,28 +84,6 @@ class Program:
             for output in self.outputs:
                 os.close(output.their_end)
 
-    def guard(self, *others: int) -> None:
-        """Has the program and these processes killed if the proxy dies. With no pid, stands down."""
-        self._guardian = self._guardian or subprocess.Popen(
-            ["/bin/sh", "-c", _GUARDIAN],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
-        assert self._guardian.stdin
-        with contextlib.suppress(OSError):
-            self._guardian.stdin.write(
-                " ".join(f"{pid} -{pid}" for pid in (self.pid, *others) if pid).encode() + b"\n"
-            )
-
-    def stand_down(self) -> None:
-        if self._guardian:
-            self._guardian.kill()
-            self._guardian.communicate()
-            self._guardian = None
-
     def drain(self) -> None:
         for output in self.outputs:
             output.drain()
@@ -123,18 +95,3 @@ class Program:
             return 128 - code if code < 0 else code
         await process_gone(self.pid)
         return None
-
-
-def kill_family(pid: int) -> None:
-    """A process, its descendants, and the group that it leads, which holds its orphans too."""
-    family = [pid]
-    for member in family:
-        # A stopped process starts no more children.
-        with contextlib.suppress(OSError):
-            os.kill(member, signal.SIGSTOP)
-        for path in glob.glob(f"/proc/{member}/task/*/children"):
-            with contextlib.suppress(OSError):
-                family += map(int, Path(path).read_text().split())
-    for target in (-pid, *family):
-        with contextlib.suppress(OSError):
-            os.kill(target, signal.SIGKILL)

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 import anyio
 import anyio.abc
+import anyio.lowlevel
 
 from dap_proxy.control import crashes, unbound
 from dap_proxy.control.code import kind_of
@@ -18,8 +20,9 @@ from dap_proxy.errors import UserError
 from dap_proxy.mixed.ledger import Ledger
 from dap_proxy.mixed.sources import Location, Sources
 from dap_proxy.mixed.usercode import Kind
-from dap_proxy.native import choice
+from dap_proxy.native import choice, health
 from dap_proxy.native.debugger import Debugger, Ended
+from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.core import CoreFile
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
@@ -28,7 +31,7 @@ from dap_proxy.protocol.wire import log
 from dap_proxy.python.agent_link import AgentLink
 from dap_proxy.python.door import knock
 from dap_proxy.python.listening import ListeningDebugpy
-from dap_proxy.session import program, ptrace
+from dap_proxy.session import guardian, program, ptrace
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.keys import LAUNCH
@@ -39,6 +42,7 @@ from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60
 _END_SECONDS = 2
+_CANCEL_SECONDS = 0.1
 
 
 class Run:
@@ -69,7 +73,10 @@ class Run:
         self._native: Debugger | None = None
         self._listening: ListeningDebugpy | None = None
         self._first_stop: Stop | None = None
+        self._guardian: guardian.Guardian | None = None
         self._life = anyio.CancelScope()
+        # An attach borrows threads, which must be put back even if the editor leaves.
+        self._attaching = anyio.CancelScope(shield=config.request != LAUNCH)
         self._must_kill = config.request == LAUNCH
         self._is_quiet = False
 
@@ -130,7 +137,6 @@ class Run:
         else:
             await self._attach(native, tasks)
         self._announce()
-        await self._configured.wait()
         await self._drive(native, tasks)
 
     def _announce(self) -> None:
@@ -150,6 +156,7 @@ class Run:
     async def _start_debugger(self, native: Debugger, tasks: anyio.abc.TaskGroup) -> None:
         tasks.start_soon(self._watch_debugger, native)
         await native.start(tasks)
+        self._guard()
         for command in self.config["setupCommands"] or ():
             try:
                 await native.command(command["text"], None)
@@ -161,8 +168,16 @@ class Run:
                     ) from error
 
     async def _watch_debugger(self, native: Debugger) -> None:
-        self.error = UserError(await native.until_frozen())
+        self.error = UserError(await health.until_frozen(native, lambda: self.pid))
         await self.end()
+
+    def _guard(self) -> None:
+        native = self._native
+        self._guardian = self._guardian or guardian.Guardian(
+            *self._editor.channel.stream.bequeath(), native.journal.fd if native else -1
+        )
+        doomed = {self._program.pid, self.pid} if self.config.request == LAUNCH else set()
+        self._guardian.watch(native.process.pid if native and native.process else 0, doomed)
 
     async def _start_program(self, tasks: anyio.abc.TaskGroup) -> None:
         self._reception.launch = launch = Launch.of(self.config, self._editor, self._reception.door.address)
@@ -171,7 +186,7 @@ class Run:
             await self._until(lambda: self._program.pid, "The editor's terminal did not start the program.")
         else:
             await self._program.spawn(launch.command, launch.cwd, launch.environment, tasks)
-        self._program.guard()
+        self._guard()
         tasks.start_soon(self._watch_early_exit)
 
     async def _watch_early_exit(self) -> None:
@@ -225,8 +240,13 @@ class Run:
                 lambda: self._reception.holder or (self._reception.agent and self._reception.agent.listener),
                 "The program did not start its interpreter.",
             )
-        if is_launch and native.process:
-            self._program.guard(native.process.pid, self.pid)
+        self._guard()
+        with self._attaching:
+            await self._take_process(native)
+        await anyio.lowlevel.checkpoint()
+        tasks.start_soon(health.report_death, native, self.pid)
+
+    async def _take_process(self, native: Debugger) -> None:
         try:
             process = LiveProcess(self.pid)
             await native.attach(self.pid)
@@ -269,8 +289,14 @@ class Run:
         return runner
 
     async def _drive(self, native: Debugger, tasks: anyio.abc.TaskGroup) -> None:
+        async def relay_configured() -> None:
+            await self._configured.wait()
+            self._changed.notify()
+
+        tasks.start_soon(relay_configured)
+        await self._changed.until(lambda: self._configured.is_set() or native.is_over)
         stop_on_entry = self.config["stopOnEntry"]
-        if self._reception.holder:
+        if self._reception.holder and not native.is_over:
             self._reception.holder.post("go")
         if self._listening:
             tasks.start_soon(self._let_listening_go, self._listening)
@@ -311,21 +337,27 @@ class Run:
         self._is_quiet = quietly
         if not self.ended.is_set():
             self._must_kill = self._must_kill if kill is None or self._first_stop else kill
-            if self.runner and not self._must_kill and self._configured.is_set() and self.started.is_set():
-                self.runner.leave()
-                self._life.deadline = anyio.current_time() + _END_SECONDS
+            patience = 0 if self._must_kill else guardian.DETACH_SECONDS
+            self._attaching.deadline = min(self._attaching.deadline, anyio.current_time() + patience)
+            if self.runner and self._configured.is_set() and self.started.is_set():
+                self._life.deadline = min(self._life.deadline, anyio.current_time() + patience)
             else:
                 self._life.cancel()
-            await self.ended.wait()
+        while not self.ended.is_set():
+            # Again and again, since a request may be between two calls.
+            if self.runner and not self._must_kill:
+                self.runner.leave()
+            with anyio.move_on_after(_CANCEL_SECONDS):
+                await self.ended.wait()
 
     async def _finish(self) -> None:
         native, runner, code = self._native, self.runner, None
         has_exited = bool(native and native.exit_code is not None)
         if self._must_kill and not has_exited:
             for pid in {self._program.pid, self.pid} - {0}:
-                program.kill_family(pid)
+                guardian.kill_family(pid)
         elif runner and not has_exited and not self._first_stop:
-            with anyio.move_on_after(_END_SECONDS), contextlib.suppress(UserError):
+            with anyio.move_on_after(guardian.DETACH_SECONDS):
                 await runner.detach()
         if self._reception.agent:
             self._reception.agent.close()
@@ -337,7 +369,8 @@ class Run:
                 await native.gone()
             if self._program.pid and (self._must_kill or has_exited or not native):
                 code = await self._program.wait()
-        self._program.stand_down()
+        if self._guardian:
+            self._guardian.stand_down()
         if self.has_started:
             self._report_end(native.exit_code if native and has_exited else code, has_exited)
         self.error = self.error or UserError("The debug session has ended.")
@@ -350,6 +383,10 @@ class Run:
             for breakpoint in self._ledger:
                 if text := unbound.at_exit(self.runner.image, breakpoint):
                     self.say(text)
+        # A crash has been shown as a stop.
+        if self._native and (number := self._native.killed_by) and number not in STOP_SIGNALS and has_exited:
+            name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
+            self.say(f"The program was ended by {name}.\n")
         if self.error:
             self._editor.say(f"{self.error}\n", category="important")
         if not self._is_quiet:

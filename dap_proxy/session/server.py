@@ -145,6 +145,8 @@ class Server:
         async with runner.turn():
             if self._pending.get(seq):
                 raise UserError("cancelled")
+            if runner.is_leaving:
+                raise UserError("The debug session has ended.")
             if handler.needs is Needs.STOP and runner.stop is None:
                 raise UserError("notStopped")
             self._has_turn = seq

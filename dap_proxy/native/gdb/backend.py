@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import re
 import signal
 from collections.abc import Collection, Sequence
@@ -14,6 +15,7 @@ import attrs
 
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
+from dap_proxy.native import journal
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.gdb import mi, startup
 from dap_proxy.native.gdb.outline import outline
@@ -131,7 +133,7 @@ class Gdb(Debugger):
         name = fields.get("signal-name", "0")
         number = getattr(signal, name, None) or int(re.sub(r"\D", "", name) or 0)
         if reason.startswith("exited"):
-            self.exit_code = 128 + number if number else int(fields.get("exit-code", "0"), 8)
+            self.ended(-number or int(fields.get("exit-code", "0"), 8))
             return
         tid = self._tids.get(fields.get("thread-id", ""), 0)
         self._running.discard(tid)
@@ -194,6 +196,10 @@ class Gdb(Debugger):
         self._pid, self._memory = pid, LiveProcess(pid)
         # Naming the file keeps gdb from reading the interpreter's symbols, which few sessions need.
         await self._mi(f"-file-exec-file /proc/{pid}/exe")
+        script = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inside", "dap_farewell.py")
+        paths = ascii([journal.__file__, self.journal.path])
+        farewell = f"python exec(open({script!a}, 'rb').read(), {{'PATHS': {paths}}})"
+        self._post(f"-interpreter-exec console {mi.quote(farewell)}")
         await self._ask("attaching")
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
@@ -347,10 +353,12 @@ class Gdb(Debugger):
 
     async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Any:
         self._evaluating = frame.tid
+        self.journal.note_call(frame.tid if may_call else 0)
         try:
             return await super().evaluate(frame, text, may_call, hexadecimal)
         finally:
             self._evaluating = 0
+            self.journal.note_call(0)
             self._moved.add(frame.tid)
 
     def interrupt_evaluation(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 from pygdbmi import gdbescapes, gdbmiparser
 
-_WANTED = re.compile(r"(\d*)(\^\w+|\*stopped|=thread-exited|=dap-thread)(?:,(.*))?")
+_WANTED = re.compile(r"(\d{0,18})(\^\w+|\*stopped|=thread-exited|=dap-thread)(?:,(.*))?")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _RESULT = re.compile(r'[\w-]+=(?:""|0)')
 _REDUCTIONS = (
@@ -63,6 +63,6 @@ def parse(line: str) -> Record | None:
         return Record(token, kind, {name: _unescape(value)})
     try:
         fields = gdbmiparser.parse_response(f"^done,{body}")["payload"] if body and _well_formed(body) else {}
-    except ValueError:
+    except (ValueError, RecursionError):
         fields = {}
     return Record(token, kind, fields or {})

@@ -114,7 +114,7 @@ class Lldb(Debugger):
         if event == "ready":
             self._ready = True
         elif event == "exit":
-            self.exit_code = message["code"]
+            self.ended(message["code"])
         elif event == "failure":
             self.fail(f"lldb has lost control of the program: {message['error']}")
         elif event == "halts":
@@ -166,7 +166,7 @@ class Lldb(Debugger):
 
     async def attach(self, pid: int) -> None:
         self._pid = pid
-        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS)
+        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS, journal=self.journal.path)
 
     async def detach(self) -> None:
         await self._ask("detach")

@@ -63,14 +63,14 @@ class Operations:
 
     # Life cycle
 
-    def attach(self, pid: int, stop_signals: list[int]) -> None:
+    def attach(self, pid: int, stop_signals: list[int], journal: str) -> None:
         error = lldb.SBError()
         is_off = sanitizers.switch_off(self._debugger)
         process = self._target.Attach(lldb.SBAttachInfo(pid), error)
         check(error)
         if not is_off:
             sanitizers.satisfy(self._target)
-        self.threads.adopt(process, self._breakpoints, stop_signals)
+        self.threads.adopt(process, self._breakpoints, stop_signals, journal)
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
         error = lldb.SBError()

@@ -13,6 +13,7 @@ import lldb
 
 from .frames import Failure, check
 
+_JOURNAL = os.path.join(os.path.dirname(__file__), "..", "..", "journal.py")
 _SYS_TGKILL = 234
 # Offsets in `ucontext_t`.
 _SAVED_RSP, _SAVED_RIP = 160, 168
@@ -30,8 +31,9 @@ def stop_signal(thread: lldb.SBThread) -> int:
 
 
 class Process:
-    def __init__(self, process: lldb.SBProcess, stop_signals: Collection[int]) -> None:
+    def __init__(self, process: lldb.SBProcess, stop_signals: Collection[int], journal: str) -> None:
         self._process = process
+        self._journal = os.open(journal, os.O_RDONLY)
         self._target = process.GetTarget()
         self._debugger = self._target.GetDebugger()
         self._listener = self._debugger.GetListener()
@@ -209,17 +211,28 @@ class Process:
         return fields[0] in b"ZX" and int(fields[17]) <= 1
 
     def exit_code(self) -> int:
-        """lldb gives a fatal signal's number as the exit status. Only lldb-server's last packet tells."""
+        """Negative for a signal, which only lldb-server's last packet tells from an exit status."""
         last = re.findall(
             r"read packet: \$([WX])([0-9a-f]{2})[;#]", self._command("process plugin packet history")
         )
         if last:
-            return int(last[-1][1], 16) + (128 if last[-1][0] == "X" else 0)
+            return int(last[-1][1], 16) * (-1 if last[-1][0] == "X" else 1)
         status = int(self._process.GetExitStatus())
         # Nothing else ends a process whose threads are all stopped.
-        return status if status >= 0 else 128 + signal.SIGKILL
+        return status if status >= 0 else -signal.SIGKILL
+
+    def _lift_traps(self) -> None:
+        """There are some only if the proxy has died."""
+        import runpy
+
+        traps = runpy.run_path(_JOURNAL)["Journal"](self._journal).lift_traps(self.pid)
+        for thread in self.threads().values() if traps else ():
+            frame = thread.GetFrameAtIndex(0)
+            if stop_signal(thread) == signal.SIGTRAP and frame.GetPC() - 1 in traps:
+                frame.SetPC(frame.GetPC() - 1)
 
     def detach(self) -> None:
+        self._lift_traps()
         self._target.DeleteAllBreakpoints()
         self._target.DeleteAllWatchpoints()
         self.suspend(set())

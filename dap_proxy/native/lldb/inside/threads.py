@@ -45,8 +45,10 @@ class Threads:
         # Threads that stand where lldb says they hit a breakpoint, be it ours or not.
         self._on_site: set[int] = set()
 
-    def adopt(self, process: lldb.SBProcess, breakpoints: Breakpoints, stop_signals: Collection[int]) -> None:
-        self._process = Process(process, stop_signals)
+    def adopt(
+        self, process: lldb.SBProcess, breakpoints: Breakpoints, stop_signals: Collection[int], journal: str
+    ) -> None:
+        self._process = Process(process, stop_signals, journal)
         self._breakpoints, self._stop_signals = breakpoints, stop_signals
         self._caught = set(self._process.threads())
 

@@ -1,0 +1,32 @@
+"""Runs inside gdb. When the proxy dies gdb detaches by itself, and this lifts the proxy's traps first."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any
+
+import dap_commands
+import gdb
+
+
+def prepare(module_path: str, journal_path: str) -> None:
+    fd = os.open(journal_path, os.O_RDONLY)
+
+    def lift_traps(event: Any) -> None:
+        import runpy
+
+        inferior, operations = gdb.selected_inferior(), dap_commands.Operations()
+        traps = runpy.run_path(module_path)["Journal"](fd).lift_traps(inferior.pid)
+        for thread in inferior.threads() if traps else ():
+            # A thread that runs has no registers.
+            with contextlib.suppress(gdb.error):
+                tid = thread.ptid[1]
+                back = operations.registers(tid)["rip"] - 1
+                if back in traps and operations.has_trapped(tid):
+                    operations.set_registers(tid, {"rip": back})
+
+    gdb.events.gdb_exiting.connect(lift_traps)
+
+
+prepare(*globals()["PATHS"])

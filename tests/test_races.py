@@ -1,0 +1,60 @@
+"""Many threads and many requests at once."""
+
+import itertools
+
+import pytest
+
+from tests.harness import toolchain
+from tests.harness.markers import Source
+from tests.harness.story import Breakpoint
+
+CROWD = Source("reliability/crowd.py")
+TALLY = Source("reliability/tally.cpp")
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+def stops(debug):
+    client = debug.client
+    while client.wait(lambda: client.untaken("stopped") or client.untaken("terminated"), "a stop"):
+        if not client.untaken("stopped"):
+            return
+        yield debug.wait_stop()
+
+
+def edit(debug, turn):
+    """Puts a breakpoint beside each of the counted two, or takes it away, and does not wait for replies."""
+    for source, side in ((CROWD, "python"), (TALLY, "native")):
+        wanted = [Breakpoint(source.at(side))]
+        if turn % 3:
+            wanted.append(Breakpoint(source.at(f"{side}_edited"), condition=f"ticket == -{turn}"))
+        arguments = {"source": {"path": source}, "breakpoints": [each.to_json() for each in wanted]}
+        yield debug.client.send("setBreakpoints", arguments)
+
+
+@pytest.mark.parametrize(
+    ("version", "rounds"), [("3.11", 3), ("3.12", 3), full("3.10", 25), full("3.12", 25), full("3.14", 25)]
+)
+def test_eight_threads_lose_no_hit_and_repeat_none(debug, version, rounds):
+    library = toolchain.library("tally", TALLY) / "libtally.so"
+    places = [CROWD.at("python"), TALLY.at("native")]
+    debug.launch(CROWD, library, str(rounds), python=toolchain.interpreter(version), breakpoints=places)
+    hits, edits = {repr(place): [] for place in places}, []
+
+    for turn, stop in zip(itertools.count(1), stops(debug)):
+        assert stop.reason == "breakpoint", debug.output(None)
+        hits[stop.where].append(int(debug.locals()["ticket"]))
+        if turn % 2:
+            edits += edit(debug, turn)
+        debug.begin("continue")
+        if not turn % 2:
+            edits += edit(debug, turn)
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == f"{8 * rounds} {8 * rounds}\n"
+    for place, tickets in hits.items():
+        assert sorted(tickets) == list(range(8 * rounds)), place
+    for seq in edits:
+        debug.client.result(seq)
