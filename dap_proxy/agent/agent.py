@@ -47,7 +47,7 @@ class Agent:
         self._engine: Engine | None = None
         self._values: Values | None = None
         self._last_reply: bytes = b""
-        self._last_uncaught = 0
+        self._last_uncaught: BaseException | None = None
         self._reset()
 
     def _reset(self) -> None:
@@ -178,8 +178,9 @@ class Agent:
     def uncaught(self, error: BaseException | None) -> None:
         if error is None or isinstance(error, SystemExit | KeyboardInterrupt) or not error.__traceback__:
             return
-        if self._stops_on_uncaught and self._last_uncaught != id(error):
-            self._last_uncaught = id(error)
+        if self._stops_on_uncaught and self._last_uncaught is not error:
+            # Only the main thread's can come twice, and Python keeps that one alive anyway.
+            self._last_uncaught = error if error is getattr(sys, "last_value", None) else self._last_uncaught
             self.stop(None, {"reason": "exception", "mode": "unhandled"}, error)
 
     def stop(self, frame: FrameType | None, report: Json, error: BaseException | None = None) -> None:

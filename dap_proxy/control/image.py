@@ -2,12 +2,13 @@
 
 import signal
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cached_property
 
 import anyio
 
 from dap_proxy.control.assembler import Call
-from dap_proxy.control.calls import SYSCALL, Calls
+from dap_proxy.control.calls import SYS_RESTART, SYSCALL, Calls
 from dap_proxy.control.code import Code
 from dap_proxy.control.events import Observer
 from dap_proxy.control.sites import Claim, Sites
@@ -17,7 +18,7 @@ from dap_proxy.mixed.sources import Sources
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import Cause, Halt
 from dap_proxy.process.libraries import Libraries, Library
-from dap_proxy.process.live import LiveProcess
+from dap_proxy.process.live import SYS_FUTEX, LiveProcess
 from dap_proxy.process.process import Process
 from dap_proxy.waiting import Signal
 
@@ -45,6 +46,8 @@ class Image:
         self.code = Code(native, self.libraries, sources, just_my_code, observer)
         self.sites = Sites(native)
         self.watchers: list[LibraryWatcher] = []
+        # Surrounds a call into the program. The trap puts its own here.
+        self.without_trap: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._known: list[Library] = []
         self._interpreter: Interpreter | None = None
         self.interpreter_library: Library | None = None
@@ -112,6 +115,10 @@ class Image:
         """Whether a halted thread is in a futex call on the GIL, or about to make it again."""
         registers = await self.native.registers(tid)
         is_at_syscall = SYSCALL in self.process.read_some(registers["rip"] - 2, 4)
+        # Another call may find the address left in the register.
+        call = self.process.syscall(tid) if isinstance(self.process, LiveProcess) else None
+        if call and call.pc == registers["rip"] and call.number not in (SYS_FUTEX, SYS_RESTART):
+            return False
         return bool(is_at_syscall and self.interpreter and registers["rdi"] in self.interpreter.gil_range())
 
     # Running a thread for the debugger's own purposes

@@ -43,7 +43,7 @@ class Runner:
     def __init__(self, image: Image, ledger: Ledger, address: str, on_stop: Callable[[Stop], None]) -> None:
         self.image = image
         self.triage = Triage(image, ledger)
-        self.python = PythonSide(image, ledger, self.triage.trap, address, self._others_ran)
+        self.python = PythonSide(image, ledger, address, self._others_ran)
         self._pump = Pump(image, self.triage, self.python)
         self.turn = self._pump.turn
         # What the editor is looking at. None from the moment that it gives an order.

@@ -34,6 +34,7 @@ class Trap:
 
     def __init__(self, image: Image) -> None:
         self._image = image
+        image.without_trap = self._suspended
         self._tid = 0
         self._helper = 0
         self._planted: dict[int, int] = {}
@@ -233,15 +234,18 @@ class Trap:
         return None
 
     @contextlib.asynccontextmanager
-    async def suspended(self) -> AsyncIterator[None]:
+    async def _suspended(self) -> AsyncIterator[None]:
         """For while one thread runs alone, on business that is not the step's."""
         planted, guarded = [*self._planted, *self._claims], list(self._guarded)
         if planted:
             await self._undo()
-        yield
-        await self.plant(planted)
-        for library in guarded:
-            await self.watch(library)
+        try:
+            yield
+        finally:
+            if not self._image.native.is_over:
+                await self.plant(planted)
+                for library in guarded:
+                    await self.watch(library)
 
     async def _let_fork(self, tid: int) -> None:
         """The child would inherit the trap, with no debugger to catch it."""
@@ -252,7 +256,7 @@ class Trap:
             returned.append(tid)
 
         await native.halt()
-        async with self.suspended():
+        async with self._suspended():
             back = image.process.integer((await native.registers(tid))["rsp"])
             claim = Claim(back, on_return, tid=tid, is_routine=True)
             await image.sites.add(claim)

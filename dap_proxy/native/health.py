@@ -51,12 +51,11 @@ async def until_frozen(native: Debugger, program: Callable[[], int]) -> str:
 async def report_death(native: Debugger, pid: int) -> None:
     """gdb listens to a program only while one of its threads runs."""
 
-    def is_dead() -> bool:
+    def is_unreaped() -> bool:
         with contextlib.suppress(OSError):
-            return all(_stat(int(tid))[:1] in ([], [b"Z"]) for tid in os.listdir(f"/proc/{pid}/task"))
-        return True
+            return {tuple(_stat(int(tid))[:1]) for tid in os.listdir(f"/proc/{pid}/task")} == {(b"Z",)}
+        return False
 
-    await _until_lasting(is_dead)
-    if not native.is_over:
-        fields = _stat(pid)
-        native.ended(os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS]) if fields else signal.SIGKILL))
+    await _until_lasting(is_unreaped)
+    if not native.is_over and (fields := _stat(pid)):
+        native.ended(os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS])))

@@ -1,5 +1,6 @@
 """A byte stream over file descriptors, whose writes never wait."""
 
+import asyncio
 import os
 
 import anyio
@@ -107,4 +108,5 @@ class Stream:
             fd = self._fds.pop()
             anyio.notify_closing(fd)
             os.set_blocking(fd, True)
-            os.close(fd)
+            # Only once its waiters have let go. They would else unregister the next user of this number.
+            asyncio.get_running_loop().call_soon(os.close, fd)

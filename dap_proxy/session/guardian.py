@@ -1,6 +1,6 @@
 """Cleans up after a proxy that is killed outright.
 
-A shell waits for the proxy's end of a pipe to close, which costs next to nothing, and only then runs this file.
+A shell, which costs next to nothing, waits for the proxy's end of a pipe to close. Only then does this run.
 """
 
 import contextlib

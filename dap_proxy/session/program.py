@@ -18,6 +18,13 @@ from dap_proxy.waiting import process_gone
 _MOST_DRAINED_READS = 32
 
 
+def _open_blocking(path: str, flags: int) -> int:
+    """Without waiting for a writer."""
+    fd = os.open(path, flags | os.O_NONBLOCK)
+    os.set_blocking(fd, True)
+    return fd
+
+
 class Output:
     """One of the program's streams. The program waits when the editor reads more slowly than it writes."""
 
@@ -27,6 +34,7 @@ class Output:
         fd, self.their_end = os.pipe()
         self._reader = Reader(fd)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._is_open = True
         self.tail = ""
 
     def _pass_on(self, data: bytes) -> None:
@@ -43,12 +51,21 @@ class Output:
                     await anyio.lowlevel.checkpoint()
                 self._pass_on(b"")
             finally:
-                self.drain = lambda: None  # type: ignore[method-assign]
+                self._is_open = False
+
+    def abandon(self) -> None:
+        """Leaves a reader behind, without which a program that runs on would die of its next write."""
+        if self._is_open:
+            self.drain()
+            # Opened anew, since `forward` must go on finding its own end non-blocking.
+            with open(f"/proc/self/fd/{self._reader.fd}", "rb", opener=_open_blocking) as pipe:
+                null = subprocess.DEVNULL
+                subprocess.Popen(["cat"], stdin=pipe, stdout=null, stderr=null, start_new_session=True)
 
     def drain(self) -> None:
         """Passes on what is written so far, so that it comes before a stop or the exit."""
         with contextlib.suppress(BlockingIOError, anyio.EndOfStream):
-            for _ in range(_MOST_DRAINED_READS):
+            for _ in range(_MOST_DRAINED_READS if self._is_open else 0):
                 self._pass_on(self._reader.receive_now())
 
 

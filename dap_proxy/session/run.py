@@ -359,6 +359,8 @@ class Run:
         elif runner and not has_exited and not self._first_stop:
             with anyio.move_on_after(guardian.DETACH_SECONDS):
                 await runner.detach()
+            for output in self._program.outputs:
+                output.abandon()
         if self._reception.agent:
             self._reception.agent.close()
         if native:

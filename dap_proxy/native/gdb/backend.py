@@ -34,6 +34,9 @@ _RESUMES = re.compile(
     r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont(inue)?|fg|[sn]i?|(step|next)i?|fin(ish?)?|u|until|adv(ance)?"
     r"|j|jump|r|run|starti?|signal|k|kill|q|quit|exit|detach|attach|ret(urn)?|interrupt)(\s|&|$)"
 )
+_READS_LINES = re.compile(
+    r"(py|python|pi|python-interactive|gu|guile)$|(commands|define|document|if|while|compile)\b"
+)
 _VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
 _SYS_TGKILL = 234
 
@@ -60,6 +63,9 @@ class Gdb(Debugger):
         self._maybe_trapped: set[int] = set()
         self._memory: LiveProcess | None = None
         self._evaluating = 0
+        self._is_calling = False
+        # Threads that have been sent a SIGTRAP to end a call, and have not stopped for it yet.
+        self._signalled: set[int] = set()
 
     # The conversation
 
@@ -99,6 +105,8 @@ class Gdb(Debugger):
             tid = int(fields["tid"])
             self._numbers[tid], self._tids[fields["id"]] = fields["id"], tid
             self._running.add(tid)
+        elif record.kind == "=dap-call":
+            self._is_calling = fields.get("running") == "1"
         elif record.kind == "=thread-exited":
             tid = self._tids.pop(fields.get("id", ""), 0)
             if self._numbers.get(tid) == fields.get("id"):
@@ -138,7 +146,14 @@ class Gdb(Debugger):
         tid = self._tids.get(fields.get("thread-id", ""), 0)
         self._running.discard(tid)
         watch = next((fields[key] for key in ("wpt", "hw-rwpt", "hw-awpt") if key in fields), None)
+        is_our_signal = number == signal.SIGTRAP and tid in self._signalled
+        if is_our_signal:
+            self._signalled.remove(tid)
         if not tid or tid == self._evaluating:
+            return
+        if is_our_signal:
+            # The call had ended by itself. Nobody claims this halt, so the thread just goes on.
+            self._report(Halt(tid, Cause.BREAKPOINT))
             return
         if reason == "breakpoint-hit":
             is_ours = int(fields["bkptno"]) in self._made
@@ -356,15 +371,20 @@ class Gdb(Debugger):
         self.journal.note_call(frame.tid if may_call else 0)
         try:
             return await super().evaluate(frame, text, may_call, hexadecimal)
+        except UserError as error:
+            if "signaled while in a function" in str(error):
+                self._signalled.discard(frame.tid)
+            raise
         finally:
-            self._evaluating = 0
+            self._evaluating, self._is_calling = 0, False
             self.journal.note_call(0)
             self._moved.add(frame.tid)
 
     def interrupt_evaluation(self) -> None:
-        if self._evaluating:
+        if self._evaluating and self._is_calling and self._evaluating not in self._signalled:
             import ctypes
 
+            self._signalled.add(self._evaluating)
             ctypes.CDLL(None).syscall(_SYS_TGKILL, self._pid, self._evaluating, signal.SIGTRAP)
 
     async def command(self, text: str, frame: FrameRef | None) -> str:
@@ -373,6 +393,8 @@ class Gdb(Debugger):
             raise UserError("Send gdb one command at a time.")
         if _RESUMES.match(text):
             raise UserError("The editor's buttons run the program. gdb's own commands for that are off.")
+        if _READS_LINES.match(text):
+            raise UserError("That gdb command reads more lines. Put them in a file, and use: source FILE")
         self._registers.clear()
         await self._ask("select", frame=frame and attrs.astuple(frame))
         fields = await self._mi(

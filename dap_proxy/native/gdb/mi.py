@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 from pygdbmi import gdbescapes, gdbmiparser
 
-_WANTED = re.compile(r"(\d{0,18})(\^\w+|\*stopped|=thread-exited|=dap-thread)(?:,(.*))?")
+_WANTED = re.compile(r"(\d{0,18})(\^\w+|\*stopped|=thread-exited|=dap-thread|=dap-call)(?:,(.*))?")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _RESULT = re.compile(r'[\w-]+=(?:""|0)')
 _REDUCTIONS = (

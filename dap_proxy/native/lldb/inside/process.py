@@ -107,6 +107,7 @@ class Process:
         if lldb.SBProcess.EventIsProcessEvent(event):
             state = lldb.SBProcess.GetStateFromEvent(event)
             if state in (lldb.eStateExited, lldb.eStateDetached):
+                self.running = False
                 raise Exited
             is_stop = state == lldb.eStateStopped and not lldb.SBProcess.GetRestartedFromEvent(event)
             if is_stop and self._process.GetStopID(True) != self._stop_id:
