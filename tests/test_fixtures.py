@@ -1,5 +1,6 @@
 """Replays protocol-fixtures/. scripts/record-fixtures records them anew."""
 
+import itertools
 import json
 import re
 import signal
@@ -33,7 +34,12 @@ def test_an_editors_requests_get_the_same_answers(new_client, launch_defaults, p
     shown = recordings.replay(FIXTURES / f"editors/{editor}.jsonl", client, project.folder, launch_defaults)
 
     assert f"integrate::midpoint {project.height.path}:{project.height.line}" in shown
-    assert "refused" not in shown
+    # VS Code may still ask for variables once the program has ended.
+    live = itertools.takewhile(lambda message: message.get("event") != "terminated", client.received)
+    assert {reply["message"] for reply in live if reply.get("success") is False} <= {
+        "notStopped",
+        "cancelled",
+    }
     # Helix takes a step's reply for a failure if it has a body, even an empty one.
     steps = [reply for reply in client.received if reply.get("command") in ("stepIn", "next", "stepOut")]
     assert [reply for reply in steps if "body" in reply] == []
