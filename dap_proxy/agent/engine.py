@@ -30,7 +30,7 @@ from _pydevd_bundle.pydevd_xml import ExceptionOnEvaluate
 
 from .breakpoints import Breakpoint, line_with_code
 from .environment import SITE
-from .frames import chain, error_text
+from .frames import chain, drop_snapshot, error_text
 from .link import Json
 from .rules import is_generated
 from .tracing import Tracing
@@ -48,6 +48,8 @@ _STEPS = {
     "entry": (commands.CMD_STEP_INTO_MY_CODE, commands.CMD_STEP_INTO_MY_CODE),
     "hold": (_HOLD, _HOLD),
 }
+# CO_GENERATOR and CO_COROUTINE
+_RESUMABLE = 0xA0
 _MODES = {pydevd_constants.EXCEPTION_TYPE_USER_UNHANDLED: "userUnhandled"}
 
 
@@ -114,12 +116,24 @@ class Engine:
         if thread is None and frame.f_code.co_filename == threading.__file__:
             return None
         info = set_additional_thread_info(thread or threading.current_thread())
+        if event == "call" and frame.f_code.co_flags & _RESUMABLE:
+            self._stop_at_first_resume(frame, info)
         if info.thread_tracer is None:
             dispatch = pydevd_trace_dispatch
             kind = sys.modules[dispatch.fix_top_level_trace_and_get_trace_func.__module__].ThreadTracer
             caches = dispatch.global_cache_skips, dispatch.global_cache_frame_skips
             info.thread_tracer = kind((self._db, threading.current_thread(), info, *caches))
         return info.thread_tracer(frame, event, argument)
+
+    def _stop_at_first_resume(self, frame: FrameType, info: Any) -> None:
+        """pydevd has no function breakpoints on generators and coroutines here."""
+        code = frame.f_code
+        hook = self._db.function_breakpoint_name_to_breakpoint.get(code.co_name)
+        is_first = hook and frame.f_lineno == code.co_firstlineno
+        is_users = is_first and not self._db.apply_files_filter(frame, code.co_filename, False)
+        if is_users and self._counts(info, hook, frame):
+            self._local.reason = commands.CMD_SET_FUNCTION_BREAK
+            self._suspend(threading.current_thread(), frame, "call", None)
 
     def _retrace(self) -> None:
         """A call that the proxy injects may arm a step while this thread is frozen in here."""
@@ -208,6 +222,7 @@ class Engine:
         if self._agent.is_busy():
             return False
         self._local.hits = [each.id for each in hook.ours if each.stops(frame, self._agent.log)]
+        drop_snapshot(frame)
         return bool(self._local.hits)
 
     # Steps
@@ -292,14 +307,23 @@ class Engine:
         if self._local.reason == _STEPS["entry"][0] and self._is_before_entry(thread, frame):
             return
         serial = self._disarm(threading.get_ident())
+        report: Json = {
+            "reason": "step" if serial else "held",
+            "serial": serial,
+            "returned": event == "return",
+        }
         if event == "exception":
-            report: Json = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}
-            self._agent.stop(frame, report, argument[1])
+            report = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}
         elif self._local.reason in (commands.CMD_SET_BREAK, commands.CMD_SET_FUNCTION_BREAK):
-            self._agent.stop(frame, {"reason": "breakpoint", "ids": self._local.hits})
-        else:
-            report = {"reason": "step" if serial else "held", "serial": serial, "returned": event == "return"}
-            self._agent.stop(frame, report)
+            report = {"reason": "breakpoint", "ids": self._local.hits}
+        try:
+            self._agent.stop(frame, report, argument[1] if event == "exception" else None)
+        except BaseException:
+            if self._tracing:
+                self._replaced_tracers.append(frame.f_trace)
+                self._tracing.survive_error(frame)
+            raise
+        drop_snapshot(frame)
 
     # Values
 

@@ -1,6 +1,7 @@
 """Names for frames that the proxy, which reads them from memory, and the agent both understand."""
 
 import _thread
+import ctypes
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,21 @@ def chain(frame: FrameType | None) -> Iterator[FrameType]:
 
 def key(frame: FrameType) -> Key:
     return id(frame.f_code), sum(older.f_code is frame.f_code for older in chain(frame.f_back))
+
+
+def drop_snapshot(frame: FrameType) -> None:
+    """Lets go of the copy of its locals that a traced frame keeps once they have been looked at.
+
+    3.10 renews the copy at every line, and from 3.13 there is none.
+    """
+    code = frame.f_code
+    if (3, 11) <= sys.version_info < (3, 13) and code.co_flags & 1:
+        snapshot = frame.f_locals
+        if sys.getrefcount(snapshot) == 3:
+            # Else 3.11 would copy the emptied dict back after the trace function.
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+            for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+                snapshot.pop(name, None)
 
 
 def error_text(error: BaseException) -> str:

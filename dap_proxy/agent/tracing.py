@@ -87,6 +87,17 @@ class Tracing:
         finally:
             sys.setswitchinterval(interval)
 
+    def survive_error(self, frame: FrameType) -> None:
+        """When a trace function raises, Python ends the thread's tracing, then drops the frame's tracer."""
+        gate = self._gate
+
+        class Revival:
+            def __del__(self) -> None:
+                sys.settrace(gate)
+                frame.f_trace = gate
+
+        frame.f_trace = Revival()  # type: ignore[assignment]
+
     def for_new_threads(self) -> Json:
         """What to write into a thread state that native code has just made, to have it traced."""
         return {

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from types import SimpleNamespace
 from typing import Any
 
@@ -83,8 +83,9 @@ class Values:
         if kind in (list, tuple):
             page = kind.__getitem__(value, slice(start, start + count))
         else:
+            mapping: Any = OrderedDict if issubclass(type(value), OrderedDict) else dict
             page = itertools.islice(
-                dict.items(value) if kind is dict else kind.__iter__(value), start, start + count
+                mapping.items(value) if kind is dict else kind.__iter__(value), start, start + count
             )
         items = (
             ((repr(key), item) for key, item in page)

@@ -97,18 +97,29 @@ class Symbols:
         if not elf.mentions(section, word):
             return []
         strings = elf.data(section)
-        offsets = {strings.rfind(0, 0, at) + 1 for at in occurrences(strings, b"%d%s" % (len(word), word))}
-        offsets.update(occurrences(strings, word + b"\0"), occurrences(strings, word + b"."))
-        found = set()
+        offsets = {*occurrences(strings, word + b"\0"), *occurrences(strings, word + b".")}
+        for at in occurrences(strings, b"%d%s" % (len(word), word)):
+            # The linker may have stored a name as the tail of a longer one.
+            start = strings.rfind(0, 0, at) + 1
+            offsets.update(start + inner for inner in occurrences(strings[start:at], b"_Z"))
+        found: dict[bytes, dict[bytes, list[int]]] = {}
         for offset, address in zip(*self._functions, strict=True) if offsets else ():
             if offset in offsets and address:
                 symbol, _, clone = Cursor(strings, offset).string().partition(b".")
-                # Cold and split-off parts are entered from the function's own start.
-                if b"cold" not in clone and b"part" not in clone and all(word in symbol for word in words):
+                if b"cold" not in clone and all(word in symbol for word in words):
                     name = names.demangle(symbol)
                     if names.is_named(name, wanted) and "thunk to " not in name:
-                        found.add(address)
-        return sorted(found)
+                        found.setdefault(symbol, {}).setdefault(clone, []).append(address)
+        # A split-off part is entered from the function's own start, if that has survived.
+        return sorted(
+            {
+                address
+                for clones in found.values()
+                for clone, addresses in clones.items()
+                for address in addresses
+                if b"part" not in clone or b"" not in clones
+            }
+        )
 
     def cold_part(self, start: int) -> int | None:
         """Where the compiler put the rarely run part of a function, such as its catch handlers."""

@@ -1,9 +1,10 @@
 """Keeps the ledger's native breakpoints in force as libraries come and go, and judges their hits."""
 
 import functools
+import re
 
 from dap_proxy.agent import rules
-from dap_proxy.binary.names import is_named
+from dap_proxy.binary.names import is_named, qualified
 from dap_proxy.control import resolving, unbound
 from dap_proxy.control.events import Stop
 from dap_proxy.control.expressions import evaluate
@@ -100,7 +101,9 @@ class Binder:
         """The debugger tests a condition much faster, but only once it has the library's symbols."""
         image, claims = self._image, self._claims[breakpoint]
         is_c = not (binding.location and binding.location.path.endswith(cython.SUFFIXES))
-        can_test = is_c and image.libraries.at(binding.address) in image.code.loaded
+        # A call from a condition of the debugger's own could run into a step's trap.
+        has_call = re.search(r"\w\s*\(", breakpoint.wish.condition)
+        can_test = is_c and not has_call and image.libraries.at(binding.address) in image.code.loaded
         condition = breakpoint.wish.condition if can_test else ""
         old = claims.get(binding)
         if old is None or old.condition != condition:
@@ -140,7 +143,7 @@ class Binder:
     async def _on_hit(self, breakpoint: Breakpoint, binding: Binding, tid: int) -> Stop | None:
         wish, frames = breakpoint.wish, await self._frames(tid)
         if wish.sort is Sort.FUNCTION:
-            matching = [frame for frame in frames if is_named(frame.name, wish.name.partition("(")[0])]
+            matching = [frame for frame in frames if is_named(frame.name, qualified(wish.name))]
         else:
             matching = [frame for frame in frames if frame.location and frame.location == binding.location]
         frame = (matching or frames)[0]

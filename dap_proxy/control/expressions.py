@@ -16,6 +16,7 @@ from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import FrameRef, Value
 from dap_proxy.process.backtrace import backtrace
 
+_CHANGES = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
 CALL_SECONDS = 5
 _MOST_CLOSURE_VARIABLES = 1000
 
@@ -63,7 +64,9 @@ async def evaluate(
 ) -> Value:
     native, place, text = image.native, await prepare(image, tid, frame), await in_c(image, tid, frame, text)
     try:
-        return await native.evaluate(place, text, False, hexadecimal)
+        # A try that fails at a call has already evaluated what comes before it.
+        if not (may_call and _CHANGES.search(text)):
+            return await native.evaluate(place, text, False, hexadecimal)
     except Ended:
         raise
     except UserError as error:
@@ -86,7 +89,7 @@ async def evaluate(
         native.interrupt_evaluation()
 
     outcome: Value | UserError
-    async with anyio.create_task_group() as tasks:
+    async with image.without_trap(), anyio.create_task_group() as tasks:
         tasks.start_soon(end_in_time)
         try:
             outcome = await native.evaluate(place, text, True, hexadecimal)

@@ -51,6 +51,7 @@ class Pump:
         self._triage = triage
         self._python = python
         self._turn = anyio.Semaphore(1, fast_acquire=True)
+        self._holder: int | None = None
         self.phase = Phase.STARTING
         # The thread that the editor wants to see paused, or 0 for any.
         self.pause: int | None = None
@@ -61,12 +62,25 @@ class Pump:
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        async with self._turn:
+        await self._take_turn()
+        try:
             self._native.check()
-            try:
-                yield
-            finally:
-                await self._settle()
+            yield
+        finally:
+            # A task that is cancelled in its sleep does not have the turn.
+            if self._holder == anyio.get_current_task().id:
+                try:
+                    await self._settle()
+                finally:
+                    self._give_turn()
+
+    async def _take_turn(self) -> None:
+        await self._turn.acquire()
+        self._holder = anyio.get_current_task().id
+
+    def _give_turn(self) -> None:
+        self._holder = None
+        self._turn.release()
 
     def set_running(self, stepping: int) -> None:
         self._awake = None
@@ -97,21 +111,18 @@ class Pump:
     ) -> None:
         """Gives up the turn until there is work, such as a halt or report beyond the `news` seen."""
         await self._settle()
-        self._turn.release()
-        try:
-            with anyio.CancelScope(deadline=deadline):
-                await self._image.changed.until(
-                    lambda: (
-                        until()
-                        or self._news() != news
-                        or self.is_leaving
-                        or self._native.is_over
-                        or (self.phase is not Phase.NATIVE_STOP and self._python.needs_serving)
-                    )
+        self._give_turn()
+        with anyio.CancelScope(deadline=deadline):
+            await self._image.changed.until(
+                lambda: (
+                    until()
+                    or self._news() != news
+                    or self.is_leaving
+                    or self._native.is_over
+                    or (self.phase is not Phase.NATIVE_STOP and self._python.needs_serving)
                 )
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self._turn.acquire()
+            )
+        await self._take_turn()
         self._native.check()
         if self.is_leaving:
             raise Leaving

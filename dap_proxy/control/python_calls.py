@@ -196,11 +196,10 @@ class PythonCalls:
                 only = await self._widen(tid, isolation, everyone=bool(interruptions))
             if verdict and tid == self.agent.listener and not isolation:
                 raise Unsafe("another thread holds the GIL")
-            if verdict:
+            # The agent's own work, such as an import, cannot be interrupted and is waited for.
+            if verdict and (not isolation or anyio.current_time() > patience or self._evaluation(tid)):
                 interruptions += 1
-                # The agent's own work, such as an import, cannot be interrupted and is waited for.
-                is_own_work = isolation and anyio.current_time() < patience and not self._evaluation(tid)
-                if interruptions > _MOST_INTERRUPTIONS and not is_own_work:
+                if interruptions > _MOST_INTERRUPTIONS:
                     raise UserError("The evaluation could not be ended. The program may be damaged.")
                 await self._interrupt(tid, only, gently=interruptions % 3 == 1)
         if verdict:
@@ -246,11 +245,17 @@ class PythonCalls:
             return
         hazardous = await hazard(image, tid)
         if image.gil_holder() == tid and (gently or hazardous):
+            # A thread that is just taking or dropping the GIL has no current state.
+            getter = image.libraries.exported("PyThreadState_GetUnchecked")
+            current = Call(getter or function("_PyThreadState_UncheckedGet"), into=Slot(0))
+            arguments = [state.ident, self.agent.cancelled]
             await image.call(
-                tid, [Call(function("PyThreadState_SetAsyncExc"), [state.ident, self.agent.cancelled])]
+                tid, [current, Call(function("PyThreadState_SetAsyncExc"), arguments, when=Slot(0))]
             )
         elif not hazardous:
             await self._leave_native_code(tid, only)
+        elif only is None or self.agent.listener in only:
+            self.agent.post("cancel")
 
     async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> bool:
         """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""

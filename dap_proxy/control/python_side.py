@@ -11,7 +11,6 @@ from dap_proxy.control.image import Image
 from dap_proxy.control.python_calls import PythonCalls
 from dap_proxy.control.safety import Unsafe
 from dap_proxy.control.sites import Claim
-from dap_proxy.control.trap import Trap
 from dap_proxy.mixed.ledger import Breakpoint, Ledger, Sort, Status
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
@@ -40,13 +39,10 @@ def wanted_by(ledger: Ledger) -> Json:
 
 
 class PythonSide:
-    def __init__(
-        self, image: Image, ledger: Ledger, trap: Trap, address: str, on_others_ran: Callable[[], None]
-    ) -> None:
+    def __init__(self, image: Image, ledger: Ledger, address: str, on_others_ran: Callable[[], None]) -> None:
         """`address` is the door's."""
         self._image = image
         self._ledger = ledger
-        self._trap = trap
         self._address = address
         self._on_others_ran = on_others_ran
         self._calls: PythonCalls | None = None
@@ -134,7 +130,7 @@ class PythonSide:
         await image.native.halt()
         thread = await calls.caller(tid if frozen else holder or 0, stop)
         calls.used.add(thread)
-        async with self._trap.suspended():
+        async with image.without_trap():
             return await calls.call(operation, arguments, thread, seconds)
 
     async def load_engine(self, tid: int, stop: Stop | None, frozen: bool) -> None:
@@ -247,7 +243,9 @@ class PythonSide:
             self._new_threads = None
         elif recipe and not self._new_threads:
             on_hit = functools.partial(self._on_new_thread_state, recipe)
-            self._new_threads = Claim(image.calls.function("pthread_setspecific"), on_hit, "$rsi != 0")
+            self._new_threads = Claim(
+                image.calls.function("pthread_setspecific"), on_hit, "$rsi != 0", is_routine=True
+            )
             await image.sites.add(self._new_threads)
 
     async def _on_new_thread_state(self, recipe: Json, tid: int) -> None:

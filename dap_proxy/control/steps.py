@@ -105,8 +105,8 @@ class Step:
             self._floor = start.raw.anchor
             await self._plant_exits(stack, start)
         if agent and is_parked:
-            agent.release(self._serial, always=False)
             agent.resume(self._tid, self._kind, self._serial)
+            agent.release(self._serial, always=False)
         elif isinstance(start, PythonFrame):
             await self._python.arm(start.key, self._kind, self._serial, at)
 

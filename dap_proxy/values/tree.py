@@ -90,3 +90,20 @@ class Joined(Node):
         if self.contents is None or any(each.name == name for each in (*self.before, *self.after)):
             return await super().assign(context, name, text)
         return await self.contents.assign(context, name, text)
+
+
+@frozen
+class Rest(Node):
+    """The indexed children of a node, from one on."""
+
+    whole: Node
+    first: int
+
+    async def named(self, context: Context) -> Sequence[Variable]:
+        return ()
+
+    async def indexed(self, context: Context, start: int, count: int) -> Sequence[Variable]:
+        return await self.whole.indexed(context, self.first + start, count)
+
+    async def assign(self, context: Context, name: str, text: str) -> Variable:
+        return await self.whole.assign(context, name, text)

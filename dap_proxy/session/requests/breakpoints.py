@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ requests = Family()
 _GIL_SECONDS = 1
 _DEBUG_REGISTERS = 4
 _WATCH_LIMIT = f"The processor watches {_DEBUG_REGISTERS} aligned pieces of up to 8 bytes"
+_EMPTY_PARAMETERS = re.compile(r"(?<!operator)\(\)$")
 _ACCESSES = ("write", "readWrite")
 _FILTERS: list[Json] = [
     {"filter": "raised", "label": "Python: Raised Exceptions"},
@@ -97,7 +99,7 @@ async def set_breakpoints(session: Session, arguments: Arguments) -> Json:
 @requests.handles("setFunctionBreakpoints", Needs.NOTHING, "supportsFunctionBreakpoints")
 async def set_function_breakpoints(session: Session, arguments: Arguments) -> Json:
     wishes = [
-        Wish(Sort.FUNCTION, item.need("name", str).strip().removesuffix("()"), **_options(item))
+        Wish(Sort.FUNCTION, _EMPTY_PARAMETERS.sub("", item.need("name", str).strip()), **_options(item))
         for item in arguments.each("breakpoints")
     ]
     return await _replace(session, Sort.FUNCTION, "", wishes)

@@ -3,7 +3,7 @@
 import os
 
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.ledger import Status
+from dap_proxy.mixed.ledger import Sort, Status
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.config import PARENT, Config
@@ -67,6 +67,10 @@ async def restart(session: Session, arguments: Arguments) -> None:
         raise UserError("A child process cannot be restarted. Restart the session of its parent.")
     config = Config(config.request, newer) if newer else config
     await session.run.end(quietly=True)
+    # An address means nothing in the new process.
+    for breakpoint in [each for each in session.ledger if each.wish.sort in (Sort.DATA, Sort.INSTRUCTION)]:
+        session.ledger.replace(breakpoint.wish.sort, "", [])
+        session.editor.event("breakpoint", {"reason": "removed", "breakpoint": session.describe(breakpoint)})
     for breakpoint in session.ledger:
         breakpoint.hits = 0
         session.ledger.update(breakpoint, Status.pending())

@@ -9,7 +9,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
 from dap_proxy.values import bridge, native, python
-from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
+from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Rest, Variable
 
 requests = Family()
 
@@ -82,7 +82,13 @@ async def variables(session: Session, arguments: Arguments) -> Json:
     if which == "named" or (not which and not start):
         found += await opened.node.named(context)
     if which != "named":
-        found += await opened.node.indexed(context, start, count)
+        page = await opened.node.indexed(context, start, count)
+        found += page
+        # An editor that asks for no page takes the reply for the whole.
+        if len(page) == count != arguments.count("count") and await opened.node.indexed(
+            context, start + count, 1
+        ):
+            found.append(Variable("[more]", "...", node=Rest(opened.node, start + count)))
     opened.shown.update((variable.name, variable) for variable in found)
     return {
         "variables": [

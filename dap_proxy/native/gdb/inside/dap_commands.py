@@ -53,6 +53,11 @@ def _announce(event: Any) -> None:
     os.write(1, f'=dap-thread,id="{thread.global_num}",tid="{tid}"\n'.encode())
 
 
+def _announce_call(event: Any) -> None:
+    is_starting = isinstance(event, gdb.InferiorCallPreEvent)
+    os.write(1, f'=dap-call,running="{is_starting:d}"\n'.encode())
+
+
 def _thread(tid: int) -> gdb.InferiorThread:
     if tid not in _threads or not _threads[tid].is_valid():
         _threads.clear()
@@ -238,12 +243,9 @@ class Operations:
 
     @staticmethod
     def _evaluate(text: str, may_call: bool) -> gdb.Value:
-        try:
+        if not may_call:
             with _switched("may-call-functions", "off"):
                 return gdb.parse_and_eval(text)
-        except gdb.error as error:
-            if not may_call or "may-call-functions" not in str(error):
-                raise
         enabled = [each for each in gdb.breakpoints() if each.enabled]
         for breakpoint in enabled:
             breakpoint.enabled = False
@@ -255,15 +257,19 @@ class Operations:
 
     def assign(self, frame: list[int], reference: int, name: str, text: str) -> dict[str, Any]:
         selected = _select(frame)
-        target = dap_values.child(reference, name) if reference else selected.read_var(name)
-        value = self._evaluate(text, False)
-        if target.address is not None:
-            # A convenience variable holds a copy, so it has to be a pointer.
-            gdb.set_convenience_variable("dap_target", target.address)
+        # A convenience variable holds a copy, so the target has to be reached through a pointer.
+        if bits := reference and dap_values.bit_field(reference, name):
+            pointer, target = bits[0].address, f"$dap_target->{bits[1]}"
         elif reference:
+            pointer, target = dap_values.child(reference, name).address, "*$dap_target"
+        else:
+            pointer = getattr(dict(dap_values.variables(selected)).get(name), "address", None)
+            target = name if pointer is None else "*$dap_target"
+        if reference and pointer is None:
             raise gdb.GdbError(f"{name} is not in memory, and cannot be set.")
-        gdb.set_convenience_variable("dap_value", value)
-        result = self._evaluate(f"{name if target.address is None else '*$dap_target'} = $dap_value", False)
+        gdb.set_convenience_variable("dap_value", self._evaluate(text, False))
+        gdb.set_convenience_variable("dap_target", pointer)
+        result = self._evaluate(f"{target} = $dap_value", False)
         return dap_values.describe(name, result, None, False)
 
     def complete(self, frame: list[int], text: str) -> list[str]:
@@ -305,3 +311,4 @@ class Command(gdb.MICommand):
 Command("-dap")
 dap_values.load_printers()
 gdb.events.new_thread.connect(_announce)
+gdb.events.inferior_call.connect(_announce_call)

@@ -160,13 +160,13 @@ def _length(value: gdb.Value, printer: Any) -> int | None:
     kind = _kind(value)
     if printer is None:
         return kind.range()[1] - kind.range()[0] + 1 if kind.code == gdb.TYPE_CODE_ARRAY else None
-    if re.match(r"std::(\w+::)?list<", kind.tag or ""):
+    if (kind.tag or "").startswith("std::__cxx11::list<"):
         return int(value["_M_impl"]["_M_node"]["_M_size"])
     summary = printer.to_string() if hasattr(printer, "to_string") else None
     stated = re.search(r"(?:of length|with) (\d+)", summary) if isinstance(summary, str) else None
     if stated:
         return int(stated[1])
-    if not re.match(r"std::(\w+::)?(forward_list|span)<", kind.tag or ""):
+    if not re.match(r"std::(\w+::)?(list|forward_list|span)<", kind.tag or ""):
         return None
     return sum(1 for _ in itertools.islice(printer.children(), _MOST_COUNTED))
 
@@ -209,6 +209,12 @@ def _undescribed_string(value: gdb.Value) -> str | None:
     return content.decode(errors="replace")
 
 
+def _make_open(record: dict[str, Any], value: gdb.Value, printer: Any) -> None:
+    record["reference"] = next(_numbers)
+    _open[record["reference"]] = value, record["expression"]
+    record["length"] = _length(value, printer)
+
+
 def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
     if (string := _undescribed_string(value)) is not None:
         is_whole = len(string.encode()) <= _MOST_TEXT
@@ -229,6 +235,9 @@ def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
             length = getattr(text, "length", -1)
             text = text.value() if hasattr(text, "encoding") else text
             record["plain"] = text if isinstance(text, str) else text.string(errors="replace", length=length)
+        if kind.code == gdb.TYPE_CODE_ARRAY:
+            # It may be a buffer, with more after a NUL.
+            _make_open(record, value, None)
         return
     if printer is not None:
         expands = hasattr(printer, "children")
@@ -237,11 +246,10 @@ def _fill(record: dict[str, Any], value: gdb.Value, hexadecimal: bool) -> None:
     else:
         expands = kind.code in (*_AGGREGATES, gdb.TYPE_CODE_ARRAY)
     if expands:
-        record["reference"] = next(_numbers)
-        _open[record["reference"]] = value, record["expression"]
-        record["length"] = _length(value, printer)
+        _make_open(record, value, printer)
     elif kind.code in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_BOOL):
-        record["plain"] = bool(value) if kind.code == gdb.TYPE_CODE_BOOL else int(value)
+        number = int(value) if kind.sizeof <= 8 else int(value.format_string(format="d"))
+        record["plain"] = bool(number) if kind.code == gdb.TYPE_CODE_BOOL else number
     elif kind.code == gdb.TYPE_CODE_FLT:
         record["plain"] = float(value)
     if kind.code == gdb.TYPE_CODE_ARRAY and kind.sizeof > 4096 and value.address is not None:
@@ -270,12 +278,35 @@ def _preview(value: gdb.Value, elements: int, hexadecimal: bool, depth: int) -> 
     return "{" + ", ".join(parts) + "}"
 
 
-def _fields(value: gdb.Value, owner: str | None) -> Iterator[_Child]:
-    for field in _kind(value).fields():
+def _members(value: gdb.Value, hiding: frozenset[str]) -> Iterator[tuple[str, gdb.Value, gdb.Field]]:
+    """Each with the struct that declares it. One that a derived class hides is named with its class."""
+    fields = _kind(value).fields()
+    own = frozenset(field.name for field in fields if field.name and not field.is_base_class)
+    for field in fields:
         if field.is_base_class or not field.name:
-            yield from _fields(dap_outline.completed(value[field]), owner)
+            yield from _members(dap_outline.completed(value[field]), hiding | own)
         elif hasattr(field, "bitpos") and not field.artificial:
-            yield field.name, _guarded(value.__getitem__, field), owner and owner + field.name
+            yield f"{_kind(value).tag}::{field.name}" if field.name in hiding else field.name, value, field
+
+
+def _member(owner: gdb.Value, field: gdb.Field) -> gdb.Value:
+    """A bit-field as a copy, since gdb gives it the address of the word that it shares with others."""
+    return gdb.Value(int(owner[field])).cast(owner[field].type) if field.bitsize else owner[field]
+
+
+def _fields(value: gdb.Value, path: str | None) -> Iterator[_Child]:
+    for name, owner, field in _members(value, frozenset()):
+        yield name, _guarded(_member, owner, field), path and path + name
+
+
+def bit_field(reference: int, name: str) -> tuple[gdb.Value, str] | None:
+    """The struct that declares a child, and the child's own name there, if it is a bit-field."""
+    value = _open[reference][0]
+    value = value.dereference() if _kind(value).code == gdb.TYPE_CODE_PTR else value
+    members = _members(value, frozenset()) if _kind(value).code in _AGGREGATES else ()
+    return next(
+        ((owner, it.name or "") for shown, owner, it in members if shown == name and it.bitsize), None
+    )
 
 
 def member_names(kind: gdb.Type) -> list[str]:

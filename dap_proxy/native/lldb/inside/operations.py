@@ -170,7 +170,9 @@ class Operations:
             if reference:
                 owner, place = self._values.opened(reference)[0], self._values.child(reference, name)
             else:
-                owner, place = None, self._evaluator.evaluate(selected, name, False)
+                owner, place = None, frames.variables(selected).get(name)
+                if place is None:
+                    raise Failure(f"There is no variable {name}.")
             if not is_real and place.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS:
                 raise Failure(f"{name} is not in memory, and cannot be set.")
             arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)

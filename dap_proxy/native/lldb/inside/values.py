@@ -76,15 +76,17 @@ def member_names(kind: lldb.SBType) -> list[str]:
 # Children
 
 
-def _fields(value: lldb.SBValue, owner: str | None) -> Iterator[_Child]:
+def _fields(value: lldb.SBValue, owner: str | None, hiding: frozenset[str] = frozenset()) -> Iterator[_Child]:
+    """A member that a derived class hides is named with its class."""
     value = value.GetNonSyntheticValue()
     own = {member.GetName() for member in _members(underlying(value.GetType()))}
     for child in map(value.GetChildAtIndex, range(value.GetNumChildren())):
         name = child.GetName()
         if name and name in own:
+            name = f"{underlying(value.GetType()).GetName()}::{name}" if name in hiding else name
             yield name, child, owner and owner + name
         else:
-            yield from _fields(child, owner)
+            yield from _fields(child, owner, hiding | own)
 
 
 def _length(value: lldb.SBValue) -> int | None:
@@ -285,11 +287,13 @@ class Values:
             record["text"] = _quoted(text, _MOST_TEXT)
             if len(text) <= _MOST_TEXT:
                 record["plain"] = re.sub("[\udc80-\udcff]", "\ufffd", text)
+            if form is Shape.ARRAY:
+                # It may be a buffer, with more after a NUL.
+                self._make_open(record, value)
             return
         is_opaque = target.GetBasicType() == lldb.eBasicTypeVoid or target.IsFunctionType()
         if form in (Shape.STRUCT, Shape.ARRAY) or (record.get("pointer") and not is_opaque):
-            record.update(reference=next(self._numbers), length=_length(value))
-            self._open[record["reference"]] = value, record["expression"]
+            self._make_open(record, value)
         elif form in (Shape.INTEGER, Shape.ENUM, Shape.FLOAT, Shape.BOOL):
             record["plain"] = bool(number(value)) if form is Shape.BOOL else number(value)
         if form is Shape.ARRAY and kind.GetByteSize() > 4096:
@@ -297,6 +301,10 @@ class Values:
         else:
             text = _text(value, _PREVIEW_DEPTH, hexadecimal)
             record["text"] = text if len(text) <= _PREVIEW_TEXT else text[:_PREVIEW_TEXT] + "..."
+
+    def _make_open(self, record: dict[str, Any], value: lldb.SBValue) -> None:
+        record.update(reference=next(self._numbers), length=_length(value))
+        self._open[record["reference"]] = value, record["expression"]
 
     def opened(self, reference: int) -> tuple[lldb.SBValue, str | None]:
         if reference not in self._open:

@@ -1,0 +1,81 @@
+import collections
+import ctypes
+import os
+import signal
+import sys
+import threading
+
+
+def native():
+    print(ctypes.CDLL(sys.argv[2]).values())
+
+
+def failing_threads():
+    def fail(number):
+        raise ValueError(number)
+
+    for number in range(3):
+        thread = threading.Thread(target=fail, args=(number,))
+        thread.start()
+        thread.join()
+
+
+def bystander():
+    def spin():
+        started.set()
+        while not done:  # @spin
+            turns = 1  # noqa: F841  # @turn
+
+    started, done = threading.Event(), []
+    threading.Thread(target=spin, name="spinner").start()
+    started.wait()
+    done.append(True)  # @bystander
+
+
+def containers():
+    recent = collections.OrderedDict.fromkeys(range(200))
+    recent.move_to_end(0)
+    numbers = list(range(1500))
+    return recent, numbers  # @containers
+
+
+def alarm():
+    def ring(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, ring)
+    try:
+        os.read(os.pipe()[0], 1)  # @before_alarm
+    except TimeoutError:
+        print("caught")
+    print("on")  # @after_alarm
+
+
+def lifetime():
+    class Noisy:
+        def __del__(self):
+            print("freed")
+
+    noisy = Noisy()
+    print("made")  # @lifetime
+    del noisy
+    print("deleted")
+
+
+def generator():
+    def produce():
+        yield 1
+        yield 2
+
+    print(sum(produce()))
+
+
+def late_output():
+    with open(sys.argv[2]) as gate:  # @late
+        gate.read()
+    print("late")
+    with open(sys.argv[2], "w") as gate:
+        gate.write("survived")
+
+
+globals()[sys.argv[1]]()
