@@ -1,6 +1,7 @@
 """The waits of an ordinary session."""
 
 import statistics
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -63,11 +64,12 @@ def step(file: str, turn: Turn) -> Readings:
     return {"": Reading(statistics.median(seconds))}
 
 
-def step_into(turn: Turn, program: Program, call: Place, landing: Place) -> Readings:
+def step_into(turn: Turn, program: Program, call: Place, landing: Place, reading: float = 0) -> Readings:
     """A step that ends elsewhere keeps its time, marked with where it ended."""
     if turn.tool == ROUTINE:
         raise Cannot("debugpy cannot step into C++")
     session = turn.stopped_at(program, call)
+    time.sleep(reading)
     readings: list[Reading] = []
     for _ in range(1 + LATER_STEPS_INTO):
         if readings:
@@ -83,9 +85,9 @@ def step_into(turn: Turn, program: Program, call: Place, landing: Place) -> Read
     return {"first": first, "later": Reading(median, flaw=max(one.flaw for one in later))}
 
 
-def step_into_small(turn: Turn) -> Readings:
+def step_into_small(turn: Turn, reading: float = 0) -> Readings:
     program = workloads.small(turn.options, "calls.py", 1 + LATER_STEPS_INTO)
-    return step_into(turn, program, at("calls.py", "call"), Place(Path("small.cpp"), function="add"))
+    return step_into(turn, program, at("calls.py", "call"), Place(Path("small.cpp"), function="add"), reading)
 
 
 def step_into_tvm(turn: Turn) -> Readings:
@@ -140,6 +142,7 @@ ROWS = [
     Row("python-step", "Python step", partial(step, "steps.py")),
     Row("native-step", "Native step", partial(step, "small.cpp")),
     *_warm_and_cold(Row("step-into", "Step Into C++, small module", step_into_small)),
+    Row("step-into-read", "The same, after a second at the stop", partial(step_into_small, reading=1)),
     *_warm_and_cold(Row("step-into-tvm", "Step Into C++, Debug build of TVM", step_into_tvm)),
     Row("running-python", "Breakpoints not hit: CPU-bound Python", partial(running, "python"), _RUNS),
     Row("running-calls", "Breakpoints not hit: a million native calls", partial(running, "calls"), _RUNS),

@@ -1,5 +1,7 @@
 """What is known about native code: whose it is, its names and lines, and where steps may land in it."""
 
+import itertools
+
 from dap_proxy.binary.names import qualified
 from dap_proxy.control.events import Observer
 from dap_proxy.mixed import cython, entries, usercode
@@ -10,6 +12,10 @@ from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import Place
 from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.process.libraries import Libraries, Library
+
+# The largest line table that is decoded whole for a step.
+MOST_PLANTED_LINE_BYTES = 512 << 10
+_MOST_PREPARED = 3
 
 
 def kind_of(library: Library | None) -> Kind:
@@ -27,6 +33,7 @@ class Code:
         self._observer = observer
         self.sources = sources
         self.just_my_code = just_my_code
+        self.is_prepared = False
         self.loaded: set[Library] = set()
         self._chains: dict[tuple[Library, int], list[Place]] = {}
         self._users: dict[tuple[Library, int], bool] = {}
@@ -106,6 +113,16 @@ class Code:
 
     def may_be_entered(self, library: Library) -> bool:
         return self.has_user_code(library) or (kind_of(library) is Kind.THIRD_PARTY and not self.just_my_code)
+
+    def prepare_steps(self) -> None:
+        """Does the slow part of a first Step Into while the user reads, for a few modest libraries."""
+        self.is_prepared = True
+        shared = (each for each in self._libraries if each is not self._libraries.program)
+        modest = (each for each in shared if each.lines.size <= MOST_PLANTED_LINE_BYTES and not each.is_huge)
+        for library in itertools.islice(filter(self.has_user_code, modest), _MOST_PREPARED):
+            entries = [address for span in library.code for address in self.entries(library, span)]
+            if entries and library not in self.loaded:
+                self._native.load_ahead(library, entries[0])
 
     def entries(self, library: Library, span: range) -> list[int]:
         key = library, span, self.sources.revision

@@ -82,6 +82,7 @@ class Image:
         now, before = list(self.libraries), set(self._known)
         new, gone = [each for each in now if each not in before], list(before.difference(now))
         self._known = now
+        self.code.is_prepared &= not new
         if self.interpreter_library in gone:
             self.interpreter_library = self._interpreter = None
         if not self.interpreter_library:

@@ -22,6 +22,8 @@ from dap_proxy.python.agent_link import Report
 _GRACE_SECONDS = 0.05
 # How long a pause waits for a thread in the interpreter to give up the GIL.
 _PAUSE_SECONDS = 0.3
+# By then the editor has drawn a stop, and the user is reading.
+_READING_SECONDS = 0.2
 
 
 class Phase(enum.Enum):
@@ -58,7 +60,7 @@ class Pump:
         self.is_leaving = False
         self._grace_ends = 0.0
         # During that grace, the threads that need to run for the step. None is all of them.
-        self._awake: list[int] | None = None
+        self._awake: set[int] | None = None
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -87,7 +89,9 @@ class Pump:
         if stepping and self.phase is Phase.NATIVE_STOP:
             # Resuming a pool of idle workers, only to halt it again, would take longer than most steps.
             process = self._image.live
-            self._awake = [tid for tid in process.threads() if tid == stepping or not process.is_dormant(tid)]
+            self._awake = {tid for tid in process.threads() if tid == stepping or not process.is_dormant(tid)}
+            if (agent := self._python.agent) and process.is_receiving(agent.listener):
+                self._awake.discard(agent.listener)
         self.phase = Phase.RUNNING
         self._grace_ends = anyio.current_time() + _GRACE_SECONDS if stepping else 0
 
@@ -100,6 +104,8 @@ class Pump:
         agent = self._python.agent
         is_early = self.phase is Phase.STARTING and not (agent and agent.waits)
         if not (is_early or self.phase is Phase.NATIVE_STOP or self._native.is_over):
+            if agent and self._awake and agent.channel.stream.is_unread:
+                self._awake.add(agent.listener)
             await self._native.run(self._awake if self._in_grace else None)
 
     def _news(self) -> tuple[int, int]:
@@ -129,11 +135,16 @@ class Pump:
 
     async def stay_stopped(self, until: Callable[[], object]) -> None:
         """At a Python stop native threads run on. One that reaches a breakpoint stays there for later."""
+        code, reading = self._image.code, anyio.current_time() + _READING_SECONDS
         while not until():
+            has_work = self.phase is Phase.PYTHON_STOP and not code.is_prepared
+            if has_work and anyio.current_time() >= reading:
+                code.prepare_steps()
+                continue
             if self.phase is Phase.PYTHON_STOP:
                 await self._image.attend(0, None, bool, 0)
                 await self._python.serve()
-            await self._sleep(until, self._news())
+            await self._sleep(until, self._news(), reading if has_work else math.inf)
 
     async def next_event(self, stepping: int, serial: int) -> Stop | Arrival | Report:
         """`stepping` is the thread that takes the step of this serial number, or 0."""

@@ -197,4 +197,4 @@ async def _function(image: Image, library: Library, name: str) -> list[Binding]:
         Binding(address, image.code.sources.location(file, line) if file else None)
         for address, file, line in found
     ]
-    return bindings or [Binding(start) for start in starts]
+    return bindings or [_past_prologue(image, library, start) for start in starts]

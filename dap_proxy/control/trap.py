@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Iterable
 
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.control import calls
+from dap_proxy.control.code import MOST_PLANTED_LINE_BYTES
 from dap_proxy.control.events import Arrival
 from dap_proxy.control.image import Image
 from dap_proxy.control.sites import Claim
@@ -22,8 +23,8 @@ from dap_proxy.process.libraries import Library
 _INT3 = 0xCC
 _WINDOW = 8 * PAGE
 _LONGEST_INSTRUCTION = 15
-# Libraries above these sizes are guarded instead of planted whole.
-_MOST_LINE_BYTES, _MOST_CODE_BYTES = 512 << 10, 256 << 10
+# A library without lines is guarded above this size, instead of planted whole.
+_MOST_CODE_BYTES = 256 << 10
 _EXECUTABLE = mmap.PROT_READ | mmap.PROT_EXEC
 _SIGACTION_SIZE, _SIGSET_SIZE = 32, 8
 _FORK_SECONDS = 5
@@ -120,7 +121,7 @@ class Trap:
         code = self._image.code
         by_lines = code.has_user_code(library)
         size = library.lines.size if by_lines else sum(map(len, library.code))
-        if size <= (_MOST_LINE_BYTES if by_lines else _MOST_CODE_BYTES):
+        if size <= (MOST_PLANTED_LINE_BYTES if by_lines else _MOST_CODE_BYTES):
             await self.plant(address for span in library.code for address in code.entries(library, span))
             return
         await self._image.native.halt()

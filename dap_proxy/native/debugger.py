@@ -191,6 +191,9 @@ class Debugger(abc.ABC):
     async def load_symbols(self, library: Library, is_program: bool) -> None:
         await self._ask("load_symbols", path=library.path, address=library.landmark, is_program=is_program)
 
+    def load_ahead(self, library: Library, address: int) -> None:  # noqa: B027
+        """Begins to read a shared library, around an address, if that holds up neither us nor the program."""
+
     async def load_names(self, library: Library) -> None:
         """Makes every name of a library in `outlined` known, which may take long."""
         self.outlined.discard(library)

@@ -1,4 +1,4 @@
-"""Starts a debugger's process. It imports little, so that one can start before the rest of the server loads."""
+"""Starts a debugger. It imports little, so that one can start before the rest of the server loads."""
 
 import os
 import signal

@@ -11,6 +11,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.process.process import Mapping, Process
 
 SYS_FUTEX = 202
+_SYS_RECVFROM = 45
 _FUTEX_WAITS = (0, 9)
 _MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
 
@@ -83,6 +84,10 @@ class LiveProcess(Process):
             return None
         *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
         return Syscall(int(fields[0]), tuple(arguments), sp, pc)
+
+    def is_receiving(self, tid: int) -> bool:
+        call = self.syscall(tid)
+        return bool(call and call.number == _SYS_RECVFROM)
 
     def is_dormant(self, tid: int) -> bool:
         """Whether a halted thread, if it were resumed, would only go on waiting for another one."""

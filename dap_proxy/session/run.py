@@ -1,5 +1,6 @@
 """One run of a program under the debuggers, from the launch or attach to its end."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -10,6 +11,7 @@ import anyio
 import anyio.abc
 import anyio.lowlevel
 
+from dap_proxy import lazy
 from dap_proxy.control import crashes, unbound
 from dap_proxy.control.code import kind_of
 from dap_proxy.control.events import Stop
@@ -91,6 +93,8 @@ class Run:
         self._editor.say(text, location)
 
     def progress(self, title: str) -> AbstractAsyncContextManager[None]:
+        # The debugger is about to be busy on another core.
+        asyncio.get_running_loop().call_soon(lazy.import_all)
         return self._editor.progress(title)
 
     def libraries_changed(self, library: Library, reason: str) -> None:

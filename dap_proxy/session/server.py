@@ -1,5 +1,7 @@
 """Reads requests and gives each exactly one reply."""
 
+import gc
+
 import anyio
 import anyio.lowlevel
 
@@ -57,6 +59,8 @@ class Server:
                 await stream.drained()
             tasks.cancel_scope.cancel()
         stream.close()
+        # Under --port, earlier sessions would keep their files open until some later collection.
+        gc.collect()
 
     async def _read(self) -> None:
         editor = self._session.editor

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from dap_proxy.binary import names
 from dap_proxy.cpython.heap import Type
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
@@ -99,7 +100,10 @@ async def _struct(context: Context, address: int, kind: Type) -> tuple[Library, 
 async def _value_at(context: Context, library: Library, name: str, address: int) -> Value | None:
     native = context.runner.image.native
     await native.halt([context.tid])
-    return await native.value_at(context.tid, library, name, address, context.hexadecimal)
+    value = await native.value_at(context.tid, library, name, address, context.hexadecimal)
+    if value is None and await context.runner.image.code.load_name(names.words(name)[-1]):
+        return await _value_at(context, library, name, address)
+    return value
 
 
 async def _present(context: Context, name: str, library: Library, value: Value) -> Variable:

@@ -18,7 +18,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.native import journal
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.gdb import mi, startup
-from dap_proxy.native.gdb.outline import outline
+from dap_proxy.native.gdb.outline import first_address, is_one_unit, outline
 from dap_proxy.native.records import Cause, FrameRef, Halt
 from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.libraries import Library
@@ -37,8 +37,14 @@ _RESUMES = re.compile(
 _READS_LINES = re.compile(
     r"(py|python|pi|python-interactive|gu|guile)$|(commands|define|document|if|while|compile)\b"
 )
+# From this version on, gdb may look for a name only in a library's index.
+_SEARCHES_INDEX_ONLY = 16
 _VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
 _SYS_TGKILL = 234
+
+
+def _command(operation: str, arguments: dict[str, Any]) -> str:
+    return f"-dap {operation} {mi.quote(json.dumps(arguments))}"
 
 
 class Gdb(Debugger):
@@ -51,7 +57,7 @@ class Gdb(Debugger):
         self._replies: dict[int, mi.Record | None] = {}
         self._resumes: dict[int, list[int]] = {}
         self._console: list[str] = []
-        self._pid = 0
+        self._version = self._pid = 0
         self._numbers: dict[int, str] = {}
         self._tids: dict[str, int] = {}
         self._running: set[int] = set()
@@ -74,7 +80,7 @@ class Gdb(Debugger):
         tasks.start_soon(self._stream.keep_writing)
         tasks.start_soon(self._read)
         try:
-            await self._ask("forget")
+            self._version = await self._ask("version")
         except UserError as error:
             banner = await anyio.run_process([self.path, "--version"], check=False)
             version = banner.stdout.decode(errors="replace").partition("\n")[0] or "no gdb"
@@ -198,7 +204,7 @@ class Gdb(Debugger):
         return reply.fields
 
     async def _ask(self, operation: str, **arguments: Any) -> Any:
-        fields = await self._mi(f"-dap {operation} {mi.quote(json.dumps(arguments))}")
+        fields = await self._mi(_command(operation, arguments))
         return json.loads(fields["json"])
 
     async def _until(self, condition: Any) -> None:
@@ -331,15 +337,38 @@ class Gdb(Debugger):
         self._addresses.pop(handle, None)
         await super().remove(handle)
 
-    async def load_symbols(self, library: Library, is_program: bool) -> None:
-        index = outline(library.elf) if library.is_huge and not is_program else None
+    def _loading(self, library: Library) -> tuple[str, dict[str, Any]]:
+        """The operation that loads a shared library, and its arguments."""
+        # Scanning a library's only unit for names is wasted if gdb then reads that unit, and searches it.
+        is_whole = self._version < _SEARCHES_INDEX_ONLY and is_one_unit(library.elf)
+        index = outline(library.elf) if library.is_huge or is_whole else None
+        arguments: dict[str, Any] = {"address": library.landmark}
         if index is None:
+            return "load_symbols", {**arguments, "path": library.path, "is_program": False}
+        if not is_whole:
+            self.outlined.add(library)
+        unit = first_address(index) + library.bias if is_whole else 0
+        return "load_outline", {
+            **arguments,
+            "build_id": library.elf.build_id,
+            "index": index.hex(),
+            "unit": unit,
+        }
+
+    async def load_symbols(self, library: Library, is_program: bool) -> None:
+        if is_program:
             await super().load_symbols(library, is_program)
-            return
-        await self._ask(
-            "load_outline", address=library.landmark, build_id=library.elf.build_id, index=index.hex()
-        )
-        self.outlined.add(library)
+        else:
+            operation, arguments = self._loading(library)
+            await self._ask(operation, **arguments)
+
+    def load_ahead(self, library: Library, address: int) -> None:
+        for operation, arguments in (self._loading(library), ("describe", {"addresses": [address]})):
+            self._post(_command(operation, arguments))
+
+    async def forget(self) -> None:
+        """Without waiting, since gdb may be loading ahead."""
+        self._post(_command("forget", {}))
 
     async def load_names(self, library: Library) -> None:
         await self._ask("load_again", path=library.path, bias=library.bias)

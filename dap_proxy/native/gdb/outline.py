@@ -14,6 +14,11 @@ _VERSION = 8
 _EMPTY_NAMES = bytes(8 * 1024)
 
 
+def is_one_unit(elf: Elf) -> bool:
+    info = elf.sections.get(".debug_info")
+    return info is not None and int.from_bytes(elf.read(info.offset, 4), "little") + 4 == info.size
+
+
 def outline(elf: Elf) -> bytes | None:
     """None where gdb is quick by itself, or the file lacks what this is made from."""
     info, text = elf.sections.get(".debug_info"), elf.sections.get(".text")
@@ -29,7 +34,7 @@ def outline(elf: Elf) -> bytes | None:
         units[offset] = length + 4
         offset += length + 4
     owners = _owners(elf.data(".debug_aranges"), {offset: index for index, offset in enumerate(units)})
-    if owners is None:
+    if not owners:
         return None
     runs = [(next(addresses), unit) for unit, addresses in itertools.groupby(sorted(owners), owners.get)]
     ends = [start for start, _ in runs[1:]] + [text.address + text.size]
@@ -39,6 +44,10 @@ def outline(elf: Elf) -> bytes | None:
     )
     places = itertools.accumulate([24, len(unit_list), 0, len(areas), len(_EMPTY_NAMES)])
     return struct.pack("<6I", _VERSION, *places) + unit_list + areas + _EMPTY_NAMES + bytes(8)
+
+
+def first_address(index: bytes) -> int:
+    return int(struct.unpack_from("<Q", index, struct.unpack_from("<I", index, 12)[0])[0])
 
 
 def _owners(aranges: bytes, indexes: dict[int, int]) -> dict[int, int] | None:

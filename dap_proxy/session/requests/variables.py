@@ -1,15 +1,23 @@
 """Scopes, variables and expressions, each in the language of its frame."""
 
 import re
+from typing import TYPE_CHECKING
 
+from dap_proxy import lazy
 from dap_proxy.control import expressions
 from dap_proxy.errors import UserError
 from dap_proxy.mixed.frames import Frame, NativeFrame, PythonFrame
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
-from dap_proxy.values import bridge, native, python
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Rest, Variable
+
+if TYPE_CHECKING:
+    from dap_proxy.values import bridge, native, python
+else:
+    bridge, native, python = (
+        lazy.module(f"dap_proxy.values.{name}") for name in ("bridge", "native", "python")
+    )
 
 requests = Family()
 

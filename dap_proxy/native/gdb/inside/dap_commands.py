@@ -191,9 +191,15 @@ class Operations:
         if name:
             _run("sharedlibrary ^" + re.sub(r"[^\w/-]+", ".*", name, flags=re.ASCII) + "$")
 
-    def load_outline(self, address: int, build_id: str, index: str) -> None:
-        with dap_outline.loading(build_id, bytes.fromhex(index)):
+    def load_outline(self, address: int, build_id: str, index: str, unit: int) -> None:
+        """`unit` is an address in the library's only unit, which is then read at once, or 0."""
+        with dap_outline.loading(build_id, bytes.fromhex(index), is_partial=not unit):
             self.load_symbols("", address, False)
+        if unit:
+            gdb.block_for_pc(unit)
+
+    def version(self) -> int:
+        return int(re.findall(r"\d+(?=\.\d)", gdb.VERSION)[0])
 
     def load_again(self, path: str, bias: int) -> None:
         """Unloading the outline would lose track of breakpoints. So gdb reads the file a second time."""

@@ -20,17 +20,18 @@ _is_used = False
 
 
 @contextlib.contextmanager
-def loading(build_id: str, index: bytes) -> Iterator[None]:
+def loading(build_id: str, index: bytes, is_partial: bool) -> Iterator[None]:
     global _is_used
-    _is_used = True
-    # The cache would remember as missing a name whose unit is read later.
-    gdb.execute("maint set symbol-cache-size 0")
+    if is_partial:
+        _is_used = True
+        # The cache would remember as missing a name whose unit is read later.
+        gdb.execute("maint set symbol-cache-size 0")
     with tempfile.TemporaryDirectory() as folder:
         with open(os.path.join(folder, build_id + ".gdb-index"), "wb") as file:
             file.write(index)
         with (
             gdb.with_parameter("index-cache directory", folder),
-            gdb.with_parameter("demangle-style", "none"),
+            gdb.with_parameter("demangle-style", "none" if is_partial else "auto"),
         ):
             gdb.execute("set index-cache enabled on")
             try:
