@@ -1,4 +1,4 @@
-"""Many launches and many mixed steps beside a CPU hog. Fails on a hang, a wrong stop, or memory that grows."""
+"""Many launches and mixed steps beside a CPU hog. Fails on a hang, a wrong stop, or memory that grows."""
 
 import argparse
 import contextlib
@@ -73,10 +73,9 @@ def launches(defaults: dict[str, object], core: Path, count: int) -> bool:
         finally:
             proxy.terminate()
     print(f"{defaults['MIMode']}: {count} launches to a native stop, {timing(seconds)}")
-    print(
-        f"  open files: {files[count // 5]} after a fifth, {files[-1]} at the end; {len(children)} children left"
-    )
-    return is_flat(memory[count // 5], memory[-1]) and not children and files[-1] < files[count // 5] + 30
+    print(f"  open files: {files[count // 5]} after a fifth, {files[-1]} at the end")
+    assert not children, f"processes are left: {children}"
+    return is_flat(memory[count // 5], memory[-1]) and files[-1] < files[count // 5] + 10
 
 
 def steps(defaults: dict[str, object], core: Path, count: int) -> bool:
@@ -99,9 +98,7 @@ def steps(defaults: dict[str, object], core: Path, count: int) -> bool:
             if number in (count // 5, count - 1):
                 memory.append({name: megabytes(pid) for name, pid in pids.items()})
         assert not debug.output(None), debug.output(None)
-    print(
-        f"{debug.backend}: {count} steps ({sides['.py']} to Python, {sides['.cpp']} to C++), {timing(seconds)}"
-    )
+    print(f"{debug.backend}: {count} steps, {sides['.cpp']} of them to C++, {timing(seconds)}")
     return is_flat(memory[0], memory[-1])
 
 

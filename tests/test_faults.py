@@ -44,11 +44,9 @@ FAULTS = {
 }
 # docs/reliability.md explains these.
 UNSAVED = {
-    ("native_stop", "kill_debugger"),
     ("injected_evaluation", "kill_debugger"),
     ("native_evaluation", "kill_debugger"),
     ("injected_evaluation", "SIGKILL"),
-    ("native_evaluation", "SIGKILL"),
 }
 SAMPLE = {
     ("launch", "native_stop", "kill_program"),

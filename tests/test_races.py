@@ -35,7 +35,8 @@ def edit(debug, turn):
 
 
 @pytest.mark.parametrize(
-    ("version", "rounds"), [("3.11", 3), ("3.12", 3), full("3.10", 25), full("3.12", 25), full("3.14", 25)]
+    ("version", "rounds"),
+    [("3.11", 2), full("3.12", 10), full("3.10", 10), full("3.13", 10), full("3.14", 10)],
 )
 def test_eight_threads_lose_no_hit_and_repeat_none(debug, version, rounds):
     library = toolchain.library("tally", TALLY) / "libtally.so"

@@ -23,15 +23,17 @@ def check(core: Path, backend: str, sessions: contextlib.ExitStack) -> None:
         client = sessions.enter_context(contextlib.closing(Client.spawn(Path(tempfile.mkdtemp()))))
         return Debug(client, {"python": toolchain.PYTHON, "MIMode": backend})
 
-    debug = new_debug()
+    # In an emulator a server takes longer to start than a child waits for one.
+    debug, spare = new_debug(), new_debug()
+    spare.initialize()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
         debug.initialize()
         refusal = debug.client.refusal("attach", debug.configuration(python=None, processId=stranger.pid))
     assert "ptrace_scope is 1" in refusal, refusal
     print(f"{backend}: Yama refuses a process that has not allowed the debugger", flush=True)
 
-    debug = new_debug()
-    children = Children(debug, new_debug, [CORE.at("compute_call")], each_stop(Debug.places))
+    debug.client.wait_event("initialized")
+    children = Children(debug, lambda: spare, [CORE.at("compute_call")], each_stop(Debug.places))
     debug.run_to(CORE.at("init"), FAMILY, "fork", path=[core])
     print(f"{backend}: a launch stops at {debug.stop.where}", flush=True)
     assert debug.finish() == 0

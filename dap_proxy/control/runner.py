@@ -66,6 +66,11 @@ class Runner:
     def is_leaving(self) -> bool:
         return self._pump.is_leaving
 
+    @property
+    def holds_main_thread(self) -> bool:
+        is_parked = self.image.process.pid in self._native.parked
+        return is_parked or self.phase in (Phase.STARTING, Phase.NATIVE_STOP)
+
     # For requests
 
     def order(self, order: Order) -> None:

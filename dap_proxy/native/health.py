@@ -48,14 +48,19 @@ async def until_frozen(native: Debugger, program: Callable[[], int]) -> str:
     return f"{native.name} was frozen by a stop signal, so the debug session has ended."
 
 
-async def report_death(native: Debugger, pid: int) -> None:
-    """gdb listens to a program only while one of its threads runs."""
+async def report_death(
+    native: Debugger, pid: int, is_held: Callable[[], object], known_status: Callable[[], int | None]
+) -> None:
+    """gdb keeps the end of a program to itself while its main thread is held."""
 
-    def is_unreaped() -> bool:
+    def is_dead() -> bool:
         with contextlib.suppress(OSError):
-            return {tuple(_stat(int(tid))[:1]) for tid in os.listdir(f"/proc/{pid}/task")} == {(b"Z",)}
-        return False
+            return all(_stat(int(tid))[:1] in ([], [b"Z"]) for tid in os.listdir(f"/proc/{pid}/task"))
+        return True
 
-    await _until_lasting(is_unreaped)
-    if not native.is_over and (fields := _stat(pid)):
-        native.ended(os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS])))
+    await _until_lasting(lambda: is_held() and is_dead())
+    if not native.is_over:
+        fields, status = _stat(pid), known_status()
+        if status is None:
+            status = os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS])) if fields else -signal.SIGKILL
+        native.ended(status)

@@ -105,6 +105,10 @@ class Program:
         for output in self.outputs:
             output.drain()
 
+    def status_of(self, pid: int) -> int | None:
+        """Negative for a signal. Known only for a child that has ended."""
+        return self._process.returncode if self._process and pid == self.pid else None
+
     async def wait(self) -> int | None:
         """The exit code, if this process is the parent."""
         if self._process:

@@ -248,7 +248,13 @@ class Run:
         with self._attaching:
             await self._take_process(native)
         await anyio.lowlevel.checkpoint()
-        tasks.start_soon(health.report_death, native, self.pid)
+        tasks.start_soon(
+            health.report_death,
+            native,
+            self.pid,
+            lambda: self.runner and self.runner.holds_main_thread,
+            lambda: self._program.status_of(self.pid),
+        )
 
     async def _take_process(self, native: Debugger) -> None:
         try:
