@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import os
 import re
 import signal
 from collections.abc import Collection, Sequence
@@ -217,11 +216,7 @@ class Gdb(Debugger):
         self._pid, self._memory = pid, LiveProcess(pid)
         # Naming the file keeps gdb from reading the interpreter's symbols, which few sessions need.
         await self._mi(f"-file-exec-file /proc/{pid}/exe")
-        script = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inside", "dap_farewell.py")
-        paths = ascii([journal.__file__, self.journal.path])
-        farewell = f"python exec(open({script!a}, 'rb').read(), {{'PATHS': {paths}}})"
-        self._post(f"-interpreter-exec console {mi.quote(farewell)}")
-        await self._ask("attaching")
+        await self._ask("attaching", journal_module=journal.__file__, journal=self.journal.path)
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
         await self._ask("attached")

@@ -26,7 +26,7 @@ _SETTINGS = (
     "handle all nostop noprint pass",
     "handle SIGINT nostop noprint pass",
     f"handle {' '.join(each.name for each in spawning.STOP_SIGNALS)} stop print nopass",
-    f"python import sys; sys.path.append({_FOLDER + '/inside'!a}); import dap_commands; sys.path.pop()",
+    f"python import sys; sys.path.append({_FOLDER!a}); import inside.commands; sys.path.pop()",
 )
 ARGUMENTS = ["--interpreter=mi3", "--nx", "--quiet", *(word for each in _SETTINGS for word in ("-iex", each))]
 

@@ -6,17 +6,16 @@ import contextlib
 import os
 from typing import Any
 
-import dap_commands
 import gdb
 
 
-def prepare(module_path: str, journal_path: str) -> None:
+def prepare(operations: Any, module_path: str, journal_path: str) -> None:
     fd = os.open(journal_path, os.O_RDONLY)
 
     def lift_traps(event: Any) -> None:
         import runpy
 
-        inferior, operations = gdb.selected_inferior(), dap_commands.Operations()
+        inferior = gdb.selected_inferior()
         traps = runpy.run_path(module_path)["Journal"](fd).lift_traps(inferior.pid)
         for thread in inferior.threads() if traps else ():
             # A thread that runs has no registers.
@@ -27,6 +26,3 @@ def prepare(module_path: str, journal_path: str) -> None:
                     operations.set_registers(tid, {"rip": back})
 
     gdb.events.gdb_exiting.connect(lift_traps)
-
-
-prepare(*globals()["PATHS"])

@@ -10,9 +10,9 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-import dap_outline
-import dap_values
 import gdb
+
+from . import farewell, outline, shown
 
 _REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
 _REGISTERS += [f"r{number}" for number in range(8, 16)]
@@ -110,10 +110,11 @@ class _ExecWatch:
 class Operations:
     debug_folders = ""
 
-    def attaching(self) -> None:
+    def attaching(self, journal_module: str, journal: str) -> None:
         """gdb always reads the C library, and would spend 0.1 s on its separate debug file."""
         Operations.debug_folders = str(gdb.parameter("debug-file-directory"))
         gdb.set_parameter("debug-file-directory", "/dev/null")
+        farewell.prepare(self, journal_module, journal)
 
     def attached(self) -> None:
         gdb.set_parameter("debug-file-directory", self.debug_folders)
@@ -134,7 +135,7 @@ class Operations:
     def has_trapped(self, tid: int) -> bool:
         """Whether the thread's last signal came from an int3 just behind it."""
         _thread(tid).switch()
-        with dap_values.as_c():
+        with shown.as_c():
             info = gdb.parse_and_eval("$_siginfo")
         is_int3 = (int(info["si_signo"]), int(info["si_code"])) == (signal.SIGTRAP, _SI_KERNEL)
         # At a breakpoint of its own, gdb has moved the pc back.
@@ -148,13 +149,13 @@ class Operations:
 
     def set_registers(self, tid: int, values: dict[str, int]) -> None:
         _thread(tid).switch()
-        with dap_values.as_c():
+        with shown.as_c():
             for name, value in values.items():
                 gdb.newest_frame().select()
                 gdb.parse_and_eval(f"${name} = {value:#x}")
 
     def insert(self, address: int, condition: str, tid: int) -> int:
-        with dap_values.as_c():
+        with shown.as_c():
             breakpoint = gdb.Breakpoint(f"*{address:#x}")
         try:
             if condition:
@@ -169,7 +170,7 @@ class Operations:
 
     def watch(self, address: int, size: int, access: str) -> int:
         # Inserting it at once shows whether a debug register is free.
-        with dap_values.as_c(), _switched("breakpoint always-inserted", "on"):
+        with shown.as_c(), _switched("breakpoint always-inserted", "on"):
             watch = gdb.Breakpoint(f"*(char(*)[{size}]){address:#x}", gdb.BP_WATCHPOINT, _ACCESS[access])
         if watch.type == gdb.BP_WATCHPOINT:
             watch.delete()
@@ -193,7 +194,7 @@ class Operations:
 
     def load_outline(self, address: int, build_id: str, index: str, unit: int) -> None:
         """`unit` is an address in the library's only unit, which is then read at once, or 0."""
-        with dap_outline.loading(build_id, bytes.fromhex(index), is_partial=not unit):
+        with outline.loading(build_id, bytes.fromhex(index), is_partial=not unit):
             self.load_symbols("", address, False)
         if unit:
             gdb.block_for_pc(unit)
@@ -235,17 +236,15 @@ class Operations:
         return [(each["addr"], each["length"], each["asm"]) for each in found]
 
     def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
-        variables = dap_values.variables(_select(frame))
-        return [dap_values.describe(name, value, name, hexadecimal) for name, value in variables]
+        variables = shown.variables(_select(frame))
+        return [shown.describe(name, value, name, hexadecimal) for name, value in variables]
 
     def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
-        return [
-            dap_values.describe(*child, hexadecimal) for child in dap_values.children(reference, start, count)
-        ]
+        return [shown.describe(*child, hexadecimal) for child in shown.children(reference, start, count)]
 
     def evaluate(self, frame: list[int], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
         _select(frame)
-        return dap_values.describe(text, self._evaluate(text, may_call), f"({text})", hexadecimal)
+        return shown.describe(text, self._evaluate(text, may_call), f"({text})", hexadecimal)
 
     @staticmethod
     def _evaluate(text: str, may_call: bool) -> gdb.Value:
@@ -264,19 +263,19 @@ class Operations:
     def assign(self, frame: list[int], reference: int, name: str, text: str) -> dict[str, Any]:
         selected = _select(frame)
         # A convenience variable holds a copy, so the target has to be reached through a pointer.
-        if bits := reference and dap_values.bit_field(reference, name):
+        if bits := reference and shown.bit_field(reference, name):
             pointer, target = bits[0].address, f"$dap_target->{bits[1]}"
         elif reference:
-            pointer, target = dap_values.child(reference, name).address, "*$dap_target"
+            pointer, target = shown.child(reference, name).address, "*$dap_target"
         else:
-            pointer = getattr(dict(dap_values.variables(selected)).get(name), "address", None)
+            pointer = getattr(dict(shown.variables(selected)).get(name), "address", None)
             target = name if pointer is None else "*$dap_target"
         if reference and pointer is None:
             raise gdb.GdbError(f"{name} is not in memory, and cannot be set.")
         gdb.set_convenience_variable("dap_value", self._evaluate(text, False))
         gdb.set_convenience_variable("dap_target", pointer)
         result = self._evaluate(f"{target} = $dap_value", False)
-        return dap_values.describe(name, result, None, False)
+        return shown.describe(name, result, None, False)
 
     def complete(self, frame: list[int], text: str) -> list[str]:
         selected = _select(frame)
@@ -284,21 +283,21 @@ class Operations:
         assert match
         owner, access, typed = match.groups()
         if access:
-            names = dap_values.member_names(self._evaluate(owner, False).type)
+            names = shown.member_names(self._evaluate(owner, False).type)
         else:
-            names = [name for name, _ in dap_values.variables(selected)]
+            names = [name for name, _ in shown.variables(selected)]
         return [name for name in names if name.startswith(typed)]
 
     def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
         _thread(tid).switch()
-        value = dap_values.value_at(code, name, address)
-        return None if value is None else dap_values.describe(name, value, None, hexadecimal)
+        value = shown.value_at(code, name, address)
+        return None if value is None else shown.describe(name, value, None, hexadecimal)
 
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
-        return [found for function in functions for found in dap_values.pointed_types(function)]
+        return [found for function in functions for found in shown.pointed_types(function)]
 
     def forget(self) -> None:
-        dap_values.forget()
+        shown.forget()
 
     def select(self, frame: list[int] | None) -> None:
         """Before a command of the user's."""
@@ -315,6 +314,6 @@ class Command(gdb.MICommand):
 
 
 Command("-dap")
-dap_values.load_printers()
+shown.load_printers()
 gdb.events.new_thread.connect(_announce)
 gdb.events.inferior_call.connect(_announce_call)
