@@ -68,7 +68,7 @@ class Gdb(Debugger):
         self._maybe_trapped: set[int] = set()
         self._memory: LiveProcess | None = None
         self._evaluating = 0
-        self._is_calling = False
+        self._calls = 0
         # Threads that have been sent a SIGTRAP to end a call, and have not stopped for it yet.
         self._signalled: set[int] = set()
 
@@ -111,7 +111,8 @@ class Gdb(Debugger):
             self._numbers[tid], self._tids[fields["id"]] = fields["id"], tid
             self._running.add(tid)
         elif record.kind == "=dap-call":
-            self._is_calling = fields.get("running") == "1"
+            # They nest: gdb calls malloc for a string argument.
+            self._calls += 1 if fields.get("running") == "1" else -1
         elif record.kind == "=thread-exited":
             tid = self._tids.pop(fields.get("id", ""), 0)
             if self._numbers.get(tid) == fields.get("id"):
@@ -391,7 +392,7 @@ class Gdb(Debugger):
     # Values
 
     async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Any:
-        self._evaluating = frame.tid
+        self._evaluating, self._calls = frame.tid, 0
         self.journal.note_call(frame.tid if may_call else 0)
         try:
             return await super().evaluate(frame, text, may_call, hexadecimal)
@@ -400,12 +401,12 @@ class Gdb(Debugger):
                 self._signalled.discard(frame.tid)
             raise
         finally:
-            self._evaluating, self._is_calling = 0, False
+            self._evaluating, self._calls = 0, 0
             self.journal.note_call(0)
             self._moved.add(frame.tid)
 
     def interrupt_evaluation(self) -> None:
-        if self._evaluating and self._is_calling and self._evaluating not in self._signalled:
+        if self._evaluating and self._calls > 0 and self._evaluating not in self._signalled:
             import ctypes
 
             self._signalled.add(self._evaluating)
