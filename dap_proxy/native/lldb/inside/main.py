@@ -97,6 +97,8 @@ class Server:
 def serve(fd: int) -> None:
     # lldb-server must not keep the socket open.
     os.set_inheritable(fd, False)
+    # lldb would make a folder there for an expression, which it does not need and never gets to remove.
+    os.environ["TMPDIR"] = os.devnull
     with contextlib.suppress(ValueError):
         # lldb-dap's output closes with the proxy, and the script has yet to detach then.
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
