@@ -6,11 +6,9 @@ inside its debugger that answers `_ask`, with the operations that are named here
 """
 
 import abc
-import contextlib
 import signal
 from collections import deque
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -26,8 +24,6 @@ from dap_proxy.native.records import FrameRef, Halt, Instruction, Place, Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.waiting import Signal, process_gone
-
-_CHECK_SECONDS, _FROZEN_CHECKS = 0.5, 3
 
 
 class Ended(UserError):
@@ -111,18 +107,6 @@ class Debugger(abc.ABC):
     @abc.abstractmethod
     async def detach(self) -> None:
         """Removes all breakpoints and lets every thread go."""
-
-    async def until_frozen(self) -> str:
-        """Returns what to tell the user once something has stopped the debugger, which then runs again."""
-        checks = 0
-        while checks < _FROZEN_CHECKS:
-            await anyio.sleep(_CHECK_SECONDS)
-            with contextlib.suppress(OSError):
-                status = Path(f"/proc/{self.process.pid}/stat").read_bytes() if self.process else b") S"
-                checks = checks + 1 if status.rpartition(b") ")[2].startswith(b"T") else 0
-        if self.process:
-            self.process.signal(signal.SIGCONT)
-        return f"{self.name} was frozen by a stop signal, so the debug session has ended."
 
     def kill(self) -> None:
         if self.process:

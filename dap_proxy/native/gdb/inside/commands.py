@@ -185,7 +185,9 @@ class Operations:
 
     def load_symbols(self, path: str, address: int, is_program: bool) -> None:
         if is_program:
-            if not any(each.filename == gdb.current_progspace().filename for each in gdb.objfiles()):
+            if not any(
+                each.filename == gdb.selected_inferior().progspace.filename for each in gdb.objfiles()
+            ):
                 _run("symbol-file " + _private_name(path))
             return
         name = _raw(gdb.solib_name, address)
@@ -225,7 +227,7 @@ class Operations:
                 chain.append((function.print_name, file, line))
                 # An inlined function's symbol stands where it is called.
                 file, line = _raw(function.symtab.fullname), function.line
-                if start in (block.start, int(function.value().address)):
+                if start in (block.start, int(function.value().address or 0)):
                     length = len(chain)
             block = block.superblock
         # Beyond the machine's function come those that a lambda or a local class is declared in.
