@@ -7,6 +7,7 @@ import ctypes
 import os
 import re
 import signal
+import time
 from collections.abc import Collection, Iterator
 
 import lldb
@@ -108,6 +109,7 @@ class Process:
             state = lldb.SBProcess.GetStateFromEvent(event)
             if state in (lldb.eStateExited, lldb.eStateDetached):
                 self.running = False
+                self._await_last_thread()
                 raise Exited
             is_stop = state == lldb.eStateStopped and not lldb.SBProcess.GetRestartedFromEvent(event)
             if is_stop and self._process.GetStopID(True) != self._stop_id:
@@ -202,6 +204,12 @@ class Process:
             self._target.BreakpointDelete(made.GetID())
 
     # The end
+
+    def _await_last_thread(self) -> None:
+        """lldb may report the end while threads are still dying, and reports its server's death alike."""
+        deadline = time.monotonic() + 1
+        while not self.is_gone() and time.monotonic() < deadline:
+            time.sleep(0.005)
 
     def is_gone(self) -> bool:
         try:
