@@ -2,7 +2,16 @@
 
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
-from dap_proxy.values.views import array_ref, dlpack, ivalue, python_object, scalar, torch_tensor, tvm
+from dap_proxy.values.views import (
+    array_ref,
+    dlpack,
+    function,
+    ivalue,
+    python_object,
+    scalar,
+    torch_tensor,
+    tvm,
+)
 from dap_proxy.values.views.view import Shown, Subject
 
 _VIEWS = (
@@ -13,6 +22,7 @@ _VIEWS = (
     ivalue.show,
     dlpack.show,
     tvm.show,
+    function.show,
 )
 
 

@@ -1,4 +1,5 @@
 // Values and functions that are easy to get wrong.
+#include <functional>
 #include <list>
 
 struct Flags {
@@ -30,6 +31,7 @@ extern "C" int values() {
     Derived derived;
     __int128 wide = __int128(1) << 100;
     char raw[4] = {1, 0, 2, 3};
+    std::function<int(int)> pointed = twice, adder = Adder(), none;
     int index = 0, shadowed = 1;
     {
         sink = 1;  // @values

@@ -1,0 +1,27 @@
+"""libstdc++'s `std::function`, shown as what it calls."""
+
+import re
+
+from dap_proxy.binary.names import qualified
+from dap_proxy.values.views.view import Shown, Subject
+
+# The invoker's name has the signature, which ends in a parenthesis, and then the target's type.
+_INVOKER = re.compile(r"std::_Function_handler<.*?\), (.+?) ?>::_M_invoke\(")
+
+
+async def show(subject: Subject) -> Shown | None:
+    if not subject.is_a(r"std::function<.*>"):
+        return None
+    functor, _, manager, invoker = await subject.unpack("<4Q")
+    if not manager:
+        return Shown("empty")
+    target = _INVOKER.match(_name_at(subject, invoker))
+    if not target:
+        return None
+    function = _name_at(subject, functor) if "(*)" in target[1] else ""
+    return Shown(f"calls {qualified(function) if function else target[1]}")
+
+
+def _name_at(subject: Subject, address: int) -> str:
+    library = subject.context.runner.image.libraries.at(address)
+    return (library and library.name_at(address)) or ""
