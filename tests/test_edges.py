@@ -28,6 +28,8 @@ def test_odd_values_are_read_and_set_exactly(debug, library):
     assert variables["wide"]["value"] == str(2**100)
     assert list(debug.children(variables["raw"])) == ["[0]", "[1]", "[2]", "[3]"]
     assert debug.values(variables["derived"]) == {"Base::count": "1", "count": "2"}
+    targets = [variables[name]["value"] for name in ("pointed", "adder", "none")]
+    assert targets == ["calls twice", "calls Adder", "empty"]
 
     debug.children(variables["flags"])
     flags = variables["flags"]["variablesReference"]
@@ -141,3 +143,20 @@ def test_a_gdb_command_that_reads_more_lines_is_refused(debug, library):
         "evaluate", {"expression": "-exec python", "context": "repl"}
     )
     assert debug.finish() == 0
+
+
+@one_backend
+def test_a_refused_evaluation_does_not_run_later(debug, new_gate):
+    take, give = new_gate(), new_gate()
+    debug.run_to(CASES.at("gil_taken"), CASES, "gil_taken", take, give)
+    frame = debug.frame().id
+    assert debug.evaluate("log") == "[]"
+    take.release()
+    debug.wait_output("taken")
+
+    arguments = {"expression": "log.append(1)", "frameId": frame, "context": "watch"}
+    assert "another thread holds the GIL" in debug.client.refusal("evaluate", arguments)
+    give.release()
+
+    assert debug.finish() == 0
+    assert debug.output() == "taken\n[]\n"

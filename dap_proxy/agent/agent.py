@@ -57,6 +57,8 @@ class Agent:
         self._bystanders: set[int] = set()
         self._holding = False
         self._stops_on_uncaught = False
+        # The proxy writes here the last request that it has stopped waiting for.
+        self._withdrawn = ctypes.c_uint64()
         self._ready: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
         self._left: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
 
@@ -92,7 +94,7 @@ class Agent:
             state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))()
             ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(state))
         ready = {"event": "ready", "listener": _thread.get_native_id(), "entry": id(self.enter)}
-        link.send({**ready, "cancelled": id(Cancelled)})
+        link.send({**ready, "cancelled": id(Cancelled), "withdrawn": ctypes.addressof(self._withdrawn)})
         self._ready.put({})
         while request := link.receive():
             if inbox := self._inboxes.get(_EVERYTHING) or self._inboxes.get(request.get("on", 0)):
@@ -237,6 +239,8 @@ class Agent:
         return reply
 
     def _answer(self, request: Json) -> Json:
+        if 0 < request.get("id", 0) <= self._withdrawn.value:
+            return {"id": request["id"], "error": "withdrawn"}
         try:
             operation, arguments = request["op"], request.get("arguments", {})
             handler = self._OPERATIONS.get(operation)

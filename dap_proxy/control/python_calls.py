@@ -4,6 +4,7 @@ While the program's threads can run, a request goes by the socket. While the nat
 is a call on a borrowed thread, which runs alone.
 """
 
+import contextlib
 import itertools
 import json
 import signal
@@ -89,9 +90,11 @@ class PythonCalls:
             await self._supervise(
                 worker, None, lambda: agent.replies[key] or agent.closed or blocked(), seconds
             )
-            reply = agent.replies[key]
         finally:
-            del agent.replies[key]
+            if (reply := agent.replies.pop(key)) is None and not agent.closed:
+                # What has been refused must not happen later.
+                with contextlib.suppress(UserError, OSError):
+                    image.live.write(agent.withdrawn, key.to_bytes(8, "little"))
         if reply is None:
             raise Unsafe("the debugger has left it" if agent.closed else "another thread holds the GIL")
         return _result(reply)
@@ -194,7 +197,8 @@ class PythonCalls:
             stalls = stalls + 1 if asleep and asleep.number in (SYS_FUTEX, _SYS_SCHED_YIELD) else 0
             if stalls == 2 or interruptions == _MOST_INTERRUPTIONS // 4:
                 only = await self._widen(tid, isolation, everyone=bool(interruptions))
-            if verdict and tid == self.agent.listener and not isolation:
+            is_kept_out = tid == self.agent.listener or image.gil_holder() not in (None, 0, tid)
+            if verdict and not isolation and is_kept_out and not self._evaluation(tid):
                 raise Unsafe("another thread holds the GIL")
             # The agent's own work, such as an import, cannot be interrupted and is waited for.
             if verdict and (not isolation or anyio.current_time() > patience or self._evaluation(tid)):

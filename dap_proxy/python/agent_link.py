@@ -34,8 +34,9 @@ class AgentLink:
         self.pid = pid
         self.hello = hello
         self.closed = False
-        # From the agent's `ready`: its thread, and the addresses of its entry point and its exception.
-        self.listener = self.entry = self.cancelled = 0
+        # From the agent's `ready`: its thread, and the addresses of its entry point, its exception and the
+        # word that withdraws requests.
+        self.listener = self.entry = self.cancelled = self.withdrawn = 0
         # The program has not run yet, and waits for `start`.
         self.waits: bool = hello.get("waits", False)
         # Whether the listener has been asked to take the GIL, and whether it has it.
@@ -100,11 +101,8 @@ class AgentLink:
     def _take(self, message: Json, on_output: Callable[[str], None]) -> None:
         event = message.pop("event", None)
         if event == "ready":
-            self.listener, self.entry, self.cancelled = (
-                message["listener"],
-                message["entry"],
-                message["cancelled"],
-            )
+            self.listener, self.entry = message["listener"], message["entry"]
+            self.cancelled, self.withdrawn = message["cancelled"], message["withdrawn"]
         elif event == "stopped":
             report = self.parked[message["tid"]] = Report(**message)
             if report.reason != "held":
