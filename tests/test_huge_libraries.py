@@ -38,6 +38,13 @@ def test_types_from_other_units_are_whole(debug, path):
     assert debug.finish() == 0
 
 
+def test_a_method_is_found_through_the_class_that_inherits_it(debug, path):
+    debug.launch(code=CODE, path=path, breakpoints=["Zebra::pairs"])
+
+    assert debug.wait_stop().where == "animal.cpp:pairs"
+    assert debug.evaluate("legs") == "4"
+
+
 def test_a_global_from_another_unit_is_found(debug, path):
     debug.run_to(ZOO.at("feed"), code=CODE, path=path)
 

@@ -121,6 +121,24 @@ class Symbols:
             }
         )
 
+    def type_infos(self, wanted: str) -> list[int]:
+        """The addresses of the `std::type_info` of each class that this name may mean."""
+        elf, _, section = self._fullest
+        word = names.words(wanted)[-1].encode()
+        ends = [b"%d%s%s\0" % (len(word), word, end) for end in (b"", b"E")]
+        strings = elf.data(section) if any(elf.mentions(section, end) for end in ends) else b""
+        symbols = {
+            Cursor(strings, strings.rfind(0, 0, at) + 1).string()
+            for end in ends
+            for at in occurrences(strings, end)
+        }
+        return [
+            address
+            for symbol in sorted(symbols)
+            if symbol.startswith(b"_ZTI") and names.is_named(names.demangle_type(symbol[4:]), wanted)
+            if (address := self.defined(symbol.decode(errors="replace")))
+        ]
+
     def cold_part(self, start: int) -> int | None:
         """Where the compiler put the rarely run part of a function, such as its catch handlers."""
         offset = self._by_address.get(start)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from attrs import frozen
 
-from dap_proxy.binary import names
+from dap_proxy.binary import classes, names
 from dap_proxy.control import cache, provenance
 from dap_proxy.control.code import kind_of
 from dap_proxy.control.image import Image
@@ -162,11 +162,22 @@ def _past_prologue(image: Image, library: Library, start: int) -> Binding:
     return Binding(address, row and image.code.sources.location(row.file, row.line))
 
 
+def _inherited(library: Library, name: str) -> list[int]:
+    """`Derived::method` means a base's, if the class has none of its own."""
+    owner, _, method = names.qualified(name).rpartition("::")
+    # An optimised library may have inlined the class's own.
+    if not owner or library.is_optimized or not library.lines.size:
+        return []
+    rest = name[name.rfind(method) :]
+    bases = classes.ancestors(library.elf, library.symbols, owner)
+    return next(filter(None, (library.symbols.functions_named(f"::{base}::{rest}") for base in bases)), [])
+
+
 def _functions_named(library: Library, name: str) -> list[int]:
     """A search keeps the library's symbol tables in memory, which each worker would do over again."""
     starts: list[int] | None = cache.recall(library, ["symbols", name])
     if starts is None:
-        starts = library.symbols.functions_named(name)
+        starts = library.symbols.functions_named(name) or _inherited(library, name)
         if starts or library.elf.stat.st_size > _LARGE_FILE:
             cache.remember(library, ["symbols", name], starts)
     return starts
@@ -178,14 +189,15 @@ async def _function(image: Image, library: Library, name: str) -> list[Binding]:
         return [Binding(start) for start in starts]
     if starts and library.is_huge and not library.is_optimized:
         return [_past_prologue(image, library, start) for start in starts]
-    debug, word = library.elf.debug_file, names.words(name)[-1].encode()
+    debug, (*scopes, last) = library.elf.debug_file, [word.encode() for word in names.words(name)]
     # The function may exist only inlined. Split DWARF keeps its names in other files.
-    is_unsure = (
-        len(word) <= _INLINE_NAME
-        or ".debug_gnu_pubnames" in debug.sections
-        or ".debug_str" not in debug.sections
-    )
-    if not (starts or is_unsure or debug.mentions(".debug_str", word + b"\0")):
+    is_unsure = ".debug_gnu_pubnames" in debug.sections or ".debug_str" not in debug.sections
+    needles = [
+        word + end
+        for word, end in [(last, b"\0"), *((each, b"") for each in scopes)]
+        if len(word) > _INLINE_NAME
+    ]
+    if not (starts or is_unsure or all(debug.mentions(".debug_str", needle) for needle in needles)):
         return []
 
     async def resolver() -> list[int]:

@@ -10,7 +10,7 @@ long feed(Animal* animal, Keeper* keeper, long apples) {
 }
 
 PyObject* visit(PyObject*, PyObject*) {
-    return PyLong_FromLong(feed(adopt(), hire(), 5));  // @visit
+    return PyLong_FromLong(feed(adopt(), hire(), 3 + adopt()->pairs()));  // @visit
 }
 
 PyMethodDef methods[] = {{"visit", visit, METH_NOARGS, nullptr}, {}};

@@ -3,6 +3,7 @@ namespace zoo {
 
 struct Animal {
     virtual ~Animal();
+    int pairs();
     int legs = 4;
 };
 
