@@ -2,6 +2,8 @@
 
 import itertools
 
+from attrs import evolve
+
 from dap_proxy.binary.names import qualified
 from dap_proxy.control.events import Observer
 from dap_proxy.mixed import cython, entries, usercode
@@ -76,13 +78,27 @@ class Code:
             self._chains[library, address] = (await self._native.describe([address]))[0]
         return self._chains[library, address]
 
+    async def _consistent_places(self, library: Library, address: int) -> list[Place]:
+        """Where optimised lines share an address, a debugger may give a user line to a library function."""
+        chain, is_user = await self.places(library, address), self.sources.is_user
+        if not (chain and is_user(chain[0].file) and usercode.is_glue_name(chain[0].function or "")):
+            return chain
+        top, rows = chain[0], library.rows(range(address, address + 1))
+        foreign = [row for row in rows if row.address == address and not is_user(row.file)]
+        if not foreign:
+            return chain
+        for index, place in enumerate(chain[1:], 1):
+            if place.file == top.file:
+                return [evolve(place, line=top.line), *chain[index + 1 :]]
+        return [evolve(top, file=foreign[-1].file, line=foreign[-1].line), *chain[1:]]
+
     async def frames(self, machine: MachineFrame, is_top: bool = False) -> list[NativeFrame]:
         """One for each inlined call, innermost first."""
         library, kind = machine.library, kind_of(machine.library)
         if kind is Kind.INTERPRETER and not is_top:
             return [NativeFrame("", None, kind, machine)]
         wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
-        chain = await self.places(library, machine.site) if library and wanted else []
+        chain = await self._consistent_places(library, machine.site) if library and wanted else []
         symbol = library.name_at(machine.site) if library else None
         if not chain:
             unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
