@@ -44,8 +44,10 @@ class Place:
         return self.path is None or self.path.suffix != ".py"
 
     def holds(self, frame: "Place") -> bool:
+        # A method may be inherited.
+        name = self.function.rpartition("::")[2]
         return (
-            (not self.function or bool(re.search(rf"{re.escape(self.function)}\b", frame.function)))
+            (not name or bool(re.search(rf"{re.escape(name)}\b", frame.function)))
             and (self.path is None or (frame.path is not None and frame.path.name == self.path.name))
             and self.line in (None, frame.line)
         )

@@ -42,6 +42,7 @@ def test_a_method_is_found_through_the_class_that_inherits_it(debug, path):
     debug.launch(code=CODE, path=path, breakpoints=["Zebra::pairs"])
 
     assert debug.wait_stop().where == "animal.cpp:pairs"
+    assert debug.frame().name == "zoo::Animal::pairs"
     assert debug.evaluate("legs") == "4"
 
 

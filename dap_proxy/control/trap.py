@@ -9,10 +9,12 @@ import contextlib
 import itertools
 import mmap
 import signal
-from collections.abc import AsyncIterator, Iterable
+from collections import deque
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.control import calls
+from dap_proxy.control.assembler import Call
 from dap_proxy.control.code import MOST_PLANTED_LINE_BYTES
 from dap_proxy.control.events import Arrival
 from dap_proxy.control.image import Image
@@ -28,6 +30,30 @@ _MOST_CODE_BYTES = 256 << 10
 _EXECUTABLE = mmap.PROT_READ | mmap.PROT_EXEC
 _SIGACTION_SIZE, _SIGSET_SIZE = 32, 8
 _FORK_SECONDS = 5
+_MOST_RECENT_WINDOWS = 96
+_MOST_SINGLE_CALLS = 3
+
+
+def _within(spans: Iterable[range], window: int) -> list[range]:
+    return [it for span in spans if (it := range(max(window, span.start), min(window + _WINDOW, span.stop)))]
+
+
+def _without(spans: Iterable[range], windows: set[int]) -> list[range]:
+    edges = [0, *(edge for window in sorted(windows) for edge in (window, window + _WINDOW)), 2**64]
+    gaps = list(zip(edges[::2], edges[1::2], strict=True))
+    return [
+        it
+        for span in spans
+        for low, high in gaps
+        if (it := range(max(low, span.start), min(high, span.stop)))
+    ]
+
+
+def _stub_windows(library: Library) -> set[int]:
+    """Those that hold nothing but the linker's jumps to functions."""
+    stubs = library.elf.sections.get(".plt")
+    span = library.moved(range(stubs.address, stubs.address + stubs.size)) if stubs else range(0)
+    return set(range(span.start + _WINDOW - 1 & -_WINDOW, span.stop & -_WINDOW, _WINDOW))
 
 
 class Trap:
@@ -42,6 +68,8 @@ class Trap:
         self._claims: dict[int, Claim] = {}
         # For each guarded library, the windows that are executable again.
         self._guarded: dict[Library, set[int]] = {}
+        # Windows that steps have opened. The next step tends to pass the same glue, so it starts with them open.
+        self._recent: deque[tuple[Library, int]] = deque(maxlen=_MOST_RECENT_WINDOWS)
         self._fault_handler = b""
         self._blocking: set[int] = set()
         self._ever_planted: set[int] = set()
@@ -128,8 +156,15 @@ class Trap:
         await self.plant(filter(None, [self._fork]))
         if not self._guarded:
             await self._note_signal_state()
-        self._guarded[library] = set()
-        await self._protect(library.code, mmap.PROT_READ)
+        recent = {window for owner, window in self._recent if owner is library}
+        self._guarded[library] = recent | _stub_windows(library)
+        await self.plant(at for window in recent for at in self._entries(library, window))
+        await self._protect(_without(library.code, self._guarded[library]), mmap.PROT_READ)
+
+    def _entries(self, library: Library, window: int) -> list[int]:
+        return [
+            at for span in _within(library.code, window) for at in self._image.code.entries(library, span)
+        ]
 
     def drop(self, library: Library) -> None:
         """It has been unloaded."""
@@ -138,13 +173,21 @@ class Trap:
             address: byte for address, byte in self._planted.items() if address not in library.span
         }
 
-    async def _syscall(self, number: int, *arguments: int, tid: int = 0) -> None:
+    async def _halted(self, tid: int = 0) -> int:
         threads = self._image.process.threads()
         tid = tid or (self._helper if self._helper in threads else threads[0])
         await self._image.native.halt([tid])
-        await self._image.calls.syscall(tid, number, *arguments)
+        return tid
 
-    async def _protect(self, spans: Iterable[range], protection: int) -> None:
+    async def _syscall(self, number: int, *arguments: int, tid: int = 0) -> None:
+        await self._image.calls.syscall(await self._halted(tid), number, *arguments)
+
+    async def _protect(self, spans: Sequence[range], protection: int) -> None:
+        if len(spans) > _MOST_SINGLE_CALLS:
+            function = self._image.calls.function("mprotect")
+            batch = [Call(function, [span.start, len(span), protection]) for span in spans]
+            await self._image.call(await self._halted(), batch)
+            return
         for span in spans:
             await self._syscall(calls.SYS_MPROTECT, span.start, len(span), protection)
 
@@ -193,10 +236,9 @@ class Trap:
     async def _open(self, library: Library, window: int) -> None:
         await self._note_faults()
         self._guarded[library].add(window)
-        spans = [range(max(window, span.start), min(window + _WINDOW, span.stop)) for span in library.code]
-        for span in filter(None, spans):
-            await self.plant(self._image.code.entries(library, span))
-            await self._protect([span], _EXECUTABLE)
+        self._recent.append((library, window))
+        await self.plant(self._entries(library, window))
+        await self._protect(_within(library.code, window), _EXECUTABLE)
 
     # Halts
 

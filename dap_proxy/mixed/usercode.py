@@ -47,8 +47,11 @@ _GENERATED = re.compile(
     r"|_GLOBAL__|__static_initialization_and_destruction|__cxx_global_var_init|__clang_call_terminate"
     r"|(.*::)?(_FUN|__invoke)$|_(init|fini)$|frame_dummy|(de)?register_tm_clones|__do_global_dtors_aux"
 )
-# Lines that the compiler gives to code that nobody wrote: implicit members, and a macro's module set-up.
-_UNWRITTEN_LINE = re.compile(r"\s*((template\s*<.*>\s*)?(struct|class)\b[^(]*$|(PYBIND11|NB)_MODULE\b)")
+# Lines that the compiler gives to code that nobody wrote: implicit members, and a binding's boilerplate.
+_UNWRITTEN_LINE = re.compile(
+    r"\s*((template\s*<.*>\s*)?(struct|class)\b[^(]*$|(PYBIND11|NB)_MODULE\b|TVM_(FFI_)?(DECLARE|DEFINE)_"
+    r"|.*\bUnsafeInit \w+\) :)"
+)
 _LIBRARY_PYTHON = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python3\.\d+/")
 _AGENT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "")
 

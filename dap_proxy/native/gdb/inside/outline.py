@@ -34,10 +34,17 @@ def loading(build_id: str, index: bytes, is_partial: bool) -> Iterator[None]:
             gdb.with_parameter("demangle-style", "none" if is_partial else "auto"),
         ):
             gdb.execute("set index-cache enabled on")
+            gdb.events.new_objfile.connect(_demangle_again)
             try:
                 yield
             finally:
+                gdb.events.new_objfile.disconnect(_demangle_again)
                 gdb.execute("set index-cache enabled off")
+
+
+def _demangle_again(event: gdb.NewObjFileEvent) -> None:
+    """The command that loads a library goes on to read the unit where the thread stands."""
+    gdb.execute("set demangle-style auto")
 
 
 def _word(address: int) -> int:
