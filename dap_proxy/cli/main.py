@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import os
 import sys
 from collections.abc import Iterator
 
@@ -34,4 +35,7 @@ def main() -> None:
         sys.exit(doctor.main(words[1:]))
     with _starting(with_gdb=not words or words[0] == "--log"):
         from dap_proxy.cli import serve
-    sys.exit(serve.main(words))
+    status = serve.main(words)
+    # The editor waits for this process to end, and taking the interpreter apart would only delay that.
+    spawning.drop_unused()
+    os._exit(status)

@@ -68,7 +68,7 @@ class Trap:
         self._claims: dict[int, Claim] = {}
         # For each guarded library, the windows that are executable again.
         self._guarded: dict[Library, set[int]] = {}
-        # Windows that steps have opened. The next step tends to pass the same glue, so it starts with them open.
+        # Windows that steps have opened. The next tends to pass the same glue, and starts with them open.
         self._recent: deque[tuple[Library, int]] = deque(maxlen=_MOST_RECENT_WINDOWS)
         self._fault_handler = b""
         self._blocking: set[int] = set()

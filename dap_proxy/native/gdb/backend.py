@@ -6,6 +6,7 @@ import json
 import re
 import signal
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -67,6 +68,7 @@ class Gdb(Debugger):
         self._moved: set[int] = set()
         self._maybe_trapped: set[int] = set()
         self._memory: LiveProcess | None = None
+        self._has_outlines = False
         self._evaluating = 0
         self._calls = 0
         # Threads that have been sent a SIGTRAP to end a call, and have not stopped for it yet.
@@ -230,6 +232,16 @@ class Gdb(Debugger):
         await self.halt()
         await self._mi("-target-detach")
 
+    async def gone(self) -> None:
+        await super().gone()
+        if self.process and self._has_outlines:
+            import shutil
+            import tempfile
+
+            # gdb may have been killed while it read an outline.
+            for folder in Path(tempfile.gettempdir()).glob(f"dap-proxy-{self.process.pid}-*"):
+                shutil.rmtree(folder, ignore_errors=True)
+
     # Threads
 
     async def run(self, only: Collection[int] | None = None) -> None:
@@ -341,6 +353,7 @@ class Gdb(Debugger):
         arguments: dict[str, Any] = {"address": library.landmark}
         if index is None:
             return "load_symbols", {**arguments, "path": library.path, "is_program": False}
+        self._has_outlines = True
         if not is_whole:
             self.outlined.add(library)
         unit = first_address(index) + library.bias if is_whole else 0

@@ -26,7 +26,7 @@ def loading(build_id: str, index: bytes, is_partial: bool) -> Iterator[None]:
         _is_used = True
         # The cache would remember as missing a name whose unit is read later.
         gdb.execute("maint set symbol-cache-size 0")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix=f"dap-proxy-{os.getpid()}-") as folder:
         with open(os.path.join(folder, build_id + ".gdb-index"), "wb") as file:
             file.write(index)
         with (
