@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import shutil
 import signal
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -235,7 +236,6 @@ class Gdb(Debugger):
     async def gone(self) -> None:
         await super().gone()
         if self.process and self._has_outlines:
-            import shutil
             import tempfile
 
             # gdb may have been killed while it read an outline.
