@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from attrs import field, frozen
@@ -87,18 +87,21 @@ class AgentLink:
             self.parked = {tid: report for tid, report in self.parked.items() if report.reason != "held"}
             self.post("release", {"keep": keep_serial})
 
-    async def listen(self, changed: Signal, on_output: Callable[[str], None]) -> None:
+    async def listen(self, changed: Signal, on_output: Callable[[str], Awaitable[None]]) -> None:
         try:
             while message := await self.channel.receive():
-                self._take(message, on_output)
-                changed.notify()
+                if message.get("event") == "output":
+                    await on_output(message["text"])
+                else:
+                    self._take(message)
+                    changed.notify()
         except (BadMessage, BrokenStream):
-            on_output("The program has written to the debugger's socket. Python debugging has ended.\n")
+            await on_output("The program has written to the debugger's socket. Python debugging has ended.\n")
         finally:
             self.close()
             changed.notify()
 
-    def _take(self, message: Json, on_output: Callable[[str], None]) -> None:
+    def _take(self, message: Json) -> None:
         event = message.pop("event", None)
         if event == "ready":
             self.listener, self.entry = message["listener"], message["entry"]
@@ -111,8 +114,6 @@ class AgentLink:
             self.parked.pop(message["tid"], None)
         elif event in ("seized", "missed"):
             self.seizing, self.seized = False, event == "seized"
-        elif event == "output":
-            on_output(message["text"])
         elif message.get("id") in self.replies:
             self.replies[message["id"]] = message
         elif message.get("id"):

@@ -39,10 +39,16 @@ class Reception:
         self._on_agent = on_agent
         self._on_failure = on_failure
         self._say = say
+        self._editor = editor
         self._children = Children(editor, config, self.door.address)
 
     async def serve(self) -> None:
         await self.door.serve(self._welcome)
+
+    async def _relay(self, text: str) -> None:
+        """A logpoint in a hot loop waits for the editor, as the program's own output does."""
+        self._say(text)
+        await self._editor.channel.stream.drained()
 
     async def _welcome(self, link: AgentLink) -> None:
         hello = link.hello
@@ -86,7 +92,7 @@ class Reception:
         else:
             link.post("go")
         self._changed.notify()
-        await link.listen(self._changed, self._say)
+        await link.listen(self._changed, self._relay)
 
     async def _adopt(self, link: AgentLink) -> None:
         config, spec = self._config, importlib.util.find_spec("debugpy")
@@ -97,4 +103,4 @@ class Reception:
         )
         self.pid, self.agent = link.pid, link
         self._on_agent(link)
-        await link.listen(self._changed, self._say)
+        await link.listen(self._changed, self._relay)
