@@ -57,8 +57,8 @@ def _parse() -> Namespace:
     add("--tvm-python", type=_path, help="an interpreter that has that TVM's dependencies")
     add(
         "--tvm-function",
-        default="tvm::codegen::CodeGenC::PrintType",
-        help="where to break in TVM (default: %(default)s)",
+        default="tvm::codegen::CodeGenSourceBase::PrintType",
+        help="where to break in TVM (default: the PrintType that CodeGenC inherits, which every tool finds)",
     )
     options = parser.parse_args()
     if min(options.repetitions, options.shrink, options.timeout) <= 0:

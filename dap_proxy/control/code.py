@@ -1,6 +1,7 @@
 """What is known about native code: whose it is, its names and lines, and where steps may land in it."""
 
 import itertools
+import os
 
 from attrs import evolve
 
@@ -78,19 +79,22 @@ class Code:
             self._chains[library, address] = (await self._native.describe([address]))[0]
         return self._chains[library, address]
 
-    async def _consistent_places(self, library: Library, address: int) -> list[Place]:
-        """Where optimised lines share an address, a debugger may give a user line to a library function."""
-        chain, is_user = await self.places(library, address), self.sources.is_user
-        if not (chain and is_user(chain[0].file) and usercode.is_glue_name(chain[0].function or "")):
+    def _at_statement(self, library: Library, address: int, chain: list[Place]) -> list[Place]:
+        """Where optimised lines share an address, a debugger may take the function of one for another's."""
+        top, is_user = chain[0], self.sources.is_user
+        is_library_function = usercode.is_glue_name(top.function) or not is_user(top.file)
+        if not is_library_function or not (len(chain) > 1 or is_user(top.file)):
             return chain
-        top, rows = chain[0], library.rows(range(address, address + 1))
-        foreign = [row for row in rows if row.address == address and not is_user(row.file)]
-        if not foreign:
-            return chain
-        for index, place in enumerate(chain[1:], 1):
-            if place.file == top.file:
-                return [evolve(place, line=top.line), *chain[index + 1 :]]
-        return [evolve(top, file=foreign[-1].file, line=foreign[-1].line), *chain[1:]]
+        rows = [row for row in library.rows(range(address, address + 1)) if row.address == address]
+        foreign = [row for row in rows if not is_user(row.file)]
+        statement = next((row for row in reversed(rows) if row.is_statement), None)
+        if foreign and statement and is_user(statement.file):
+            for index, place in enumerate(chain[1:], 1):
+                if os.path.basename(place.file) == os.path.basename(statement.file):
+                    return [evolve(place, line=statement.line), *chain[index + 1 :]]
+        if foreign and is_user(top.file):
+            return [evolve(top, file=foreign[-1].file, line=foreign[-1].line), *chain[1:]]
+        return chain
 
     async def frames(self, machine: MachineFrame, is_top: bool = False) -> list[NativeFrame]:
         """One for each inlined call, innermost first."""
@@ -98,7 +102,9 @@ class Code:
         if kind is Kind.INTERPRETER and not is_top:
             return [NativeFrame("", None, kind, machine)]
         wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
-        chain = await self._consistent_places(library, machine.site) if library and wanted else []
+        chain = await self.places(library, machine.site) if library and wanted else []
+        if library and chain and machine.site == machine.pc and library.is_optimized:
+            chain = self._at_statement(library, machine.site, chain)
         symbol = library.name_at(machine.site) if library else None
         if not chain:
             unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"

@@ -1,6 +1,7 @@
 """The proxy's breakpoints and watches.
 
-lldb never sees a condition, since it would compile each one into the program.
+lldb never sees a condition, since it would compile each one into the program. Nor a thread: it would step
+the others past by itself, and such a step that a stop has put off later swallows the int3 of a trap.
 """
 
 from __future__ import annotations
@@ -39,8 +40,6 @@ class Breakpoints:
         if not made.GetNumResolvedLocations():
             self._target.BreakpointDelete(made.GetID())
             raise Failure(f"Cannot insert a breakpoint at {address:#x}.")
-        if tid:
-            made.SetThreadID(tid)
         handle = next(self._handles)
         self._addresses[handle] = address
         self._sites.setdefault(address, {})[handle] = _Breakpoint(made, tid, condition)
