@@ -42,7 +42,8 @@ class Threads:
         self._pcs: dict[int, int] = {}
         # Threads that were stopped from outside, before the instruction at their pc.
         self._caught: set[int] = set()
-        # Threads that stand where lldb says they hit a breakpoint, be it ours or not.
+        # Threads that have hit a breakpoint other than ours. One of ours may give way to a trap's int3,
+        # which a single step would swallow.
         self._on_site: set[int] = set()
 
     def adopt(
@@ -123,8 +124,10 @@ class Threads:
     def _own_halt(self, tid: int, thread: lldb.SBThread) -> _Halt | None:
         reason = thread.GetStopReason()
         if reason == lldb.eStopReasonBreakpoint:
-            self._on_site.add(tid)
-            if self._breakpoints.is_foreign_hit(thread, self._pc(tid, thread)):
+            is_foreign = self._breakpoints.is_foreign_hit(thread, self._pc(tid, thread))
+            if is_foreign or self._pcs[tid] not in self._breakpoints:
+                self._on_site.add(tid)
+            if is_foreign:
                 return tid, "OTHER_BREAKPOINT", 0
         elif reason == lldb.eStopReasonWatchpoint:
             handle = self._breakpoints.watch_handle(thread.GetStopReasonDataAtIndex(0))
