@@ -28,6 +28,7 @@ def test_odd_values_are_read_and_set_exactly(debug, library):
     assert variables["wide"]["value"] == str(2**100)
     assert list(debug.children(variables["raw"])) == ["[0]", "[1]", "[2]", "[3]"]
     assert debug.values(variables["derived"]) == {"Base::count": "1", "count": "2"}
+    assert [debug.evaluate(f"{name} + 0") for name in ("plus", "minus")] == ["43", "45"]
     targets = [variables[name]["value"] for name in ("pointed", "adder", "none")]
     assert targets == ["calls twice", "calls Adder", "empty"]
 

@@ -253,6 +253,10 @@ class Debugger(abc.ABC):
         """The name and size of each struct that the arguments and outermost variables there point to."""
         return [(name, size) for name, size in await self._ask("pointed_types", functions=functions)]
 
+    async def write_memory(self, address: int, data: bytes) -> None:
+        """Keeps what the debugger has cached of it true."""
+        await self._ask("write_memory", address=address, data=data.hex())
+
     async def forget(self) -> None:
         await self._ask("forget")
 

@@ -51,6 +51,8 @@ async def write_memory(session: Session, arguments: Arguments) -> Json:
     if any(0 <= site - address < len(data) for site in image.sites.addresses()):
         raise UserError("A breakpoint is in that memory. Remove it first.")
     image.live.write(address, data)
+    await image.native.halt()
+    await image.native.write_memory(address, data)
     return {"bytesWritten": len(data)}
 
 

@@ -32,6 +32,7 @@ extern "C" int values() {
     __int128 wide = __int128(1) << 100;
     char raw[4] = {1, 0, 2, 3};
     std::function<int(int)> pointed = twice, adder = Adder(), none;
+    signed char plus = '+', minus = '-';
     int index = 0, shadowed = 1;
     {
         sink = 1;  // @values

@@ -237,6 +237,9 @@ class Operations:
         found: Any = gdb.selected_inferior().architecture().disassemble(address, count=count)
         return [(each["addr"], each["length"], each["asm"]) for each in found]
 
+    def write_memory(self, address: int, data: str) -> None:
+        gdb.selected_inferior().write_memory(address, bytes.fromhex(data))
+
     def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
         variables = shown.variables(_select(frame))
         return [shown.describe(name, value, name, hexadecimal) for name, value in variables]

@@ -24,8 +24,9 @@ _SETTINGS = {
     # Each of these two would read the symbols of every library as it is loaded.
     "target.preload-symbols": "false",
     "plugin.jit-loader.gdb.enable": "off",
-    # The proxy writes to the program's memory by itself.
-    "target.process.disable-memory-cache": "true",
+    # Without it a value of one byte is read alone. lldb takes a reply of "+" for an acknowledgement,
+    # waits for another, and kills its server.
+    "target.process.disable-memory-cache": "false",
     "target.prefer-dynamic-value": "no-dynamic-values",
     "target.auto-apply-fixits": "false",
     "auto-confirm": "true",

@@ -145,7 +145,19 @@ class Operations:
         ]
 
     def disassemble(self, address: int, count: int) -> list[tuple[int, int, str]]:
-        return symbols.disassemble(self._target, address, count)
+        """lldb may have cached the code while a step's traps were in it."""
+        setting, owner = "target.process.disable-memory-cache", self._debugger.GetInstanceName()
+        lldb.SBDebugger.SetInternalVariable(setting, "true", owner)
+        try:
+            return symbols.disassemble(self._target, address, count)
+        finally:
+            lldb.SBDebugger.SetInternalVariable(setting, "false", owner)
+
+    def write_memory(self, address: int, data: str) -> None:
+        error = lldb.SBError()
+        self._target.GetProcess().WriteMemory(address, bytes.fromhex(data), error)
+        if error.Fail():
+            raise Failure(f"The memory at {address:#x} cannot be written.")
 
     # Values
 
