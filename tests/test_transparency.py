@@ -2,6 +2,7 @@
 
 import ast
 import os
+import signal
 import subprocess
 
 import pytest
@@ -35,6 +36,8 @@ def test_program_cannot_tell(new_debug, monkeypatch, tmp_path, ending, options, 
         env={**os.environ, **debug.client.family.environment, **env},
         capture_output=True,
         text=True,
+        # A shell has its background jobs ignore SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     debug.launch(
         OBSERVER, ending, "two words", env=env, pythonArgs=options, breakpoints=[OBSERVER.at("never")]

@@ -148,7 +148,7 @@ class Binder:
             matching = [frame for frame in frames if frame.location and frame.location == binding.location]
         frame = (matching or frames)[0]
         claim = self._claims[breakpoint][binding]
-        is_tested = bool(claim.condition) and self._image.sites.is_filtered(claim)
+        is_tested = bool(claim.condition) and self._image.sites.is_filtered(claim, tid)
         if wish.condition:
             await self._claim(breakpoint, binding)
         if not await self._stops(breakpoint, tid, frame, is_tested):

@@ -24,6 +24,8 @@ class Sites:
         self._native = native
         self._claims: dict[int, list[Claim]] = {}
         self._inserted: dict[int, tuple[int, tuple[str, int]]] = {}
+        # Threads whose hit, which waits for its turn, may be from before the address got its condition.
+        self._older_hits: set[tuple[int, int]] = set()
         # The trap gets out of the way here, or the debugger would take its int3 for the program's code.
         self.before_insert: Callable[[int], Awaitable[None]] | None = None
 
@@ -33,8 +35,11 @@ class Sites:
     def addresses(self) -> set[int]:
         return set(self._claims)
 
-    def is_filtered(self, claim: Claim) -> bool:
-        return self._claims.get(claim.address) == [claim]
+    def is_filtered(self, claim: Claim, tid: int) -> bool:
+        """Whether the debugger has tested the claim's condition for this thread's hit."""
+        is_older = (claim.address, tid) in self._older_hits
+        self._older_hits.discard((claim.address, tid))
+        return not is_older and self._claims.get(claim.address) == [claim]
 
     async def add(self, claim: Claim) -> None:
         """Raises UserError if the debugger rejects the condition."""
@@ -58,3 +63,5 @@ class Sites:
             self._claims[address] = claims
         if old and old != self._inserted.get(address):
             await self._native.remove(old[0])
+        if wanted[0] and old != self._inserted.get(address):
+            self._older_hits.update((address, halt.tid) for halt in self._native.halts)

@@ -384,7 +384,10 @@ class Run:
         if self._guardian:
             self._guardian.stand_down()
         if self.has_started:
-            self._report_end(native.exit_code if native and has_exited else code, has_exited)
+            # The kernel's word counts first: lldb may lose the status of a program with several threads.
+            if native and has_exited and (code is None or self._program.pid != self.pid):
+                code = native.exit_code
+            self._report_end(code, has_exited)
         self.error = self.error or UserError("The debug session has ended.")
         self.started.set()
         self.ended.set()
@@ -396,7 +399,8 @@ class Run:
                 if text := unbound.at_exit(self.runner.image, breakpoint):
                     self.say(text)
         # A crash has been shown as a stop.
-        if self._native and (number := self._native.killed_by) and number not in STOP_SIGNALS and has_exited:
+        number = self._native.killed_by if self._native and has_exited else 0
+        if number and number not in STOP_SIGNALS and code == 128 + number:
             name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
             self.say(f"The program was ended by {name}.\n")
         if self.error:
