@@ -100,8 +100,30 @@ def test_breakpoints_outlast_a_signal_handler_that_raises_at_a_stop(debug, pytho
 
     os.kill(debug.pid, signal.SIGALRM)
 
+    assert debug.evaluate("sum(range(100_000))") == "4999950000"
     assert debug.resume().where == "cases.py:after_alarm"
     assert debug.output() == "caught\n"
+
+
+@one_backend
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12"])
+def test_every_error_of_a_signal_handler_reaches_the_program(debug, python):
+    never = Breakpoint(CASES.at("storm_work"), "abs(number) < 0")
+    breakpoints = [never, CASES.at("after_storm")]
+    debug.launch(CASES, "storm", python=toolchain.interpreter(python), breakpoints=breakpoints)
+
+    assert debug.wait_stop().where == "cases.py:after_storm"
+    assert debug.evaluate("len(raised), caught") == "(500, 500)"
+
+
+@one_backend
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12"])
+def test_breakpoints_outlast_a_recursion_error(debug, python):
+    debug.launch(CASES, "bottomless", python=toolchain.interpreter(python), breakpoints=[CASES.at("drowned")])
+
+    assert debug.wait_stop().where == "cases.py:drowned"
+    assert debug.resume().where == "cases.py:drowned"
+    assert debug.finish() == 0
 
 
 @one_backend

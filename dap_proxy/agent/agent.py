@@ -16,7 +16,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from . import frames
+from . import frames, signals
 from .link import Json, Link
 
 if TYPE_CHECKING:
@@ -77,7 +77,8 @@ class Agent:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
         self._ready.get()
         if wait:
-            self._unobserved(lambda: self._await_start(link))
+            with signals.Deferral(None):
+                self._unobserved(lambda: self._await_start(link))
 
     def _await_start(self, link: Link) -> None:
         """This thread answers meanwhile, since it may hold the import lock of a module that debugpy needs."""
@@ -188,12 +189,12 @@ class Agent:
     def stop(self, frame: FrameType | None, report: Json, error: BaseException | None = None) -> None:
         """Parks this thread until the proxy resumes it."""
         if not self.is_busy():
-            self._unobserved(lambda: self._park(frame, report, error))
+            with signals.Deferral(frame):
+                self._unobserved(lambda: self._park(frame, report, error))
 
     def _park(self, frame: FrameType | None, report: Json, error: BaseException | None) -> None:
         tid, link = _thread.get_native_id(), self.link
         inbox = self._inboxes[tid] = _queue.SimpleQueue()
-        interruptions: list[BaseException] = []
         self.frames.begin_stop()
         try:
             if report["reason"] == "held":
@@ -203,7 +204,7 @@ class Agent:
             message = {**report, "event": "stopped", "tid": tid, "top": frame and frames.key(frame)}
             if error is not None:
                 message["exception"] = self.frames.describe_exception(error, frame)
-            while (request := self._exchange(link, message, inbox, interruptions))["op"] != "resume":
+            while (request := self._exchange(link, message, inbox))["op"] != "resume":
                 message = self._answer(request)
             if report["reason"] == "held":
                 # Its report may have crossed the release on the wire.
@@ -214,21 +215,15 @@ class Agent:
             self._bystanders.discard(tid)
             self._inboxes.pop(tid, None)
             self.frames.end_stop()
-        if interruptions:
-            raise interruptions[0]
 
     @staticmethod
-    def _exchange(link: Link, message: Json, inbox: Any, interruptions: list[BaseException]) -> Json:
+    def _exchange(link: Link, message: Json, inbox: Any) -> Json:
         data = link.encode(message)
         while True:
             try:
                 request: Json = link.send_then(data, inbox.get)
                 return request
             except Cancelled:
-                data = b""
-            except BaseException as error:
-                # A signal handler raised it, and it is the program's to get once the thread goes on.
-                interruptions.append(error.with_traceback(None))
                 data = b""
 
     # Requests

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from types import CodeType, FrameType
 
-from . import rules
+from . import rules, signals
 from .frames import error_text
 from .link import Json
 
@@ -33,6 +33,8 @@ class Breakpoint:
             if self._condition and not _evaluate(self._condition, frame):
                 return False
         except Exception as error:
+            if signals.is_from_handler(error):
+                raise
             log(f"The breakpoint condition {self._condition!r} failed: {error_text(error)}\n")
             return True
         self._hits += 1
@@ -60,6 +62,8 @@ def _shown(expression: str, frame: FrameType) -> str:
     try:
         return str(_evaluate(expression, frame))
     except Exception as error:
+        if signals.is_from_handler(error):
+            raise
         return f"<{error_text(error)}>"
 
 

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from .agent import Agent
 
 _MONITORING = pydevd_constants.PYDEVD_USE_SYS_MONITORING
+# The compiled one, where there is one.
+_FrameTracer = sys.modules[pydevd_trace_dispatch.fix_top_level_trace_and_get_trace_func.__module__].PyDBFrame
 _HOLD = commands.CMD_THREAD_SUSPEND
 # Without and with justMyCode.
 _STEPS = {
@@ -62,6 +64,8 @@ class Engine:
         self._local = threading.local()
         self._replaced_tracers: deque[object] = deque(maxlen=4096)
         self._options: Json | None = None
+        # Code that needs no tracing unless a thread steps. pydevd empties this when the rules change.
+        self._skipped = pydevd_trace_dispatch.global_cache_skips
         self._tracing = None if _MONITORING else Tracing(self._trace, self._has_breakpoints)
         self._db = db = pydevd_constants.get_global_debugger() or self._new_debugger()
         db.set_suspend, db.do_wait_suspend = self._mark, self._suspend
@@ -115,15 +119,36 @@ class Engine:
         thread = self._db.threading_active.get(threading.get_ident())
         if thread is None and frame.f_code.co_filename == threading.__file__:
             return None
-        info = set_additional_thread_info(thread or threading.current_thread())
+        thread = thread or threading.current_thread()
+        info = getattr(thread, "additional_info", None) or set_additional_thread_info(thread)
         if event == "call" and frame.f_code.co_flags & _RESUMABLE:
             self._stop_at_first_resume(frame, info)
-        if info.thread_tracer is None:
-            dispatch = pydevd_trace_dispatch
-            kind = sys.modules[dispatch.fix_top_level_trace_and_get_trace_func.__module__].ThreadTracer
-            caches = dispatch.global_cache_skips, dispatch.global_cache_frame_skips
-            info.thread_tracer = kind((self._db, threading.current_thread(), info, *caches))
-        return info.thread_tracer(frame, event, argument)
+        code, is_stepping = frame.f_code, info.pydev_step_cmd != -1
+        if code in self._skipped and not is_stepping:
+            return None
+        # pydevd's own way to its frame tracer swallows what a signal handler raises meanwhile.
+        paths = pydevd_file_utils.get_abs_path_real_path_and_base_from_frame(frame)
+        cache = pydevd_trace_dispatch.global_cache_frame_skips
+        tracer = self._is_traced(frame, paths, is_stepping) and _FrameTracer(
+            (self._db, paths, info, thread, cache, code)
+        ).trace_dispatch(frame, event, argument)
+        if not tracer:
+            self._skipped[code] = True
+            return None
+        frame.f_trace = tracer
+        return tracer
+
+    def _is_traced(self, frame: FrameType, paths: tuple[str, str, str], is_stepping: bool) -> bool:
+        db, caller = self._db, frame.f_back
+        kind = db.get_file_type(frame, paths)
+        if kind is not None and (kind != db.LIB_FILE or not db.in_project_scope(frame, paths[0])):
+            return False
+        if not db.is_files_filter_enabled or not db.apply_files_filter(frame, paths[0], False):
+            return True
+        # A step may end where such a frame returns to the user's.
+        return bool(
+            is_stepping and caller and not db.apply_files_filter(caller, caller.f_code.co_filename, False)
+        )
 
     def _stop_at_first_resume(self, frame: FrameType, info: Any) -> None:
         """pydevd has no function breakpoints on generators and coroutines here."""
@@ -316,13 +341,7 @@ class Engine:
             report = {"reason": "exception", "mode": _MODES.get(exception_type, "always")}
         elif self._local.reason in (commands.CMD_SET_BREAK, commands.CMD_SET_FUNCTION_BREAK):
             report = {"reason": "breakpoint", "ids": self._local.hits}
-        try:
-            self._agent.stop(frame, report, argument[1] if event == "exception" else None)
-        except BaseException:
-            if self._tracing:
-                self._replaced_tracers.append(frame.f_trace)
-                self._tracing.survive_error(frame)
-            raise
+        self._agent.stop(frame, report, argument[1] if event == "exception" else None)
         drop_snapshot(frame)
 
     # Values

@@ -13,8 +13,11 @@ Tracer = Callable[[FrameType, str, Any], Any]
 
 # In a PyThreadState.
 _CFRAME = 48 if sys.version_info < (3, 11) else 56
-_FUNCTION, _OBJECT = _CFRAME + 16, _CFRAME + 32
+_PROFILER, _FUNCTION, _OBJECT = _CFRAME + 8, _CFRAME + 16, _CFRAME + 32
 _THREAD_ID = 176 if sys.version_info < (3, 11) else 152
+# In a frame object.
+_FRAME_TRACER = 72 if sys.version_info < (3, 11) else 32
+_PAGE, _READ_AND_EXECUTE = 4096, 5
 
 
 def _api(name: str, *arguments: int | None) -> int:
@@ -33,8 +36,38 @@ def _thread_states() -> Iterator[int]:
         state = _api("PyThreadState_Next", state)
 
 
+def _lasting_trampoline() -> int:
+    """A C trace function that outlasts an error.
+
+    CPython's own ends the thread's tracing for good when a signal handler or the recursion limit raises in a
+    tracer. The one that it has for profilers does not. This picks the frame's tracer, and jumps to that one.
+    """
+    profiler = (ctypes.c_size_t * 3).from_address(_api("PyThreadState_Get") + _PROFILER)
+    kept, (function, _, argument) = sys.getprofile(), profiler
+    sys.setprofile(lambda *_: None)
+    trampoline = profiler[0]
+    _api("PyEval_SetProfile", function, argument)
+    del kept
+    code = bytes.fromhex(
+        "85d2 740c"  # If the event is no call,
+        f"488b7e{_FRAME_TRACER:02x}"  # take the frame's tracer,
+        "4885ff 7503 31c0 c3"  # and return 0 if there is none.
+        "ff25 00000000"  # Jump to the address that follows.
+    ) + trampoline.to_bytes(8, "little")
+    libc = ctypes.CDLL(None)
+    libc.valloc.restype = ctypes.c_void_p
+    page = ctypes.c_void_p(libc.valloc(_PAGE))
+    ctypes.memmove(page, code, len(code))
+    if libc.mprotect(page, _PAGE, _READ_AND_EXECUTE):
+        raise PermissionError("The system forbids generated code in this program, which tracing needs.")
+    return page.value or 0
+
+
 class Tracing:
-    """Most calls are to code with no breakpoint, and are turned away before debugpy sees them."""
+    """Most calls are to code with no breakpoint, and are turned away before debugpy sees them.
+
+    A tracer has to set its frame's `f_trace` itself.
+    """
 
     def __init__(self, tracer: Tracer, has_breakpoints: Callable[[str], bool]) -> None:
         self._on = False
@@ -56,10 +89,7 @@ class Tracing:
         self._gate, self._names, self._files, self._see_all = gate, names, (dull, lively), see_all
         # The proxy writes this object's address into new thread states, which cannot take a reference.
         ctypes.c_ssize_t.from_address(id(gate)).value += 1 << 48
-        previous = sys.gettrace()
-        sys.settrace(lambda *_: None)
-        self._trampoline = _word(_api("PyThreadState_Get") + _FUNCTION)
-        sys.settrace(previous)
+        self._trampoline = _lasting_trampoline()
 
     def breakpoints_changed(self, function_names: set[str]) -> None:
         self._names |= function_names
@@ -75,28 +105,24 @@ class Tracing:
         if not on and not self._on:
             return
         self._on = on
-        if on or threading.gettrace() is self._gate:
-            threading.settrace(self._gate if on else None)
+        if on or threading.gettrace() == self._start_thread:
+            threading.settrace(self._start_thread if on else None)
         interval = sys.getswitchinterval()
         # No thread may end while the list is walked.
         sys.setswitchinterval(60)
         try:
             for state in _thread_states():
                 if on != (_word(state + _OBJECT) == id(self._gate)) and _word(state + _THREAD_ID) != skip:
-                    _api("_PyEval_SetTrace", state, *((self._trampoline, id(self._gate)) if on else (0, 0)))
+                    self._trace_state(state, on)
         finally:
             sys.setswitchinterval(interval)
 
-    def survive_error(self, frame: FrameType) -> None:
-        """When a trace function raises, Python ends the thread's tracing, then drops the frame's tracer."""
-        gate = self._gate
+    def _trace_state(self, state: int, on: bool) -> None:
+        _api("_PyEval_SetTrace", state, *((self._trampoline, id(self._gate)) if on else (0, 0)))
 
-        class Revival:
-            def __del__(self) -> None:
-                sys.settrace(gate)
-                frame.f_trace = gate
-
-        frame.f_trace = Revival()  # type: ignore[assignment]
+    def _start_thread(self, frame: FrameType, event: str, argument: Any) -> Any:
+        self._trace_state(_api("PyThreadState_Get"), self._on)
+        return self._gate(frame, event, argument)
 
     def for_new_threads(self) -> Json:
         """What to write into a thread state that native code has just made, to have it traced."""

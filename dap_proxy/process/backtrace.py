@@ -40,14 +40,19 @@ def backtrace(memory: Memory, libraries: Libraries, registers: Registers) -> Ite
             raise Unreadable(address)
         return int.from_bytes(word, "little")
 
+    def has_no_frame(pc: int, sp: int) -> bool:
+        """After a wild call, or in generated code with a return address on top of the stack."""
+        site = int.from_bytes(memory.read_some(sp, 8), "little") - 1
+        caller = None if libraries.at(pc) else libraries.at(site)
+        return not memory.read_some(pc, 1) or bool(caller and caller.unwind.recipe(site - caller.bias))
+
     interrupted, signal_frames = True, set()
     while registers.get("rip") or (interrupted and "rip" in registers):
         site = registers["rip"] - (not interrupted)
         library = libraries.at(site)
         recipe = library.unwind.recipe(site - library.bias) if library else None
         if recipe is None:
-            wild_call = interrupted and not memory.read_some(site, 1)
-            recipe = FUNCTION_ENTRY if wild_call else FRAME_POINTER
+            recipe = FUNCTION_ENTRY if interrupted and has_no_frame(site, registers["rsp"]) else FRAME_POINTER
         try:
             caller = recipe.caller(registers, read)
         except (LookupError, Unreadable):
