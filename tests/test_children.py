@@ -35,6 +35,9 @@ def full(*values):
     [
         ("process fork", ["Adder"]),
         ("run own_environment", ["family.py"]),
+        ("isolated -I", ["python"]),
+        full("isolated -uS", ["python"]),
+        full("isolated -E posix_spawn", ["python"]),
         full("fork", ["fork"]),
         full("process spawn", ["worker"]),
         full("process forkserver", ["fork server", "worker"]),
@@ -112,7 +115,7 @@ def test_fork_during_a_step_stays_in_the_parent(debug, new_debug, core):
 
 
 @pytest.mark.parametrize("why", ["declined", full("unsupported"), full("subProcess")])
-@pytest.mark.parametrize("way", ["fork", full("run")])
+@pytest.mark.parametrize("way", ["fork", full("run"), full("isolated -I")])
 def test_child_without_a_session_runs_past_the_parents_breakpoints(debug, core, why, way):
     def decline(arguments):
         raise RuntimeError("no")
@@ -120,7 +123,7 @@ def test_child_without_a_session_runs_past_the_parents_breakpoints(debug, core, 
     if why == "declined":
         debug.client.hooks["startDebugging"] = decline
     debug.initialize(supportsStartDebuggingRequest=why != "unsupported")
-    debug.launch(FAMILY, way, path=core, breakpoints=BOTH, subProcess=why != "subProcess")
+    debug.launch(FAMILY, *way.split(), path=core, breakpoints=BOTH, subProcess=why != "subProcess")
 
     assert debug.wait_exit() == 0
     assert debug.output().startswith("child 41\n")

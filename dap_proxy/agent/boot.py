@@ -10,7 +10,7 @@ from typing import Any
 
 from . import children
 from .agent import Agent
-from .link import Json, Link
+from .link import Link, call
 
 _ON_TO_EXEC = ("_execute_child", "following_fork_exec")
 _agent: Agent | None = None
@@ -37,23 +37,17 @@ def _answers(address: str) -> bool:
     return True
 
 
-def _join(agent: Agent, address: str | None, wait: bool, forked_in: FrameType | None) -> None:
-    hello = {"event": "hello", "argv": sys.orig_argv, "role": children.role(forked_in)}
-    answer: Json | None = {"redirect": address}
-    while answer and (address := answer.get("redirect")):
-        try:
-            link = Link(address)
-        except OSError:
-            break
-        link.send({**hello, "waits": wait})
-        answer = link.receive()
-        if answer and "options" in answer:
-            children.hide(address if answer["options"]["subProcess"] else None)
-            agent.serve(link, answer["options"], wait)
-            return
+def _join(agent: Agent, address: str, wait: bool, forked_in: FrameType | None) -> None:
+    role = children.role(sys.orig_argv, forked_in)
+    link, answer = call(address, {"event": "hello", "argv": sys.orig_argv, "role": role, "waits": wait})
+    if link and "options" in answer:
+        children.hide(link.address if answer["options"]["subProcess"] else None)
+        agent.serve(link, answer["options"], wait)
+        return
+    if link:
         link.socket.close()
     # A process that is not debugged may still start one that is, as a wrapper script does.
-    children.hide(answer.get("passOn") if answer else None)
+    children.hide(answer.get("passOn"))
 
 
 def _install_hooks(agent: Agent) -> None:
@@ -102,7 +96,7 @@ def _install_hooks(agent: Agent) -> None:
         agent.close()
 
     os.register_at_fork(before=before_fork, after_in_child=after_fork)
-    children.follow(addresses)
+    children.follow(addresses, lambda: agent.options["hold"])
 
 
 class _ForkWarning:

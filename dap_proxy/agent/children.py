@@ -5,10 +5,10 @@ import ctypes
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .environment import ADDRESS, UNBUFFERED, with_agent, without_agent
+from .environment import ADDRESS, UNBUFFERED, is_isolated, with_agent, without_agent
 
 # The address for a child process and the address for an exec of this one. None leaves them alone.
 Addresses = Callable[[], tuple[str | None, str | None]]
@@ -47,8 +47,20 @@ def hide(address: str | None) -> None:
         os.putenv("PYTHONUNBUFFERED", UNBUFFERED)
 
 
-def follow(addresses: Addresses) -> None:
-    """Covers children that are given an environment of their own."""
+def _held(
+    hold: list[str], address: str, paths: Iterable[Any], argv: Sequence[Any] | None
+) -> list[str] | None:
+    """For a Python that will not look at PYTHONPATH, a command that waits for the debugger and becomes it."""
+    words = [os.fsdecode(word) for word in argv or ()]
+    if not is_isolated(words[1:]):
+        return None
+    path = next((os.fsdecode(each) for each in paths if os.access(each, os.X_OK)), "")
+    is_python = os.path.isabs(path) and os.path.basename(path).rstrip("0123456789.") == "python"
+    return [*hold, "child", address, path, *words] if is_python and os.access(hold[-1], os.R_OK) else None
+
+
+def follow(addresses: Addresses, hold: Callable[[], list[str]]) -> None:
+    """Covers children that are given an environment of their own, or that ignore it."""
     fork_exec: Any = _posixsubprocess.fork_exec
     execv, execve = os.execv, os.execve
 
@@ -57,11 +69,15 @@ def follow(addresses: Addresses) -> None:
             environment = with_agent(_current() if arguments[5] is None else _parse(arguments[5]), address)
             entries = [os.fsencode(f"{name}={value}") for name, value in environment.items()]
             arguments = (*arguments[:5], entries, *arguments[6:])
+            if command := _held(hold(), address, arguments[1], arguments[0]):
+                arguments = (command, (os.fsencode(command[0]),), *arguments[2:])
         return fork_exec(*arguments)
 
     def following(function: Any, which: int) -> Any:
         def call(path: Any, argv: Any, env: Any, **options: Any) -> Any:
             address = addresses()[which]
+            if address and function is not execve and (command := _held(hold(), address, [path], argv)):
+                path, argv = command[0], command
             return function(path, argv, with_agent(_text(env), address) if address else env, **options)
 
         return call
@@ -100,7 +116,7 @@ def _is_own_rank() -> bool:
     return os.environ["RANK"] != inherited
 
 
-def role(forked_in: Any) -> str:
+def role(argv: list[str], forked_in: Any) -> str:
     """A name for this process that tells it from its siblings."""
     frame = forked_in
     while frame is not None:
@@ -111,7 +127,7 @@ def role(forked_in: Any) -> str:
         ):
             return _loader_worker(process) or str(process.name)
         frame = frame.f_back
-    command = " ".join(sys.orig_argv[1:])
+    command = " ".join(argv[1:])
     if "multiprocessing.resource_tracker" in command:
         return "resource tracker"
     if "multiprocessing.forkserver" in command:
@@ -124,5 +140,5 @@ def role(forked_in: Any) -> str:
         return "fork"
     if "RANK" in os.environ and _is_own_rank():
         return f"rank {os.environ['RANK']}"
-    words = [word for word in sys.orig_argv[1:] if not word.startswith("-")]
-    return os.path.basename(words[0]) if words and "-c" not in sys.orig_argv else "python"
+    words = [word for word in argv[1:] if not word.startswith("-")]
+    return os.path.basename(words[0]) if words and "-c" not in argv else "python"

@@ -76,3 +76,18 @@ class Link:
             if not data:
                 return None
             self._received += data
+
+
+def call(address: str, hello: Json) -> tuple[Link | None, Json]:
+    """Greets a session, and follows it to the one that it sends us on to. Gives that one's answer, if any."""
+    while True:
+        try:
+            link = Link(address)
+        except OSError:
+            return None, {}
+        link.send(hello)
+        answer = link.receive() or {}
+        if "redirect" not in answer:
+            return link, answer
+        link.socket.close()
+        address = answer["redirect"]

@@ -1,16 +1,16 @@
 """The command line and the environment of a launch."""
 
 import os
-import re
 import sys
 
 from attrs import frozen
 
-from dap_proxy.agent.environment import UNBUFFERED, with_agent, without_agent
+from dap_proxy.agent.environment import UNBUFFERED, is_isolated, with_agent, without_agent
 from dap_proxy.session.config import Config, is_elf
 from dap_proxy.session.editor import Editor
 
-_HOLD = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "python", "hold.py")
+_SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "python", "hold.py")
+HOLD = [sys.executable, "-I", "-S", _SCRIPT]
 
 
 @frozen
@@ -40,12 +40,13 @@ class Launch:
         if not config["noDebug"]:
             environment = with_agent(environment, address)
             is_plain = interpreter and (is_elf(interpreter[0]) or "/shims/" in interpreter[0])
-            early = not is_plain or any(re.match(r"-[a-zABD-VYZ]*[IES]", word) for word in interpreter[1:])
+            early = not is_plain or is_isolated(interpreter[1:])
             if is_plain and not config["justMyCode"]:
                 # A frozen module has no file to break in.
                 interpreter.insert(1, "-Xfrozen_modules=off")
-        hold = [sys.executable, "-I", "-S", _HOLD, address] if early or in_terminal else []
-        return cls([*hold, *interpreter, *target], target, config.cwd, environment, early, in_terminal)
+        command = [*interpreter, *target]
+        hold = [*HOLD, "launch", address, command[0]] if early or in_terminal else []
+        return cls([*hold, *command], target, config.cwd, environment, early, in_terminal)
 
     async def run_in_terminal(self, config: Config, editor: Editor) -> None:
         changes: dict[str, str | None] = {

@@ -11,7 +11,7 @@ from dap_proxy.python.door import Door
 from dap_proxy.session.children import Children
 from dap_proxy.session.config import Config
 from dap_proxy.session.editor import Editor
-from dap_proxy.session.launching import Launch
+from dap_proxy.session.launching import HOLD, Launch
 from dap_proxy.session.program import Program
 from dap_proxy.waiting import Signal
 
@@ -54,8 +54,8 @@ class Reception:
         hello = link.hello
         if "claims" in hello:
             self._children.claim(hello["claims"], hello["address"])
-        elif hello.get("holds") and self.launch:
-            await self._hold(link, self.launch)
+        elif hello.get("holds") and ("role" not in hello or link.pid == self.pid):
+            await self._hold(link)
         elif "unsupported" in hello:
             if link.pid in (self.pid, self._program.pid):
                 self._on_failure(
@@ -85,9 +85,10 @@ class Reception:
         is_wrapped = self.launch and not self.agent and not self._config["executable"]
         return bool(is_wrapped) and not self._runs_target(link)
 
-    async def _hold(self, link: AgentLink, launch: Launch) -> None:
-        self._program.pid = link.pid
-        if launch.from_first_instruction:
+    async def _hold(self, link: AgentLink) -> None:
+        if self.launch:
+            self._program.pid = link.pid
+        if not self.launch or self.launch.from_first_instruction:
             self.pid, self.holder = link.pid, link
         else:
             link.post("go")
@@ -98,9 +99,8 @@ class Reception:
         config, spec = self._config, importlib.util.find_spec("debugpy")
         assert spec and spec.origin
         options = {name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")}
-        link.channel.send(
-            {"options": {**options, "rules": config["rules"] or [], "debugpy": os.path.dirname(spec.origin)}}
-        )
+        options |= {"rules": config["rules"] or [], "debugpy": os.path.dirname(spec.origin), "hold": HOLD}
+        link.channel.send({"options": options})
         self.pid, self.agent = link.pid, link
         self._on_agent(link)
         await link.listen(self._changed, self._relay)

@@ -47,6 +47,15 @@ def run(how="plain"):
     subprocess.run([sys.executable, __file__, "child"], check=True, **options.get(how, {}))
 
 
+def isolated(option, how="plain"):
+    import subprocess
+
+    folder = os.path.dirname(core.__file__)
+    code = f"import runpy, sys; sys.path.append({folder!r}); runpy.run_path({__file__!r}, None, '__main__')"
+    command = [sys.executable, "-W", "error", option, "-c", code, "child"]
+    subprocess.run(command, check=True, close_fds=how != "posix_spawn")
+
+
 def system():
     assert os.system(f"{sys.executable} {__file__} child") == 0
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import lldb
 
-from . import arithmetic, expressions, frames, lookup, sanitizers, symbols, values
+from . import arithmetic, expressions, frames, lookup, sanitizers, symbols, syntax, values
 from .breakpoints import Breakpoints
 from .frames import Failure, Lost, check
+from .shelf import Shelf
 from .threads import Threads
 
 # Matches a command once lldb has spelled out its aliases and abbreviations.
@@ -27,7 +28,8 @@ class Operations:
         self._debugger = debugger
         self._target = debugger.CreateTarget("")
         self._breakpoints = Breakpoints(self._target)
-        self.threads = Threads(debugger, send)
+        self._shelf = Shelf(self._target)
+        self.threads = Threads(debugger, send, self._shelf.put_away)
         self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
         self._values = values.Values()
 
@@ -49,6 +51,7 @@ class Operations:
         Before version 21, lldb cannot unwind a function that gcc has split into a hot and a cold part.
         """
         tid, sp, depth, *unwound = place
+        self._shelf.take_down()
         thread = self._thread(tid)
         frame = frames.find(thread, sp, depth)
         if frame and (
@@ -65,11 +68,10 @@ class Operations:
 
     def attach(self, pid: int, stop_signals: list[int], journal: str) -> None:
         error = lldb.SBError()
-        is_off = sanitizers.switch_off(self._debugger)
-        process = self._target.Attach(lldb.SBAttachInfo(pid), error)
+        with sanitizers.unsought(self._target):
+            process = self._target.Attach(lldb.SBAttachInfo(pid), error)
         check(error)
-        if not is_off:
-            sanitizers.satisfy(self._target)
+        self._shelf.put_away()
         self.threads.adopt(process, self._breakpoints, stop_signals, journal)
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
@@ -119,6 +121,9 @@ class Operations:
     # Breakpoints
 
     def insert(self, address: int, condition: str, tid: int) -> int:
+        tree = condition and syntax.parse(condition)
+        if condition and (not tree or any(syntax.names(tree))):
+            self._shelf.take_down()
         test = self._evaluator.condition(condition, address) if condition else None
         return self._breakpoints.insert(address, tid, test)
 
@@ -130,15 +135,20 @@ class Operations:
 
     # Debug information
 
+    def _module_at(self, address: int) -> lldb.SBModule:
+        self._shelf.take_down([address])
+        return symbols.module_at(self._target, address)
+
     def resolve_line(self, address: int, file: str, line: int) -> list[int]:
-        module = symbols.module_at(self._target, address)
+        module = self._module_at(address)
         return symbols.resolve_line(self._target, module, file, line) if module.IsValid() else []
 
     def resolve_function(self, address: int, name: str) -> list[int]:
-        module = symbols.module_at(self._target, address)
+        module = self._module_at(address)
         return symbols.resolve_function(self._target, module, name) if module.IsValid() else []
 
     def describe(self, addresses: list[int]) -> list[tuple[list[tuple[str, str, int]], bool]]:
+        self._shelf.take_down(addresses)
         return [
             (symbols.describe(self._target, each), symbols.starts_row(self._target, each))
             for each in addresses
@@ -202,16 +212,19 @@ class Operations:
         return [name for name in names if name.startswith(typed)]
 
     def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
-        value = lookup.value_at(self._target, symbols.module_at(self._target, code), name, address)
+        self._shelf.take_down()
+        value = lookup.value_at(self._target, self._module_at(code), name, address)
         return None if value is None else self._values.describe(name, value, None, hexadecimal)
 
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
+        self._shelf.take_down(functions)
         return [found for function in functions for found in lookup.pointed_types(self._target, function)]
 
     def forget(self) -> None:
         self._values.forget()
 
     def command(self, text: str, frame: list[int] | None) -> str:
+        self._shelf.take_down()
         interpreter, result = self._debugger.GetCommandInterpreter(), lldb.SBCommandReturnObject()
         interpreter.ResolveCommand(text, result)
         if _RESUMES.match(result.GetOutput() or ""):

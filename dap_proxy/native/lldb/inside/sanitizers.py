@@ -2,14 +2,17 @@
 
 It indexes every symbol of each library that has an entry point for that: two seconds and 400 MB on PyTorch.
 lldb 21 can switch the search off. Older versions end it once they have found what they look for, so they are
-shown a file with those names, at an address where no code can be.
+shown a file with those names, at an address where no code can be. It stands in for the first library in the
+loader's list, the kernel's, which lldb reads from memory anyway.
 """
 
 from __future__ import annotations
 
 import contextlib
+import os
 import struct
 import tempfile
+from collections.abc import Iterator
 
 import lldb
 
@@ -26,7 +29,7 @@ _NAMES = (
 )
 
 
-def switch_off(debugger: lldb.SBDebugger) -> bool:
+def _switch_off(debugger: lldb.SBDebugger) -> bool:
     result = lldb.SBCommandReturnObject()
     debugger.GetCommandInterpreter().HandleCommand("plugin disable instrumentation-runtime", result)
     return bool(result.Succeeded())
@@ -37,25 +40,40 @@ def _decoy() -> bytes:
     strings = b"\0".join([b"", b".text", b".symtab", b".strtab", *_NAMES, b""])
     code = bytes(len(_NAMES))
     symbols = bytes(24) + b"".join(
-        struct.pack("<IBBHQQ", strings.index(name), 0x12, 0, 1, 0x1000 + index, 1)
+        struct.pack("<IBBHQQ", strings.index(name), 0x12, 0, 1, _NOWHERE + index, 1)
         for index, name in enumerate(_NAMES)
     )
     start = 64 * 5
     sections = [
         (0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
-        (strings.index(b".text"), 1, 6, 0x1000, start, len(code), 0, 0, 1, 0),
+        (strings.index(b".text"), 1, 6, _NOWHERE, start, len(code), 0, 0, 1, 0),
         (strings.index(b".symtab"), 2, 0, 0, start + len(code), len(symbols), 3, 1, 1, 24),
         (strings.index(b".strtab"), 3, 0, 0, start + len(code + symbols), len(strings), 0, 0, 1, 0),
     ]
-    header = struct.pack("<16sHHIQQQI6H", b"\x7fELF\2\1\1\3", 3, 62, 1, 0x1000, 0, 64, 0, 64, 56, 0, 64, 4, 3)
+    header = struct.pack(
+        "<16sHHIQQQI6H", b"\x7fELF\2\1\1\3", 3, 62, 1, _NOWHERE, 0, 64, 0, 64, 56, 0, 64, 4, 3
+    )
     table = b"".join(struct.pack("<IIQQQQIIQQ", *each) for each in sections)
     return header + table + code + symbols + strings
 
 
-def satisfy(target: lldb.SBTarget) -> None:
-    with contextlib.suppress(OSError), tempfile.NamedTemporaryFile(prefix="dap-proxy-") as file:
-        file.write(_decoy())
-        file.flush()
-        module = target.AddModule(file.name, None, None)
-        if module.IsValid():
-            target.SetSectionLoadAddress(module.FindSection(".text"), _NOWHERE)
+@contextlib.contextmanager
+def unsought(target: lldb.SBTarget) -> Iterator[None]:
+    """For the time of an attach."""
+    if _switch_off(target.GetDebugger()):
+        yield
+        return
+
+    def locate(wanted: lldb.SBModuleSpec, file: lldb.SBFileSpec, symbols: lldb.SBFileSpec) -> lldb.SBError:
+        if wanted.GetFileSpec().GetFilename() == "linux-vdso.so.1":
+            file.SetDirectory(f"/proc/{os.getpid()}/fd")
+            file.SetFilename(str(decoy.fileno()))
+        return lldb.SBError()
+
+    with tempfile.TemporaryFile(buffering=0) as decoy:
+        decoy.write(_decoy())
+        target.GetPlatform().SetLocateModuleCallback(locate)
+        try:
+            yield
+        finally:
+            target.GetPlatform().SetLocateModuleCallback(None)

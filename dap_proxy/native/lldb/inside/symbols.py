@@ -79,7 +79,7 @@ def resolve_function(target: lldb.SBTarget, module: lldb.SBModule, name: str) ->
     return sorted({_hot_entry(target, address, name) for address in _addresses(target, made)})
 
 
-def _path(file: lldb.SBFileSpec) -> str:
+def file_path(file: lldb.SBFileSpec) -> str:
     return os.path.join(file.GetDirectory() or "", file.GetFilename() or "")
 
 
@@ -93,10 +93,10 @@ def describe(target: lldb.SBTarget, address: int) -> list[tuple[str, str, int]]:
     entry = place.GetLineEntry()
     if not entry.GetFileSpec().IsValid():
         return []
-    chain, file, line = [], _path(entry.GetFileSpec()), entry.GetLine()
+    chain, file, line = [], file_path(entry.GetFileSpec()), entry.GetLine()
     for block in inlined_blocks(place.GetBlock()):
         chain.append((_name(block.GetInlinedName()), file, line))
-        file, line = _path(block.GetInlinedCallSiteFile()), block.GetInlinedCallSiteLine()
+        file, line = file_path(block.GetInlinedCallSiteFile()), block.GetInlinedCallSiteLine()
     return [*chain, (_name(place.GetFunction().GetName()), file, line)]
 
 

@@ -22,9 +22,12 @@ _Halt = tuple[int, str, int]
 
 
 class Threads:
-    def __init__(self, debugger: lldb.SBDebugger, send: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(
+        self, debugger: lldb.SBDebugger, send: Callable[[dict[str, Any]], None], on_stop: Callable[[], None]
+    ) -> None:
         self._listener = debugger.GetListener()
         self._send = send
+        self._on_stop = on_stop
         self._process: Process | None = None
         self._breakpoints: Breakpoints
         self._stop_signals: Collection[int] = ()
@@ -107,6 +110,7 @@ class Threads:
 
     def _examine(self, arrivals: bool = True) -> bool:
         """Reports the halts among the threads that have just run. True if there are any."""
+        self._on_stop()
         threads = self._live.threads()
         if any(thread.GetStopReason() == lldb.eStopReasonExec for thread in threads.values()):
             return self._report([self._after_exec()])

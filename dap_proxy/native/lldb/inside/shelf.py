@@ -1,0 +1,55 @@
+"""Keeps large libraries out of lldb's address space until their symbols are wanted.
+
+lldb reads a library's whole symbol table as soon as a breakpoint or a thread is in it: 300 MB for PyTorch.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+import lldb
+
+from .symbols import file_path
+
+_LARGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 16 << 20))
+
+
+class Shelf:
+    def __init__(self, target: lldb.SBTarget) -> None:
+        self._target = target
+        self._seen: list[lldb.SBModule] = []
+        self._hidden: list[tuple[lldb.SBModule, range, int]] = []
+
+    def put_away(self) -> None:
+        """Takes the libraries that are new."""
+        target = self._target
+        count = target.GetNumModules()
+        kept = len(self._seen)
+        while kept and (kept > count or target.GetModuleAtIndex(kept - 1) != self._seen[kept - 1]):
+            kept -= 1
+        former, self._seen = self._seen[kept:], self._seen[:kept]
+        self._seen += map(target.GetModuleAtIndex, range(kept, count))
+        if former:
+            self._hidden = [each for each in self._hidden if each[0] in self._seen]
+        # The first is the program.
+        for module in self._seen[max(kept, 1) :]:
+            with contextlib.suppress(OSError):
+                size = os.path.getsize(file_path(module.GetFileSpec()))
+                if size > _LARGE and module not in former:
+                    self._hide(module, size)
+
+    def _hide(self, module: lldb.SBModule, size: int) -> None:
+        # Asking for a section would have lldb read the symbols.
+        header = module.GetObjectFileHeaderAddress()
+        start = header.GetLoadAddress(self._target)
+        if start != lldb.LLDB_INVALID_ADDRESS and self._target.ClearModuleLoadAddress(module).Success():
+            self._hidden.append((module, range(start, start + size), start - header.GetFileAddress()))
+
+    def take_down(self, addresses: list[int] | None = None) -> None:
+        """The libraries that may have code at these addresses, or all."""
+        for each in list(self._hidden):
+            module, span, bias = each
+            if addresses is None or any(address in span for address in addresses):
+                self._hidden.remove(each)
+                self._target.SetModuleLoadAddress(module, bias)
