@@ -20,10 +20,11 @@ def installed(package: str, path: str) -> Path:
     return found
 
 
-def documented(language: str) -> str:
+def documented(language: str, containing: str = "") -> str:
     """The manual's block of code in this language."""
     manual = (toolchain.ROOT / "docs/editors.md").read_text()
-    [block] = re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)
+    blocks = re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)
+    [block] = [block for block in blocks if containing in block]
     return block
 
 
@@ -53,6 +54,21 @@ def environment(tmp_path: Path, log: Path) -> Iterator[dict[str, str]]:
     path = os.pathsep.join([str(home / "bin"), "/usr/bin", "/bin"])
     yield {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8", "SHELL": "/bin/bash", **family.environment}
     assert family.end(timeout=10) == []
+
+
+@pytest.fixture
+def default_backend(backend: str, environment: dict[str, str], log: Path) -> Iterator[str]:
+    """Each backend in turn, for a launch that names none: lldb gets a PATH without gdb."""
+    if backend == "lldb":
+        home = Path(environment["HOME"])
+        for program in Path("/usr/bin").iterdir():
+            if not program.name.startswith(("gdb", "dap-proxy")):
+                (home / "bin" / program.name).symlink_to(program)
+        environment["PATH"] = str(home / "bin")
+        # VS Code takes its environment from a login shell.
+        (home / ".bash_profile").write_text('PATH="$HOME/bin"\n')
+    yield backend
+    assert recordings.conversation(log, backend), f"the session did not use {backend}"
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 -- Debugs the open project with nvim-dap, and prints what the user sees as JSON. Arguments: the line of the
--- breakpoint in main.py, the name of the configuration to choose, and the options of setup() as JSON.
+-- breakpoint in main.py, and the name of the configuration to choose. init.lua has called setup().
 
 local dap = require("dap")
-require("dap-proxy").setup(vim.json.decode(arg[3]))
 
 local seen, notices, stops = {}, {}, 0
 vim.notify = function(text, level)
