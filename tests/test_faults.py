@@ -4,7 +4,6 @@ import itertools
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ import pytest
 from tests.harness import toolchain
 from tests.harness.client import TIMEOUT
 from tests.harness.markers import Source
+from tests.harness.polling import wait_for
 from tests.harness.processes import wait_gone
 
 CORE = Source("core/core.cpp")
@@ -56,14 +56,6 @@ SAMPLE = {
     ("attach", "native_stop", "freeze_debugger"),
     ("attach", "injected_evaluation", "SIGTERM"),
 }
-
-
-def wait_for(probe, what):
-    """For what no event tells."""
-    deadline = time.monotonic() + TIMEOUT
-    while not probe():
-        assert time.monotonic() < deadline, f"never saw {what}"
-        time.sleep(0.01)
 
 
 class Scene:

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.harness import toolchain
+from tests.harness.client import TIMEOUT
 from tests.harness.markers import Source
 
 ZOO = Source("huge/zoo.cpp")
@@ -70,3 +71,27 @@ def test_a_slow_load_is_announced(debug, path):
     assert "zoo.so" in started["title"]
     assert debug.client.wait_event("progressEnd")["progressId"] == started["progressId"]
     assert debug.client.result(seq)["breakpoints"][0]["verified"]
+
+
+@pytest.mark.backend("gdb")
+def test_a_killed_proxy_leaves_no_outline_behind(new_debug, tmp_path):
+    debug = new_debug(env={"TMPDIR": str(tmp_path)})
+    debug.launch(code="breakpoint()")
+    debug.wait_stop()
+    folder = tmp_path / f"dap-proxy-{debug.client.family.named('gdb')}-outline"
+    folder.mkdir()
+
+    debug.client.process.kill()
+    debug.client.wait_event("terminated")
+
+    assert not debug.client.family.survivors(TIMEOUT)
+    assert not folder.exists()
+
+
+def test_a_second_session_shows_the_same_from_cached_addresses(new_debug, path, tmp_path):
+    for _ in range(2):
+        debug = new_debug(env={"DAP_PROXY_HUGE_BYTES": "1", "XDG_CACHE_HOME": str(tmp_path)})
+        debug.run_to(ZOO.at("feed_return"), code=CODE, path=path)
+
+        assert debug.evaluate("zoo::meals + left") == "5"
+        assert debug.finish() == 0

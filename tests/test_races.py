@@ -1,14 +1,17 @@
 """Many threads and many requests at once."""
 
 import itertools
+from pathlib import Path
 
 import pytest
 
 from tests.harness import toolchain
 from tests.harness.markers import Source
+from tests.harness.polling import wait_for
 from tests.harness.story import Breakpoint
 
 CROWD = Source("reliability/crowd.py")
+WAITING = Source("reliability/waiting.py")
 TALLY = Source("reliability/tally.cpp")
 
 
@@ -59,3 +62,31 @@ def test_eight_threads_lose_no_hit_and_repeat_none(debug, version, rounds):
         assert sorted(tickets) == list(range(8 * rounds)), place
     for seq in edits:
         debug.client.result(seq)
+
+
+def test_a_hit_that_waits_for_its_turn_meets_the_new_condition(debug, new_gate):
+    library, gate = toolchain.library("tally", TALLY) / "libtally.so", new_gate()
+    debug.launch(WAITING, library, "hit", gate, breakpoints=[WAITING.at("join"), TALLY.at("native")])
+    assert debug.wait_stop().where == "waiting.py:join"
+
+    gate.release()
+    threads = Path(f"/proc/{debug.pid}/task")
+    wait_for(
+        lambda: any(each.read_text().startswith("-1 ") for each in threads.glob("*/syscall")),
+        "a thread that is held outside any system call",
+    )
+    debug.set_breakpoints(TALLY, Breakpoint(TALLY.at("native"), "ticket == 6"))
+
+    assert debug.resume().where == "tally.cpp:native"
+    assert debug.locals()["ticket"] == "6"
+    assert debug.finish() == 0
+
+
+@pytest.mark.parametrize("times", [2, full(40)])
+def test_the_exit_code_is_right_while_threads_are_at_breakpoints(new_debug, times):
+    library = toolchain.library("tally", TALLY) / "libtally.so"
+    for _ in range(times):
+        debug = new_debug()
+        debug.launch(WAITING, library, "leave", breakpoints=[Breakpoint(TALLY.at("native"), "ticket == 1")])
+
+        assert debug.wait_exit() == 7

@@ -183,7 +183,7 @@ class Binder:
             parts = rules.log_parts(wish.log_message)
             for at in range(1, len(parts), 2):
                 parts[at] = await self._shown(tid, frame, parts[at])
-            image.observer.say("".join(parts) + "\n", frame.location)
+            await image.observer.log("".join(parts) + "\n", frame.location)
         return not wish.log_message
 
     async def _shown(self, tid: int, frame: NativeFrame, expression: str) -> str:

@@ -114,10 +114,13 @@ class Image:
 
     async def waits_for_gil(self, tid: int) -> bool:
         """Whether a halted thread is in a futex call on the GIL, or about to make it again."""
+        call = self.process.syscall(tid) if isinstance(self.process, LiveProcess) else None
+        if call and call.number in (SYS_FUTEX, SYS_RESTART) and not self.native.knows_registers(tid):
+            # The kernel answers sooner than the debugger.
+            return bool(self.interpreter and call.first_argument in self.interpreter.gil_range())
         registers = await self.native.registers(tid)
         is_at_syscall = SYSCALL in self.process.read_some(registers["rip"] - 2, 4)
         # Another call may find the address left in the register.
-        call = self.process.syscall(tid) if isinstance(self.process, LiveProcess) else None
         if call and call.pc == registers["rip"] and call.number not in (SYS_FUTEX, SYS_RESTART):
             return False
         return bool(is_at_syscall and self.interpreter and registers["rdi"] in self.interpreter.gil_range())

@@ -145,6 +145,9 @@ class Debugger(abc.ABC):
             self._registers[tid] = await self._ask("registers", tid=tid)
         return self._registers[tid]
 
+    def knows_registers(self, tid: int) -> bool:
+        return tid in self._registers
+
     async def signal_details(self, tid: int) -> tuple[int, int]:
         """`si_code` and `si_addr` of the signal that a thread has halted for."""
         code, address = await self._ask("signal_details", tid=tid)

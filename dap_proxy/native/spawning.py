@@ -62,3 +62,13 @@ def drop_unused() -> None:
         unused.reap()
         for fd in unused.take_pipes():
             os.close(fd)
+
+
+def remove_leftovers(pid: int) -> None:
+    """A gdb that is killed while it reads an outline leaves that file's folder behind."""
+    import glob
+    import shutil
+    import tempfile
+
+    for folder in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"dap-proxy-{pid}-*")):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -104,3 +104,7 @@ def main() -> None:
     _tell_editor(editor, tally)
     if debugger and not doomed:
         _see_off(debugger, journal)
+    if debugger:
+        from dap_proxy.native import spawning
+
+        spawning.remove_leftovers(debugger)

@@ -1,15 +1,12 @@
 """A library as DAP's module."""
 
-from dap_proxy.control.code import Code
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
 
 
-def describe_module(library: Library, code: Code) -> Json:
+def describe_module(library: Library, is_loaded: bool) -> Json:
     if library.lines.size:
-        status = (
-            "Debug information loaded" if library in code.loaded else "Debug information, loaded when needed"
-        )
+        status = "Debug information loaded" if is_loaded else "Debug information, loaded when needed"
     else:
         status = (
             "Stripped: exported names only" if library.symbols.stripped else "Function names only (no -g)"

@@ -7,7 +7,6 @@ import subprocess
 
 import anyio
 import anyio.abc
-import anyio.lowlevel
 
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.stream import Reader
@@ -16,6 +15,8 @@ from dap_proxy.waiting import process_gone
 
 # More than a pipe holds.
 _MOST_DRAINED_READS = 32
+# After this many small writes in a row, each within the time below, the next ones are left to gather.
+_BURST, _SMALL_BYTES, _GATHER_SECONDS = 20, 16 << 10, 0.002
 
 
 def _open_blocking(path: str, flags: int) -> int:
@@ -45,10 +46,14 @@ class Output:
     async def forward(self) -> None:
         async with self._reader:
             try:
+                burst, last = 0, 0.0
                 async for data in self._reader:
+                    is_hasty = len(data) < _SMALL_BYTES and anyio.current_time() < last + _GATHER_SECONDS
+                    burst = burst + 1 if is_hasty else 0
                     self._pass_on(data)
                     await self._editor.channel.stream.drained()
-                    await anyio.lowlevel.checkpoint()
+                    await anyio.sleep(_GATHER_SECONDS if burst > _BURST else 0)
+                    last = anyio.current_time()
                 self._pass_on(b"")
             finally:
                 self._is_open = False

@@ -24,6 +24,10 @@ def refusal(pid: int, error: Exception) -> UserError:
         remedy = f"Process {fields['TracerPid']} is already debugging it. Detach that first."
     elif fields["Uid"] != str(Path("/proc/self").stat().st_uid) and Path("/proc/self").stat().st_uid:
         remedy = "It belongs to another user. Run dap-proxy as that user."
+    elif not scope and not re.search("ptrace|permi|denied|lost connection", str(error), re.IGNORECASE):
+        return UserError(
+            f"The debugger cannot attach to process {pid}: {error}. --log FILE records the details."
+        )
     elif scope == 1:
         remedy = (
             "kernel.yama.ptrace_scope is 1, which admits only a debugger that the program allows. Launch it "

@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import anyio
 
@@ -25,7 +25,7 @@ class Reception:
         changed: Signal,
         on_agent: Callable[[AgentLink], None],
         on_failure: Callable[[str], None],
-        say: Callable[[str], None],
+        log: Callable[[str], Awaitable[None]],
     ) -> None:
         self.door = Door()
         self.launch: Launch | None = None
@@ -38,17 +38,11 @@ class Reception:
         self._changed = changed
         self._on_agent = on_agent
         self._on_failure = on_failure
-        self._say = say
-        self._editor = editor
+        self._log = log
         self._children = Children(editor, config, self.door.address)
 
     async def serve(self) -> None:
         await self.door.serve(self._welcome)
-
-    async def _relay(self, text: str) -> None:
-        """A logpoint in a hot loop waits for the editor, as the program's own output does."""
-        self._say(text)
-        await self._editor.channel.stream.drained()
 
     async def _welcome(self, link: AgentLink) -> None:
         hello = link.hello
@@ -93,7 +87,7 @@ class Reception:
         else:
             link.post("go")
         self._changed.notify()
-        await link.listen(self._changed, self._relay)
+        await link.listen(self._changed, self._log)
 
     async def _adopt(self, link: AgentLink) -> None:
         config, spec = self._config, importlib.util.find_spec("debugpy")
@@ -103,4 +97,4 @@ class Reception:
         link.channel.send({"options": options})
         self.pid, self.agent = link.pid, link
         self._on_agent(link)
-        await link.listen(self._changed, self._relay)
+        await link.listen(self._changed, self._log)

@@ -1,45 +1,37 @@
 """One run of a program under the debuggers, from the launch or attach to its end."""
 
-import asyncio
 import contextlib
 import os
-import signal
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 
 import anyio
 import anyio.abc
 import anyio.lowlevel
 
-from dap_proxy import lazy
 from dap_proxy.control import crashes, unbound
-from dap_proxy.control.code import kind_of
 from dap_proxy.control.events import Stop
 from dap_proxy.control.image import Image
 from dap_proxy.control.python_side import wanted_by
 from dap_proxy.control.runner import Leaving, Replaced, Runner
 from dap_proxy.errors import UserError
 from dap_proxy.mixed.ledger import Ledger
-from dap_proxy.mixed.sources import Location, Sources
-from dap_proxy.mixed.usercode import Kind
+from dap_proxy.mixed.sources import Sources
 from dap_proxy.native import choice, health
 from dap_proxy.native.debugger import Debugger, Ended
-from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.core import CoreFile
-from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
 from dap_proxy.protocol.wire import log
 from dap_proxy.python.agent_link import AgentLink
 from dap_proxy.python.door import knock
 from dap_proxy.python.listening import ListeningDebugpy
-from dap_proxy.session import guardian, program, ptrace
+from dap_proxy.session import attaching, guardian, program, ptrace
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
-from dap_proxy.session.modules import describe_module
 from dap_proxy.session.reception import Reception
+from dap_proxy.session.reporter import Reporter
 from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60
@@ -69,8 +61,9 @@ class Run:
         self._changed = Signal()
         self._sources = Sources(config.source_map, config.source_roots)
         self._program = program.Program(editor)
+        self._reporter = Reporter(editor, self._program)
         self._reception = Reception(
-            editor, config, self._program, self._changed, self._adopt, self._fail, self.say
+            editor, config, self._program, self._changed, self._adopt, self._fail, self._reporter.log
         )
         self._native: Debugger | None = None
         self._listening: ListeningDebugpy | None = None
@@ -85,24 +78,6 @@ class Run:
     @property
     def pid(self) -> int:
         return self._reception.pid
-
-    # As control's observer
-
-    def say(self, text: str, location: Location | None = None) -> None:
-        self._program.drain()
-        self._editor.say(text, location)
-
-    def progress(self, title: str) -> AbstractAsyncContextManager[None]:
-        # The debugger is about to be busy on another core.
-        asyncio.get_running_loop().call_soon(lazy.import_all)
-        return self._editor.progress(title)
-
-    def libraries_changed(self, library: Library, reason: str) -> None:
-        # Some editors redraw for each, and the interpreter alone has dozens. `modules` lists them all.
-        if self.runner and kind_of(library) is Kind.THIRD_PARTY:
-            self._editor.event(
-                "module", {"reason": reason, "module": describe_module(library, self.runner.image.code)}
-            )
 
     def _stopped(self, stop: Stop) -> None:
         self._program.drain()
@@ -215,15 +190,7 @@ class Run:
 
     async def _find_process(self, tasks: anyio.abc.TaskGroup) -> None:
         config = self.config
-        if address := config["connect"]:
-            self._listening = ListeningDebugpy(
-                address.get("host") or "127.0.0.1", config.number("connect.port", address["port"])
-            )
-            self._reception.pid = await self._listening.find_pid(tasks)
-        elif config["processId"] is not None:
-            self._reception.pid = config.number("processId", config["processId"])
-        else:
-            raise UserError('An attach needs one of "processId", "connect" and "coreDumpPath".')
+        self._reception.pid, self._listening = await attaching.find_process(config, tasks)
         with contextlib.suppress(OSError):
             self._reception.door.users.add(os.stat(f"/proc/{self.pid}").st_uid)
         if parent := config.given.get(PARENT):
@@ -278,7 +245,9 @@ class Run:
         await self._start_debugger(native, tasks)
         image = (await self._take_image(core, native)).image
         for missing in image.libraries.unreadable:
-            self.say(f'{missing} is missing. Name a folder with a copy in "additionalSOLibSearchPath".\n')
+            self._reporter.say(
+                f'{missing} is missing. Name a folder with a copy in "additionalSOLibSearchPath".\n'
+            )
         if image.libraries.program is None:
             raise UserError(
                 'The core file\'s program is missing. Name its folder in "additionalSOLibSearchPath".'
@@ -289,7 +258,13 @@ class Run:
     async def _take_image(self, process: Process, native: Debugger) -> Runner:
         config = self.config
         image = Image(
-            process, native, self._changed, self._sources, self, config["justMyCode"], config.library_folders
+            process,
+            native,
+            self._changed,
+            self._sources,
+            self._reporter,
+            config["justMyCode"],
+            config.library_folders,
         )
         self.runner = runner = Runner(image, self._ledger, self._reception.door.address, self._stopped)
         if self._reception.agent and not self._reception.agent.closed:
@@ -397,12 +372,9 @@ class Run:
         if has_exited and self.runner and PARENT not in self.config.given:
             for breakpoint in self._ledger:
                 if text := unbound.at_exit(self.runner.image, breakpoint):
-                    self.say(text)
-        # A crash has been shown as a stop.
-        number = self._native.killed_by if self._native and has_exited else 0
-        if number and number not in STOP_SIGNALS and code == 128 + number:
-            name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
-            self.say(f"The program was ended by {name}.\n")
+                    self._reporter.say(text)
+        if self._native and has_exited and self._native.killed_by and code == 128 + self._native.killed_by:
+            self._reporter.killed(self._native.killed_by)
         if self.error:
             self._editor.say(f"{self.error}\n", category="important")
         if not self._is_quiet:

@@ -1,13 +1,11 @@
 """Drives gdb."""
 
 import contextlib
-import itertools
+import functools
 import json
 import re
-import shutil
 import signal
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -16,16 +14,14 @@ import attrs
 
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
-from dap_proxy.native import journal
+from dap_proxy.native import journal, spawning
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.gdb import mi, startup
+from dap_proxy.native.gdb.conversation import Conversation, script
 from dap_proxy.native.gdb.outline import first_address, is_one_unit, outline
 from dap_proxy.native.records import Cause, FrameRef, Halt
-from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
-from dap_proxy.protocol.stream import Stream
-from dap_proxy.protocol.wire import log
 from dap_proxy.waiting import Signal
 
 OLDEST = 12
@@ -44,20 +40,12 @@ _VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
 _SYS_TGKILL = 234
 
 
-def _command(operation: str, arguments: dict[str, Any]) -> str:
-    return f"-dap {operation} {mi.quote(json.dumps(arguments))}"
-
-
 class Gdb(Debugger):
     name = "gdb"
 
     def __init__(self, path: str, changed: Signal) -> None:
         super().__init__(path, changed)
-        self._stream: Stream
-        self._tokens = itertools.count(1)
-        self._replies: dict[int, mi.Record | None] = {}
-        self._resumes: dict[int, list[int]] = {}
-        self._console: list[str] = []
+        self._talk: Conversation
         self._version = self._pid = 0
         self._numbers: dict[int, str] = {}
         self._tids: dict[str, int] = {}
@@ -78,8 +66,8 @@ class Gdb(Debugger):
     # The conversation
 
     async def start(self, tasks: anyio.abc.TaskGroup) -> None:
-        self._stream = await self._spawn(startup.ARGUMENTS)
-        tasks.start_soon(self._stream.keep_writing)
+        self._talk = Conversation(await self._spawn(startup.ARGUMENTS), self._changed, self._take)
+        tasks.start_soon(self._talk.stream.keep_writing)
         tasks.start_soon(self._read)
         try:
             self._version = await self._ask("version")
@@ -92,23 +80,11 @@ class Gdb(Debugger):
             ) from error
 
     async def _read(self) -> None:
-        try:
-            while True:
-                line = (await self._stream.input.receive_until(b"\n", 1 << 28)).decode(errors="replace")
-                if not line.startswith("(gdb)"):
-                    log.debug("gdb -> %s", line)
-                    if record := mi.parse(line):
-                        self._take(record)
-        except (anyio.IncompleteRead, anyio.DelimiterNotFound):
-            self.fail("gdb has exited unexpectedly. Start dap-proxy with --log FILE to see its last words.")
-        finally:
-            self._stream.close()
+        await self._talk.read()
+        self.fail("gdb has exited unexpectedly. Start dap-proxy with --log FILE to see its last words.")
 
     def _take(self, record: mi.Record) -> None:
         fields = record.fields
-        if record.kind == "~":
-            self._console.append(fields["text"])
-            return
         if record.kind == "=dap-thread":
             tid = int(fields["tid"])
             self._numbers[tid], self._tids[fields["id"]] = fields["id"], tid
@@ -124,11 +100,6 @@ class Gdb(Debugger):
                 self.parked.discard(tid)
         elif record.kind == "*stopped":
             self._stopped(fields)
-        elif record.token in self._resumes:
-            self._resumed(self._resumes.pop(record.token), record)
-        elif record.token in self._replies:
-            self._replies[record.token] = record
-        self._changed.notify()
 
     def _resumed(self, tids: list[int], reply: mi.Record) -> None:
         """A thread that gdb failed to resume would be waited for in vain."""
@@ -140,9 +111,7 @@ class Gdb(Debugger):
             self.fail(f"gdb cannot resume the program: {message}")
 
     def _resume(self, command: str, tids: list[int]) -> None:
-        token = next(self._tokens)
-        self._resumes[token] = tids
-        self._post(command, token)
+        self._talk.post(command, functools.partial(self._resumed, tids))
 
     def _stopped(self, fields: dict[str, Any]) -> None:
         reasons = fields.get("reason", "")
@@ -176,7 +145,7 @@ class Gdb(Debugger):
             with contextlib.suppress(OSError):
                 self._memory = LiveProcess(self._pid)
             self._report(Halt(tid, Cause.EXEC))
-        elif number in STOP_SIGNALS:
+        elif number in spawning.STOP_SIGNALS:
             self._report(Halt(tid, Cause.SIGNAL, number))
         elif reason == "signal-received" and not number:
             pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
@@ -186,28 +155,16 @@ class Gdb(Debugger):
         elif reason not in ("", "end-stepping-range"):
             self._report(Halt(tid, Cause.OTHER_BREAKPOINT))
 
-    def _post(self, command: str, token: int | str = "") -> None:
-        log.debug("gdb <- %s%s", token, command)
-        self._stream.send(f"{token}{command}\n".encode(errors="surrogateescape"))
-
     async def _mi(self, command: str) -> dict[str, Any]:
         self.check()
-        token = next(self._tokens)
-        self._replies[token] = None
-        self._console.clear()
-        self._post(command, token)
-        try:
-            await self._changed.until(lambda: self._replies[token] or self.failure)
-            reply = self._replies[token]
-        finally:
-            del self._replies[token]
+        reply = await self._talk.ask(command, lambda: self.failure)
         if reply is None or reply.kind == "^error":
             self.check()
             raise UserError(reply.fields.get("msg", "") if reply else "")
         return reply.fields
 
     async def _ask(self, operation: str, **arguments: Any) -> Any:
-        fields = await self._mi(_command(operation, arguments))
+        fields = await self._mi(script(operation, arguments))
         return json.loads(fields["json"])
 
     async def _until(self, condition: Any) -> None:
@@ -236,11 +193,7 @@ class Gdb(Debugger):
     async def gone(self) -> None:
         await super().gone()
         if self.process and self._has_outlines:
-            import tempfile
-
-            # gdb may have been killed while it read an outline.
-            for folder in Path(tempfile.gettempdir()).glob(f"dap-proxy-{self.process.pid}-*"):
-                shutil.rmtree(folder, ignore_errors=True)
+            spawning.remove_leftovers(self.process.pid)
 
     # Threads
 
@@ -293,9 +246,9 @@ class Gdb(Debugger):
 
         while late():
             if only is None:
-                self._post("-exec-interrupt --all")
+                self._talk.post("-exec-interrupt --all")
             for tid in () if only is None else late() - asked:
-                self._post(f"-exec-interrupt --thread {self._numbers[tid]}")
+                self._talk.post(f"-exec-interrupt --thread {self._numbers[tid]}")
             asked.update(late())
             await self._until(lambda: not late() or late() - asked)
             asked.intersection_update(self._running)
@@ -310,7 +263,7 @@ class Gdb(Debugger):
         in_the_way = [str(handle) for handle, address in self._addresses.items() if address == pc]
         if in_the_way:
             await self.halt()
-            self._post(f"-break-disable {' '.join(in_the_way)}")
+            self._talk.post(f"-break-disable {' '.join(in_the_way)}")
         was_parked, before = tid in self.parked, len(self.halts)
         self._going(tid)
         self._resume(f"-exec-step-instruction --thread {self._numbers[tid]}", [tid])
@@ -318,7 +271,7 @@ class Gdb(Debugger):
             await self._until(lambda: tid not in self._running)
         finally:
             if in_the_way:
-                self._post(f"-break-enable {' '.join(in_the_way)}")
+                self._talk.post(f"-break-enable {' '.join(in_the_way)}")
         arrival = Halt(tid, Cause.BREAKPOINT)
         if arrival in list(self.halts)[before:]:
             self.halts.remove(arrival)
@@ -335,7 +288,7 @@ class Gdb(Debugger):
     async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
         if self._memory and self._memory.read_some(address, 1) in _VECTOR_PREFIXES:
             # To pass a breakpoint gdb runs a copy of its instruction, and it relocates some of these wrongly.
-            self._post("-gdb-set displaced-stepping off")
+            self._talk.post("-gdb-set displaced-stepping off")
         handle = await super().insert(address, condition, tid)
         self._addresses[handle] = address
         self._made.add(handle)
@@ -373,11 +326,11 @@ class Gdb(Debugger):
 
     def load_ahead(self, library: Library, address: int) -> None:
         for operation, arguments in (self._loading(library), ("describe", {"addresses": [address]})):
-            self._post(_command(operation, arguments))
+            self._talk.post(script(operation, arguments))
 
     async def forget(self) -> None:
         """Without waiting, since gdb may be loading ahead."""
-        self._post(_command("forget", {}))
+        self._talk.post(script("forget", {}))
 
     async def load_names(self, library: Library) -> None:
         await self._ask("load_again", path=library.path, bias=library.bias)
@@ -438,4 +391,4 @@ class Gdb(Debugger):
         fields = await self._mi(
             text if text.startswith("-") else f"-interpreter-exec console {mi.quote(text)}"
         )
-        return "".join(self._console) + (json.dumps(fields) if fields else "")
+        return "".join(self._talk.console) + (json.dumps(fields) if fields else "")

@@ -136,6 +136,6 @@ async def modules(session: Session, arguments: Arguments) -> Json:
     libraries = list(image.libraries)
     page = libraries[start:][: arguments.count("moduleCount") or None]
     return {
-        "modules": [describe_module(library, image.code) for library in page],
+        "modules": [describe_module(library, library in image.code.loaded) for library in page],
         "totalModules": len(libraries),
     }

@@ -4,9 +4,11 @@
 
 namespace zoo {
 
+thread_local long meals;
+
 long feed(Animal* animal, Keeper* keeper, long apples) {
-    long left = apples - 1;  // @feed
-    return left;             // @feed_return
+    long left = apples - ++meals;  // @feed
+    return left;                   // @feed_return
 }
 
 PyObject* visit(PyObject*, PyObject*) {

@@ -91,9 +91,11 @@ class _Walk:
                 return referent(found)
         if name not in self._globals:
             self._globals[name] = _global(self._target, self._frames[0].GetPCAddress(), name)
-        if self._globals[name] is None:
+        found = self._globals[name]
+        # A thread-local variable cannot be read without its frame.
+        if found is None or (isinstance(found, lldb.SBValue) and found.GetError().Fail()):
             raise TooHard
-        return self._globals[name]
+        return found
 
     def _object(self, tree: Tree) -> lldb.SBValue:
         found = self.operand(tree)

@@ -13,6 +13,8 @@ import lldb
 from .symbols import file_path
 
 _LARGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 16 << 20))
+# lldb has its own breakpoint in the loader, and calls the C library.
+_NEEDED = ("ld-", "libc.")
 
 
 class Shelf:
@@ -36,7 +38,8 @@ class Shelf:
         for module in self._seen[max(kept, 1) :]:
             with contextlib.suppress(OSError):
                 size = os.path.getsize(file_path(module.GetFileSpec()))
-                if size > _LARGE and module not in former:
+                is_needed = module.GetFileSpec().GetFilename().startswith(_NEEDED)
+                if size > _LARGE and not is_needed and module not in former:
                     self._hide(module, size)
 
     def _hide(self, module: lldb.SBModule, size: int) -> None:
