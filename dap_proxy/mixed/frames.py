@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from dap_proxy.cpython.interpreter import Frame as InterpreterFrame
 from dap_proxy.mixed.sources import Location
-from dap_proxy.mixed.usercode import Kind
+from dap_proxy.mixed.usercode import Kind, is_worker_command
 from dap_proxy.native.records import Place
 from dap_proxy.process.backtrace import MachineFrame
 
@@ -48,6 +48,15 @@ _RUNTIME = (Kind.SYSTEM, Kind.INTERPRETER)
 UNMATCHED = Note("[The native stack ends here. The Python frames below may have native ones between them.]")
 
 
+def _fold_worker_command(python: Sequence[PythonFrame]) -> Sequence[PythonFrame]:
+    """It is multiprocessing's own code, though it has no file to tell by."""
+    if len(python) > 1:
+        callee, outermost = python[-2:]
+        if is_worker_command(outermost.location.path, callee.location.path, callee.name):
+            return [*python[:-1], evolve(outermost, kind=callee.kind)]
+    return python
+
+
 def merge(
     native: Sequence[NativeFrame], python: Sequence[PythonFrame], whole: bool, keep_top: bool
 ) -> list[Frame]:
@@ -56,6 +65,7 @@ def merge(
     Each entry into the evaluator leaves a record on the C stack, so a Python frame belongs at the machine
     frame that holds its record. `keep_top` shows the innermost frames even if they are the runtime's own.
     """
+    python = _fold_worker_command(python)
     merged: list[Frame] = []
     run: list[NativeFrame] = []
 

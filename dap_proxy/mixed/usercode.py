@@ -53,6 +53,7 @@ _UNWRITTEN_LINE = re.compile(
     r"|.*\bUnsafeInit \w+\) :)"
 )
 _LIBRARY_PYTHON = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python3\.\d+/")
+_WORKER_ENTRY = re.compile(r"/multiprocessing/(spawn\.py:spawn_main|(forkserver|resource_tracker)\.py:main)$")
 _AGENT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "")
 
 
@@ -104,3 +105,8 @@ def python_kind(file: str, just_my_code: bool) -> Kind:
     if file.startswith("<frozen ") or (just_my_code and (_LIBRARY_PYTHON.search(file) or is_generated(file))):
         return Kind.GLUE
     return Kind.USER
+
+
+def is_worker_command(file: str, callee_file: str, callee: str) -> bool:
+    """Whether a frame is the `python -c` text that multiprocessing starts a process with."""
+    return file == "<string>" and bool(_WORKER_ENTRY.search(f"{callee_file}:{callee}"))
