@@ -3,28 +3,48 @@
 import json
 import shutil
 import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from tests.editors.vscode import open_window
-from tests.harness import toolchain
+from tests.harness import recordings, toolchain
 from tests.harness.markers import Place, Source
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
-TUTORIAL = [
-    {"name": "Python: Main", "type": "debugpy", "request": "launch", "program": "${workspaceFolder}/main.py"},
-    {
-        "name": "(gdb) Attach",
-        "type": "cppdbg",
-        "request": "attach",
-        "program": "${workspaceFolder}/.venv/bin/python",
-        "processId": "${command:pickProcess}",
-        "MIMode": "gdb",
-        "setupCommands": [{"text": "-enable-pretty-printing", "ignoreFailures": True}],
-    },
-]
+DEBUGPY = {
+    "name": "Python: Main",
+    "type": "debugpy",
+    "request": "launch",
+    "program": "${workspaceFolder}/main.py",
+}
+CPPDBG = {
+    "name": "(gdb) Attach",
+    "type": "cppdbg",
+    "request": "attach",
+    "program": "${workspaceFolder}/.venv/bin/python",
+    "processId": "${command:pickProcess}",
+    "MIMode": "gdb",
+    "setupCommands": [{"text": "-enable-pretty-printing", "ignoreFailures": True}],
+}
+CODELLDB = {
+    "name": "LLDB Attach",
+    "type": "lldb",
+    "request": "attach",
+    "pid": "${command:pickMyProcess}",
+    "initCommands": ["settings set target.max-children-count 77"],
+    "expressions": "native",
+}
+PYTHONCPP = {
+    "name": "Both",
+    "type": "pythoncpp",
+    "request": "launch",
+    "pythonLaunchName": DEBUGPY["name"],
+    "cppAttachName": CPPDBG["name"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +67,7 @@ def vsix():
 
 @pytest.fixture
 def new_window(vsix, project, environment, log):
-    return lambda: open_window(vsix, project.folder, environment, log)
+    return lambda *others: open_window(vsix, project.folder, environment, log, others)
 
 
 def write_launch_file(project, entries):
@@ -75,13 +95,13 @@ def test_the_bundled_server_runs_anywhere_and_keeps_to_itself(vsix, new_debug, t
     assert list(bundle.glob("debugpy/_vendored/pydevd/__pycache__/*.pyc"))
 
 
-def test_f5_with_no_launch_file(new_window, project, record_editor, pytestconfig):
+def test_f5_with_no_launch_file(new_window, project, default_backend, record_editor, pytestconfig):
     with new_window() as window:
         window.add_breakpoint(project.call)
         window.press("F5")
         window.stopped("main", project.call)
         window.variable("high", "2.0")
-        window.widen_side_bar()
+        window.make_room_for_the_stack()
         window.shoot("python")
 
         window.press("F11")
@@ -101,7 +121,9 @@ def test_f5_with_no_launch_file(new_window, project, record_editor, pytestconfig
         window.variable("middle", "1.5")
         assert window.stack() == ["parabola", "integrate::midpoint", "main", "<module>"]
         window.press("Control+j")
-        window.page.mouse.move(900, 600)
+        window.command("View: Move Editor into Group Below")
+        window.see(".monaco-editor[data-uri$='main.py'] .debug-top-stack-frame-line")
+        window.page.mouse.move(900, 760)
         picture = window.shoot("callback")
 
         window.press("Shift+F11")
@@ -109,13 +131,13 @@ def test_f5_with_no_launch_file(new_window, project, record_editor, pytestconfig
         window.press("Shift+F11")
         window.stopped("main", project.call)
         window.stop()
-    record_editor("vscode")
-    if pytestconfig.getoption("record"):
+    if default_backend == "gdb" and pytestconfig.getoption("record"):
+        record_editor("vscode")
         shutil.copy(picture, toolchain.ROOT / "docs/vscode.png")
 
 
 def test_converted_entry_and_attach_with_the_picker(new_window, project, environment):
-    write_launch_file(project, TUTORIAL)
+    write_launch_file(project, [DEBUGPY, CPPDBG])
     with new_window() as window:
         window.add_breakpoint(project.height)
         window.command("Python+C++: Convert Launch Configuration")
@@ -146,23 +168,92 @@ def test_converted_entry_and_attach_with_the_picker(new_window, project, environ
                 running.kill()
 
 
+def test_converted_codelldb_pair_and_pythoncpp_entry(new_window, project, log):
+    write_launch_file(
+        project, [DEBUGPY | {"type": "python"}, CODELLDB, CPPDBG | {"processId": ""}, PYTHONCPP]
+    )
+    with new_window() as window:
+        window.add_breakpoint(project.height)
+        for offered, remark, name, backend, command in [
+            (
+                "Python: Main + LLDB Attach",
+                "left out: expressions",
+                "Main",
+                "lldb",
+                "max-children-count 77",
+            ),
+            ("Both", "Python+C++ entry for Both", "Both", "gdb", "-enable-pretty-printing"),
+        ]:
+            window.command("Python+C++: Convert Launch Configuration")
+            window.see(".quick-input-box input[placeholder='The entries to convert']")
+            window.shoot("offers")
+            window.choose(offered, offered)
+            window.see(".notification-list-item", remark)
+            window.shoot(f"converted-{backend}")
+            window.start(f"Python+C++: {name}")
+            window.stopped("integrate::midpoint", project.height)
+            window.frame("main", project.call)
+            window.variable("middle", "1.5")
+            window.stop()
+            assert any(command in line for _, line in recordings.conversation(log, backend))
+
+
+def test_the_selected_interpreter_then_the_workspaces_then_python3(
+    new_window, project, environment, tmp_path
+):
+    selected, selection = tmp_path / "selected", project.folder / "selection.txt"
+    toolchain.run(sys.executable, "-m", "venv", "--without-pip", selected)
+    project.script.write_text("import sys\n\nprefix = sys.prefix\nprint(prefix)\n")
+    place = Place(project.script, 4)
+
+    with new_window(Path(__file__).with_name("python_extension")) as window:
+
+        def runs_in(prefix):
+            window.press("F5")
+            window.stopped("<module>", place)
+            window.variable("prefix", f"'{prefix}'")
+            window.stop()
+
+        window.add_breakpoint(place)
+        selection.write_text(str(selected / "bin/python"))
+        runs_in(selected)
+        selection.unlink()
+        runs_in(project.folder / ".venv")
+        shutil.rmtree(project.folder / ".venv")
+        runs_in("/usr")
+
+    # The browser has an extension host too. This is the log of the one that SSH, WSL and containers use.
+    [remote] = Path(environment["HOME"]).glob("data/logs/*/exthost*/remoteexthost.log")
+    assert "dap-proxy.python-cpp" in remote.read_text()
+
+
 @pytest.mark.parametrize("kind", ["multiprocessing", "dataloader"])
-def test_child_processes_open_as_sessions(new_window, project, kind):
+def test_child_processes_open_as_sessions(new_window, project, default_backend, kind):
     source = Source(f"editors/with_{kind}.py")
     place = Place(project.folder / source.path.name, source.at("child").line)
     shutil.copy(source, place.path)
     entry = {"name": kind, "type": "python-cpp", "request": "launch", "program": str(place.path)}
     if kind == "dataloader":
         entry["python"] = str(toolchain.frameworks_python())
+        project.build_for(toolchain.frameworks_python())
     write_launch_file(project, [entry])
 
     with new_window() as window:
+        window.add_breakpoint(project.height)
         window.add_breakpoint(place)
         window.press("F5")
         window.stopped("square", place)
         window.variable("number", "3")
-        window.widen_side_bar()
+        window.make_room_for_the_stack()
         window.shoot("child")
+        window.press("F5")
+        window.stopped("integrate::midpoint", project.height)
+        window.variable("middle", "3")
+        window.frame("square", place)
+        window.shoot("child-native")
+        # A forked worker also has its parent's frames, past the first page.
+        stack = window.stack()[:2] if kind == "dataloader" else window.stack()
+        assert stack == ["integrate::midpoint", "square"]
         window.press("F5")
         window.ended()
         window.command("Debug Console: Focus on Debug Console View")

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ _SETTINGS = {
     "workbench.colorTheme": "Default Dark Modern",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "chat.disableAIFeatures": True,
+    "breadcrumbs.enabled": False,
     "editor.minimap.enabled": False,
     "editor.fontFamily": "DejaVu Sans Mono",
     "debug.toolBarLocation": "docked",
@@ -103,7 +104,9 @@ class Window:
         self.press("Shift+F5")
         self.ended()
 
-    def widen_side_bar(self) -> None:
+    def make_room_for_the_stack(self) -> None:
+        for title in ("Watch", "Breakpoints"):
+            self.see(".debug-viewlet .pane-header.expanded .title", title).click()
         bar = self.see(".part.sidebar").bounding_box()
         self.page.mouse.move(bar["x"] + bar["width"], 400)
         self.page.mouse.down()
@@ -116,14 +119,19 @@ class Window:
 
 
 @contextlib.contextmanager
-def open_window(vsix: Path, folder: Path, environment: dict[str, str], log: Path) -> Iterator[Window]:
-    """Installs the extension and no other. Screenshots go beside the log."""
+def open_window(
+    vsix: Path, folder: Path, environment: dict[str, str], log: Path, others: Sequence[Path] = ()
+) -> Iterator[Window]:
+    """Installs the extension, and the unpacked `others`. Screenshots go beside the log."""
     from playwright.sync_api import sync_playwright
 
     data = Path(environment["HOME"], "data")
     for scope, settings in {"User": _SETTINGS, "Machine": {"python-cpp.logFile": str(log)}}.items():
         (data / scope).mkdir(parents=True)
         (data / scope / "settings.json").write_text(json.dumps(settings))
+    (data / "extensions").mkdir()
+    for other in others:
+        (data / "extensions" / other.name).symlink_to(other)
     environment = environment | {"EXTENSIONS_GALLERY": "{}"}
     command = [
         installed("code-server", "bin/node"),

@@ -45,6 +45,7 @@ export async function convert(): Promise<void> {
   await editor.edit((edit) => edit.replace(whole, withEntry(document.getText(), chosen.entry)));
   await document.save();
   editor.revealRange(new vscode.Range(document.lineCount - 1, 0, document.lineCount - 1, 0));
-  const dropped = chosen.dropped.length ? ` Left out, with no counterpart: ${chosen.dropped.join(", ")}.` : "";
-  void vscode.window.showInformationMessage(`Added a Python+C++ entry for ${chosen.label}.${dropped}`);
+  void vscode.window.showInformationMessage(`Added a Python+C++ entry for ${chosen.label}.`);
+  // On its own, since VS Code shows only the first line's worth of a message.
+  if (chosen.dropped.length) void vscode.window.showWarningMessage(`Keys left out: ${chosen.dropped.join(", ")}.`);
 }

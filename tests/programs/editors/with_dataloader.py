@@ -1,10 +1,11 @@
+import integrate
 from torch.utils.data import DataLoader
 
 
 def square(batch):
     [number] = batch
     if number == 3:
-        return 9  # @child
+        return round(integrate.midpoint(abs, 1.5, 4.5))  # @child
     return number * number
 
 

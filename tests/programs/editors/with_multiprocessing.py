@@ -1,9 +1,11 @@
 import multiprocessing
 
+import integrate
+
 
 def square(number):
     if number == 3:
-        return 9  # @child
+        return round(integrate.midpoint(abs, 1.5, 4.5))  # @child
     return number * number
 
 
