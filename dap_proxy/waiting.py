@@ -2,7 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager
 
 import anyio
 
@@ -25,6 +27,11 @@ class Signal:
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self.wait()
+
+
+def receive_signals(*numbers: signal.Signals) -> AbstractContextManager[AsyncIterator[signal.Signals]]:
+    """One that is ignored, as under nohup, stays so, for the program too."""
+    return anyio.open_signal_receiver(*(each for each in numbers if signal.getsignal(each) != signal.SIG_IGN))
 
 
 async def process_gone(pid: int) -> None:

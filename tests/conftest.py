@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from tests.harness.toolchain import PYTHON, extension
 
 # Each session starts a server, which would otherwise compile itself every time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Servers would inherit these as ignored from nohup or a background job.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 BACKENDS = ("gdb", "lldb")
 _CLIENTS = pytest.StashKey[list[Client]]()

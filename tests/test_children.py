@@ -10,6 +10,7 @@ from tests.harness import toolchain
 from tests.harness.children import Children, each_stop
 from tests.harness.client import SERVER
 from tests.harness.markers import Source
+from tests.harness.polling import wait_for
 from tests.harness.processes import wait_gone
 
 CORE = Source("core/core.cpp")
@@ -95,6 +96,25 @@ def test_pytest_xdist_workers(debug, new_debug, core, tmp_path):
     assert debug.wait_exit(90) == 0
     stops = [(["xdist_case.py:work"], "20"), (["core.cpp:compute_call", "xdist_case.py:work"], "20")]
     assert children.all() == [("pytest worker", stops)] * 2
+
+
+def test_a_child_gets_its_session_though_the_parent_ends_at_once(debug, new_debug, core):
+    children = Children(debug, new_debug, BOTH, each_stop(look))
+    debug.launch(FAMILY, "daemon", path=core, breakpoints=BOTH)
+
+    assert debug.wait_exit() == 0
+    assert children.next() == ("fork", STOPS)
+
+
+@pytest.mark.backend("gdb")
+def test_a_child_that_outlives_the_program_can_still_print(debug, core, new_gate, tmp_path):
+    gate, mark = new_gate(), tmp_path / "printed"
+    debug.launch(FAMILY, "orphan", gate, mark, path=core)
+    assert debug.wait_exit() == 0
+
+    gate.release()
+
+    wait_for(mark.exists, "the child go on")
 
 
 def test_fork_during_a_step_stays_in_the_parent(debug, new_debug, core):

@@ -6,9 +6,7 @@ by a call to `enter` that the proxy injects on a thread which the native debugge
 
 import _queue
 import _signal  # type: ignore[import-not-found]
-import _socket
 import _thread
-import contextlib
 import ctypes
 import json
 import sys
@@ -16,7 +14,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from . import frames, signals
+from . import depth, frames, pristine, signals
 from .link import Json, Link
 
 if TYPE_CHECKING:
@@ -72,7 +70,7 @@ class Agent:
         # The listener inherits this mask, so the program's signals never land on it.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - _SYNCHRONOUS)
         try:
-            _thread.start_new_thread(self._listen, (link,))
+            _thread.start_new_thread(depth.headroom()(self._listen), (link,))
         finally:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
         self._ready.get()
@@ -85,15 +83,20 @@ class Agent:
         inbox = self._inboxes[_EVERYTHING]
         while (request := inbox.get())["op"] not in ("start", "resume"):
             link.send(self._answer(request))
-        if (order := request.get("arguments", {})).get("step"):
-            self.engine.arm(_thread.get_ident(), None, order["step"], order["serial"])
+        self._step_on(None, request.get("arguments", {}))
+
+    def _step_on(self, frame: FrameType | None, order: Json) -> None:
+        try:
+            if order.get("step"):
+                self.engine.arm(_thread.get_ident(), frame, order["step"], order["serial"])
+        except Exception as error:
+            self.log(f"The step has failed, and the program runs on: {frames.error_text(error)}\n")
 
     def _listen(self, link: Link) -> None:
         self.listener = _thread.get_ident()
         self._busy.add(self.listener)
         if sys.version_info >= (3, 11):
-            state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))()
-            ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(state))
+            ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(depth.thread_state()))
         ready = {"event": "ready", "listener": _thread.get_native_id(), "entry": id(self.enter)}
         link.send({**ready, "cancelled": id(Cancelled), "withdrawn": ctypes.addressof(self._withdrawn)})
         self._ready.put({})
@@ -114,14 +117,13 @@ class Agent:
     def close(self) -> None:
         """Ends the listener, which must not outlive an interpreter that a host finalises and starts again."""
         if link := self.link:
-            with contextlib.suppress(OSError):
-                link.socket.shutdown(_socket.SHUT_RD)
+            link.stop_receiving()
             self._left.get()
 
     def _leave(self) -> None:
         link, self.link = self.link, None
         if link:
-            link.socket.close()
+            link.close()
         self._holding = self._stops_on_uncaught = False
         if self._engine:
             self._engine.rest()
@@ -145,10 +147,14 @@ class Agent:
         if self._engine is None:
             from .loading import apart_from_program
 
-            with apart_from_program(self.options["debugpy"]):
+            before = set(sys.modules)
+            is_alone = sys._current_frames().keys() <= self._busy
+            with pristine.lifted(is_alone), apart_from_program(self.options["debugpy"]):
                 from .engine import Engine
                 from .values import Values
 
+                for folder in (self.options["debugpy"], __file__.rpartition("/")[0]):
+                    pristine.shield(sys.modules.keys() - before, folder)
                 engine = Engine(self)
                 self._values, self._engine = Values(engine, self.frames), engine
         return self._engine
@@ -170,13 +176,17 @@ class Agent:
             return work()
         self._busy.add(ident)
         try:
-            return work()
+            with depth.headroom():
+                return work()
         finally:
             self._busy.discard(ident)
 
     def log(self, text: str) -> None:
-        if self.link:
-            self.link.send({"event": "output", "text": text})
+        self.tell({"event": "output", "text": text})
+
+    def tell(self, message: Json) -> None:
+        if link := self.link:
+            link.send(message)
 
     def uncaught(self, error: BaseException | None) -> None:
         if error is None or isinstance(error, SystemExit | KeyboardInterrupt) or not error.__traceback__:
@@ -189,7 +199,7 @@ class Agent:
     def stop(self, frame: FrameType | None, report: Json, error: BaseException | None = None) -> None:
         """Parks this thread until the proxy resumes it."""
         if not self.is_busy():
-            with signals.Deferral(frame):
+            with depth.headroom(), signals.Deferral(frame):
                 self._unobserved(lambda: self._park(frame, report, error))
 
     def _park(self, frame: FrameType | None, report: Json, error: BaseException | None) -> None:
@@ -199,7 +209,7 @@ class Agent:
         try:
             if report["reason"] == "held":
                 self._bystanders.add(tid)
-            if link is None or (report["reason"] == "held" and not self._holding):
+            if link is None or not link.is_intact() or (report["reason"] == "held" and not self._holding):
                 return
             message = {**report, "event": "stopped", "tid": tid, "top": frame and frames.key(frame)}
             if error is not None:
@@ -209,8 +219,7 @@ class Agent:
             if report["reason"] == "held":
                 # Its report may have crossed the release on the wire.
                 link.send({"event": "left", "tid": tid})
-            if request.get("step"):
-                self.engine.arm(_thread.get_ident(), frame, request["step"], request["serial"])
+            self._step_on(frame, request)
         finally:
             self._bystanders.discard(tid)
             self._inboxes.pop(tid, None)

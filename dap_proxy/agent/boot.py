@@ -8,7 +8,7 @@ import warnings
 from types import FrameType, TracebackType
 from typing import Any
 
-from . import children
+from . import children, pristine
 from .agent import Agent
 from .link import Link, call
 
@@ -20,6 +20,9 @@ def start(address: str, wait: bool) -> None:
     """With `wait` this returns only when the proxy has set its breakpoints."""
     global _agent
     if _agent is None:
+        # This file and `children` set hooks in the real modules.
+        names = ("agent", "frames", "link", "signals")
+        pristine.shield({f"{__package__}.{name}" for name in names}, "")
         _agent = Agent()
         _install_hooks(_agent)
     if _agent.link and _agent.link.address != address and _answers(address):
@@ -31,7 +34,7 @@ def start(address: str, wait: bool) -> None:
 
 def _answers(address: str) -> bool:
     try:
-        Link(address).socket.close()
+        Link(address).close()
     except OSError:
         return False
     return True
@@ -45,7 +48,7 @@ def _join(agent: Agent, address: str, wait: bool, forked_in: FrameType | None) -
         agent.serve(link, answer["options"], wait)
         return
     if link:
-        link.socket.close()
+        link.close()
     # A process that is not debugged may still start one that is, as a wrapper script does.
     children.hide(answer.get("passOn"))
 
@@ -84,6 +87,12 @@ def _install_hooks(agent: Agent) -> None:
         agent.uncaught(arguments.exc_value)
         next_thread_except_hook(arguments)
 
+    def close_range(low: int, high: int) -> None:
+        fd = agent.link.socket.fileno() if agent.link else -1
+        for span in [(low, fd), (fd + 1, high)] if low <= fd < high else [(low, high)]:
+            next_close_range(*span)
+
+    next_close_range, os.closerange = os.closerange, close_range
     next_breakpoint_hook, sys.breakpointhook = sys.breakpointhook, breakpoint_hook
     next_except_hook, sys.excepthook = sys.excepthook, except_hook
     next_thread_except_hook, threading.excepthook = threading.excepthook, thread_except_hook

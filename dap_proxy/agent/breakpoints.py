@@ -1,12 +1,14 @@
 """A Python breakpoint: where it lands, and whether a pass through it counts."""
 
+import contextlib
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 
-from . import rules, signals
+from . import pristine, rules, signals
 from .frames import error_text
 from .link import Json
 
@@ -15,6 +17,9 @@ class Breakpoint:
     def __init__(self, spec: Json) -> None:
         self.id: int = spec["id"]
         self.function: str = spec.get("function", "")
+        # Where it has landed. Later edits of the file do not move it.
+        self.line: int | None = None
+        self.doubt = ""
         self._hits = 0
         self._counts = rules.hit_test(spec["hitCondition"])
         self._condition = spec["condition"].strip()
@@ -65,6 +70,15 @@ def _shown(expression: str, frame: FrameType) -> str:
         if signals.is_from_handler(error):
             raise
         return f"<{error_text(error)}>"
+
+
+def is_outdated(path: str) -> bool:
+    """Whether a module's file has been saved since the agent came, and the program has the module."""
+    with contextlib.suppress(OSError):
+        if os.stat(path).st_mtime > pristine.SINCE:
+            spaces = (vars(each) for each in sys.modules.copy().values() if type(each) is ModuleType)
+            return any(space.get("__file__") == path for space in spaces)
+    return False
 
 
 def line_with_code(path: str, line: int) -> int | None:

@@ -5,10 +5,11 @@ would compete for the GIL, and could be holding pydevd's locks when the native d
 """
 
 import atexit
+import contextlib
 import sys
 import threading
 from collections import deque
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 import debugpy._vendored.force_pydevd  # noqa: F401
@@ -28,7 +29,8 @@ from _pydevd_bundle.pydevd_suspended_frames import _FrameVariable, _ObjectVariab
 from _pydevd_bundle.pydevd_utils import ScopeRequest
 from _pydevd_bundle.pydevd_xml import ExceptionOnEvaluate
 
-from .breakpoints import Breakpoint, line_with_code
+from . import generators
+from .breakpoints import Breakpoint, is_outdated, line_with_code
 from .environment import SITE
 from .frames import chain, drop_snapshot, error_text
 from .link import Json
@@ -50,9 +52,22 @@ _STEPS = {
     "entry": (commands.CMD_STEP_INTO_MY_CODE, commands.CMD_STEP_INTO_MY_CODE),
     "hold": (_HOLD, _HOLD),
 }
-# CO_GENERATOR and CO_COROUTINE
-_RESUMABLE = 0xA0
 _MODES = {pydevd_constants.EXCEPTION_TYPE_USER_UNHANDLED: "userUnhandled"}
+_DISPLACED = (
+    "The program has set a trace function of its own, as coverage does, and Python has room for only one. "
+    "Run it without (for pytest: --no-cov), or on Python 3.12 or newer."
+)
+_OUTDATED = "The file was saved after the program had started, so its lines may not match the code that runs."
+
+
+class _ByFile(dict[Any, Any]):
+    """Code objects from different files are equal if their text and lines are."""
+
+    def get(self, code: CodeType, default: Any = None) -> Any:
+        return super().get((code.co_filename, code))
+
+    def __setitem__(self, code: CodeType, value: Any) -> None:
+        super().__setitem__((code.co_filename, code), value)
 
 
 class Engine:
@@ -66,14 +81,23 @@ class Engine:
         self._options: Json | None = None
         # Code that needs no tracing unless a thread steps. pydevd empties this when the rules change.
         self._skipped = pydevd_trace_dispatch.global_cache_skips
-        self._tracing = None if _MONITORING else Tracing(self._trace, self._has_breakpoints)
+        self._tracing = (
+            None if _MONITORING else Tracing(self._trace, self._has_breakpoints, self._on_displaced)
+        )
         self._db = db = pydevd_constants.get_global_debugger() or self._new_debugger()
         db.set_suspend, db.do_wait_suspend = self._mark, self._suspend
         db.handle_breakpoint_condition = self._counts
         in_project = db._files_filtering.in_project_roots
         db._files_filtering.in_project_roots = lambda path: in_project(path) and not is_generated(path)
         if _MONITORING:
-            pydevd.pydevd_sys_monitoring.start_monitoring(all_threads=True)
+            start = pydevd.pydevd_sys_monitoring.start_monitoring
+            inner: Any = sys.modules[start.__module__]
+            # A program under `debugpy --listen` may have brought the compiled copy.
+            with contextlib.suppress(TypeError, AttributeError):
+                inner._code_to_func_code_info_cache = _ByFile()
+                # It takes the main thread for dead while that runs `atexit` handlers.
+                inner.ThreadInfo.is_thread_alive = lambda _: True
+            start(all_threads=True)
         else:
             db.trace_dispatch, db.set_trace_for_frame_and_parents = self._trace, self._trace_stack
 
@@ -109,6 +133,11 @@ class Engine:
 
     # Tracing, before 3.12
 
+    def _on_displaced(self) -> None:
+        if self._known:
+            self._agent.log(f"Python breakpoints cannot stop now. {_DISPLACED}\n")
+            self._agent.tell({"event": "outdated"})
+
     def _has_breakpoints(self, file: str) -> bool:
         known = self._db.breakpoints
         return bool(known) and pydevd_file_utils.get_abs_path_real_path_and_base_from_file(file)[1] in known
@@ -121,21 +150,24 @@ class Engine:
             return None
         thread = thread or threading.current_thread()
         info = getattr(thread, "additional_info", None) or set_additional_thread_info(thread)
-        if event == "call" and frame.f_code.co_flags & _RESUMABLE:
-            self._stop_at_first_resume(frame, info)
         code, is_stepping = frame.f_code, info.pydev_step_cmd != -1
-        if code in self._skipped and not is_stepping:
+        if event == "call" and generators.is_first_resume(frame):
+            self._stop_at_start(frame, info)
+        key = code.co_filename, code
+        if (key in self._skipped and not is_stepping) or (
+            event == "return" and generators.awaits(frame, argument)
+        ):
             return None
         # pydevd's own way to its frame tracer swallows what a signal handler raises meanwhile.
         paths = pydevd_file_utils.get_abs_path_real_path_and_base_from_frame(frame)
         cache = pydevd_trace_dispatch.global_cache_frame_skips
         tracer = self._is_traced(frame, paths, is_stepping) and _FrameTracer(
-            (self._db, paths, info, thread, cache, code)
+            (self._db, paths, info, thread, cache, key)
         ).trace_dispatch(frame, event, argument)
         if not tracer:
-            self._skipped[code] = True
+            self._skipped[key] = True
             return None
-        frame.f_trace = tracer
+        frame.f_trace = tracer = self._trace if code.co_flags & generators.ASYNC_GENERATOR else tracer
         return tracer
 
     def _is_traced(self, frame: FrameType, paths: tuple[str, str, str], is_stepping: bool) -> bool:
@@ -146,17 +178,12 @@ class Engine:
         if not db.is_files_filter_enabled or not db.apply_files_filter(frame, paths[0], False):
             return True
         # A step may end where such a frame returns to the user's.
-        return bool(
-            is_stepping and caller and not db.apply_files_filter(caller, caller.f_code.co_filename, False)
-        )
+        return bool(is_stepping and caller and self._is_users(caller))
 
-    def _stop_at_first_resume(self, frame: FrameType, info: Any) -> None:
+    def _stop_at_start(self, frame: FrameType, info: Any) -> None:
         """pydevd has no function breakpoints on generators and coroutines here."""
-        code = frame.f_code
-        hook = self._db.function_breakpoint_name_to_breakpoint.get(code.co_name)
-        is_first = hook and frame.f_lineno == code.co_firstlineno
-        is_users = is_first and not self._db.apply_files_filter(frame, code.co_filename, False)
-        if is_users and self._counts(info, hook, frame):
+        hook = self._db.function_breakpoint_name_to_breakpoint.get(frame.f_code.co_name)
+        if hook and self._is_users(frame) and self._counts(info, hook, frame):
             self._local.reason = commands.CMD_SET_FUNCTION_BREAK
             self._suspend(threading.current_thread(), frame, "call", None)
 
@@ -172,7 +199,7 @@ class Engine:
         on_raise = bool(db.break_on_caught_exceptions or db.break_on_user_uncaught_exceptions)
         if self._tracing:
             self._tracing.see_all(on_raise or stepping)
-            self._tracing.switch(bool(on_raise or stepping or self._known), self._agent.listener)
+            self._tracing.switch(bool(on_raise or stepping or self._known), stepping, self._agent.listener)
         else:
             pydevd.pydevd_sys_monitoring.update_monitor_events(suspend_requested=stepping)
             pydevd.pydevd_sys_monitoring.restart_events()
@@ -192,7 +219,8 @@ class Engine:
                 hook = functions.setdefault(name, FunctionBreakpoint(0, name, "ours", None))
             else:
                 line, problem = self._place(breakpoint, spec["path"], spec["line"])
-                placed.append([breakpoint.id, line, problem])
+                is_displaced = self._tracing and self._tracing.is_displaced()
+                placed.append([breakpoint.id, *((None, _DISPLACED) if is_displaced else (line, problem))])
                 if line is None:
                     continue
                 lines = files.setdefault(pydevd_file_utils.canonical_normalized_path(spec["path"]), {})
@@ -233,7 +261,7 @@ class Engine:
         except SyntaxError as error:
             return None, f"The condition is not a Python expression: {error.msg}."
         try:
-            line = line_with_code(path, wanted)
+            line = breakpoint.line or line_with_code(path, wanted)
         except (OSError, SyntaxError, ValueError) as error:
             return None, f"The file cannot be read as Python: {error_text(error)}"
         db = self._db
@@ -241,7 +269,11 @@ class Engine:
             self._api._DummyFrame(path), path, False
         ):
             return None, 'This file is not your code. Set "justMyCode": false, or change "rules".'
-        return line, "" if line else "There is no code on this line or after it."
+        if line is None:
+            return None, "There is no code on this line or after it."
+        is_new, breakpoint.line = not breakpoint.line, line
+        breakpoint.doubt = breakpoint.doubt or (_OUTDATED if is_new and is_outdated(path) else "")
+        return line, breakpoint.doubt
 
     def _counts(self, info: Any, hook: Any, frame: FrameType) -> bool:
         if self._agent.is_busy():
@@ -263,16 +295,25 @@ class Engine:
                 self._replaced_tracers.append(each.f_trace)
                 each.f_trace = self._trace
 
+    def _is_users(self, frame: FrameType) -> bool:
+        db = self._db
+        is_hidden = db.get_file_type(frame) not in (None, db.LIB_FILE)
+        return not is_hidden and not db.apply_files_filter(frame, frame.f_code.co_filename, False)
+
     def _set_step(self, ident: int, frame: FrameType | None, step: str, serial: int) -> None:
         is_own = ident == threading.get_ident()
         thread = threading.current_thread() if is_own else self._db.threading_active.get(ident)
         if thread is None:
             return
         info = set_additional_thread_info(thread)
+        if step == "out" and frame and frame.f_code.co_flags & generators.GENERATOR:
+            # pydevd would wait for the generator's end, past every `yield`.
+            callers = (each for each in chain(frame.f_back) if self._is_users(each))
+            step, frame = next((("over", caller) for caller in callers), (step, frame))
         command = _STEPS[step][self._agent.options["justMyCode"]]
         info.step_in_initial_location = (frame, frame.f_lineno) if frame and step == "in" else None
         info.pydev_step_stop = frame if step in ("over", "out") else None
-        if step == "in" and frame and frame.f_code.co_flags & 0x80:
+        if step == "in" and frame and frame.f_code.co_flags & generators.COROUTINE:
             command, info.pydev_step_stop = commands.CMD_STEP_INTO_COROUTINE, frame
         info.suspend_type = pydevd_constants.PYTHON_SUSPEND
         info.pydev_original_step_cmd = info.pydev_step_cmd = command
@@ -331,6 +372,7 @@ class Engine:
         set_additional_thread_info(thread).pydev_state = pydevd_constants.STATE_RUN
         if self._local.reason == _STEPS["entry"][0] and self._is_before_entry(thread, frame):
             return
+        origin = set_additional_thread_info(thread).pydev_step_stop
         serial = self._disarm(threading.get_ident())
         report: Json = {
             "reason": "step" if serial else "held",
@@ -342,7 +384,19 @@ class Engine:
         elif self._local.reason in (commands.CMD_SET_BREAK, commands.CMD_SET_FUNCTION_BREAK):
             report = {"reason": "breakpoint", "ids": self._local.hits}
         self._agent.stop(frame, report, argument[1] if event == "exception" else None)
-        drop_snapshot(frame)
+        for each in {frame, origin or frame}:
+            self._drop_return_values(each)
+            drop_snapshot(each)
+
+    @staticmethod
+    def _drop_return_values(frame: FrameType) -> None:
+        """pydevd keeps them among the caller's variables, where they would live on."""
+        variables, name = frame.f_locals, pydevd_constants.RETURN_VALUES_DICT
+        if name in variables:
+            variables[name].clear()
+            # 3.13.0 cannot remove a name.
+            with contextlib.suppress(TypeError, ValueError):
+                del variables[name]
 
     # Values
 

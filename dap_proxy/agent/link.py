@@ -2,7 +2,9 @@
 
 import _socket
 import _thread
+import contextlib
 import ctypes
+import errno
 import json
 import os
 import sys
@@ -11,6 +13,9 @@ from typing import Any
 Json = dict[str, Any]
 
 _PR_SET_PTRACER = 0x59616D61
+_F_DUPFD_CLOEXEC = 1030
+# Above those that a program is likely to use, or to count on getting.
+_LOWEST_FD = 256
 
 
 class Link:
@@ -31,7 +36,39 @@ class Link:
             self.socket.close()
             raise
         # Under Yama this admits the proxy and its debugger. It fails harmlessly where there is no Yama.
-        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+        if (high := libc.fcntl(self.socket.fileno(), _F_DUPFD_CLOEXEC, _LOWEST_FD)) >= 0:
+            self.socket.close()
+            self.socket = _socket.socket(fileno=high)
+            self.socket.settimeout(None)
+        self._identity = os.fstat(self.socket.fileno())
+
+    def is_intact(self) -> bool:
+        """The program may have closed the descriptor, and have a file of its own under that number now."""
+        fd = self.socket.fileno()
+        try:
+            if fd < 0 or os.path.samestat(os.fstat(fd), self._identity):
+                return fd >= 0
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
+        self.socket.detach()
+        # The listener still sleeps on the socket, until the proxy closes the other end.
+        with contextlib.suppress(OSError):
+            other = Link(self.address)
+            other.send({"event": "hello", "lost": True})
+            other.close()
+        return False
+
+    def stop_receiving(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.is_intact():
+                self.socket.shutdown(_socket.SHUT_RD)
+
+    def close(self) -> None:
+        if self.is_intact():
+            self.socket.close()
 
     @staticmethod
     def encode(message: Json) -> bytes:
@@ -48,9 +85,12 @@ class Link:
         """
         try:
             with self.lock:
-                self.socket.sendall(data, _socket.MSG_NOSIGNAL)
-        except OSError:
-            pass  # `receive` tells of the proxy's end.
+                if self.is_intact():
+                    self.socket.sendall(data, _socket.MSG_NOSIGNAL)
+        except OSError as error:
+            # `receive` tells of the proxy's end. An error from a deeper frame is a signal handler's.
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise
         return wait()
 
     def send_and_keep_gil(self, message: Json) -> None:
@@ -70,7 +110,7 @@ class Link:
                 message: Json = json.loads(rest[:size])
                 return message
             try:
-                data = self.socket.recv(1 << 20)
+                data = self.socket.recv(1 << 20) if self.is_intact() else b""
             except OSError:
                 return None
             if not data:
@@ -89,5 +129,5 @@ def call(address: str, hello: Json) -> tuple[Link | None, Json]:
         answer = link.receive() or {}
         if "redirect" not in answer:
             return link, answer
-        link.socket.close()
+        link.close()
         address = answer["redirect"]

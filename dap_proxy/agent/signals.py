@@ -4,9 +4,12 @@ import _signal  # type: ignore[import-not-found]
 import contextlib
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
+
+from .depth import thread_state
 
 Handler = Callable[[int, FrameType | None], Any]
 
@@ -26,6 +29,15 @@ def _swap(number: int, handler: Handler) -> None:
     _sigaction(number, None, action)
     _signal.signal(number, handler)
     _sigaction(number, action, None)
+
+
+def _traced(handler: Handler, number: int, frame: FrameType | None) -> None:
+    if sys.version_info[:2] == (3, 11):
+        # Its `call_tracing` leaves a flag unset, which these two work out anew.
+        state = ctypes.c_void_p(thread_state())
+        ctypes.pythonapi.PyThreadState_EnterTracing(state)
+        ctypes.pythonapi.PyThreadState_LeaveTracing(state)
+    handler(number, frame)
 
 
 def is_from_handler(error: BaseException) -> bool:
@@ -95,4 +107,4 @@ class Deferral:
             stand_in.arrivals = None
         while self._arrivals:
             number = min(self._arrivals)
-            self._arrivals.pop(number)(number, self._frame)
+            sys.call_tracing(_traced, (self._arrivals.pop(number), number, self._frame))

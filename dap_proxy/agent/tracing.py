@@ -3,8 +3,9 @@
 import ctypes
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from .link import Json
@@ -27,6 +28,10 @@ def _api(name: str, *arguments: int | None) -> int:
 
 def _word(address: int) -> int:
     return ctypes.c_size_t.from_address(address).value
+
+
+def _object(address: int) -> object:
+    return ctypes.py_object.from_address(address).value if _word(address) else None
 
 
 def _thread_states() -> Iterator[int]:
@@ -69,8 +74,14 @@ class Tracing:
     A tracer has to set its frame's `f_trace` itself.
     """
 
-    def __init__(self, tracer: Tracer, has_breakpoints: Callable[[str], bool]) -> None:
+    def __init__(
+        self, tracer: Tracer, has_breakpoints: Callable[[str], bool], on_displaced: Callable[[], None]
+    ) -> None:
         self._on = False
+        self._on_displaced = on_displaced
+        self._watch: object = None
+        # By thread state, the program's own trace function and its argument, while a step has their place.
+        self._borrowed: dict[int, tuple[int, object]] = {}
         # The gate runs at every call, and reads these fastest as closure variables.
         names: set[str] = set()
         dull: set[str] = set()
@@ -100,25 +111,58 @@ class Tracing:
     def see_all(self, wanted: bool) -> None:
         self._see_all[:] = [True] * wanted
 
-    def switch(self, on: bool, skip: int) -> None:
-        """Leaves a trace function of the program's own alone when switching off."""
+    def switch(self, on: bool, stepping: bool, skip: int) -> None:
+        """A trace function of the program's own gives way only for the length of a step."""
         if not on and not self._on:
             return
         self._on = on
-        if on or threading.gettrace() == self._start_thread:
+        if threading.gettrace() in (None, self._start_thread):
             threading.settrace(self._start_thread if on else None)
         interval = sys.getswitchinterval()
         # No thread may end while the list is walked.
         sys.setswitchinterval(60)
         try:
             for state in _thread_states():
-                if on != (_word(state + _OBJECT) == id(self._gate)) and _word(state + _THREAD_ID) != skip:
-                    self._trace_state(state, on)
+                if _word(state + _THREAD_ID) != skip:
+                    self._switch_state(state, on, stepping)
         finally:
             sys.setswitchinterval(interval)
+        if not stepping:
+            self._borrowed.clear()
+
+    def _switch_state(self, state: int, on: bool, stepping: bool) -> None:
+        function, is_ours = _word(state + _FUNCTION), self._is_ours(state)
+        if function and not is_ours:
+            if stepping:
+                self._borrowed[state] = function, _object(state + _OBJECT)
+                self._trace_state(state, True)
+        elif state in self._borrowed and not stepping:
+            function, argument = self._borrowed[state]
+            self._trace_state(state, False)
+            _api("_PyEval_SetTrace", state, function, 0 if argument is None else id(argument))
+        elif on != is_ours:
+            self._trace_state(state, on)
+
+    def _is_ours(self, state: int) -> bool:
+        tracer = _object(state + _OBJECT)
+        return type(tracer) is FunctionType and tracer.__code__ is self._gate.__code__
+
+    def is_displaced(self) -> bool:
+        """Whether the main thread has a trace function of the program's own."""
+        main = next((each for each in _thread_states() if self._is_main(each)), 0)
+        return main in self._borrowed or bool(main and _word(main + _FUNCTION) and not self._is_ours(main))
+
+    @staticmethod
+    def _is_main(state: int) -> bool:
+        return _word(state + _THREAD_ID) == threading.main_thread().ident
 
     def _trace_state(self, state: int, on: bool) -> None:
-        _api("_PyEval_SetTrace", state, *((self._trampoline, id(self._gate)) if on else (0, 0)))
+        gate: Any = self._gate
+        if self._is_main(state):
+            # Only the thread state holds this copy, so its end tells that another has taken its place.
+            gate = FunctionType(gate.__code__, gate.__globals__, closure=gate.__closure__)
+            self._watch = weakref.ref(gate, lambda _: self._on_displaced()) if on else None
+        _api("_PyEval_SetTrace", state, *((self._trampoline, id(gate)) if on else (0, 0)))
 
     def _start_thread(self, frame: FrameType, event: str, argument: Any) -> Any:
         self._trace_state(_api("PyThreadState_Get"), self._on)

@@ -73,7 +73,9 @@ class Values:
         return data
 
     def _scope(self, frame: Any, name: str, style: Json | None) -> list[Json]:
-        return [self._describe(each, style) for each in self._engine.scope(frame, name)[:_MOST_CHILDREN]]
+        # pytest's rewritten assertions leave variables of their own.
+        variables = [each for each in self._engine.scope(frame, name) if not str(each.name).startswith("@py")]
+        return [self._describe(each, style) for each in variables[:_MOST_CHILDREN]]
 
     def _members(self, parent: Any, start: int, count: int) -> list[Any]:
         value, path = parent.value, parent.evaluate_name

@@ -96,6 +96,19 @@ class Elf:
             for kind, flags, offset, address, _, file_size, size, _ in self._table("<IIQQQQQQ", phoff, phnum)
         ]
 
+    @property
+    def is_replaced(self) -> bool:
+        """Whether a build has put another file at its path, or none."""
+        try:
+            return not os.path.samestat(os.stat(self.path), self.stat)
+        except OSError:
+            return os.path.isabs(self.path)
+
+    @property
+    def true_path(self) -> str:
+        """Where another process finds this very file."""
+        return f"/proc/{os.getpid()}/fd/{self._fd}" if self.is_replaced else self.path
+
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._fd, max(0, min(size, self.stat.st_size - offset)), offset)
 

@@ -13,6 +13,7 @@ import anyio
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import log
 from dap_proxy.session.server import Server
+from dap_proxy.waiting import receive_signals
 
 USAGE = """dap-proxy [--port PORT] [--log FILE]
        dap-proxy run [options] SCRIPT [ARGUMENT...]
@@ -60,7 +61,7 @@ async def _serve(listener: socket.socket | None) -> None:
         servers.remove(server)
 
     async def on_signals() -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as received:
+        with receive_signals(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as received:
             async for number in received:
                 accepting.cancel()
                 for server in servers:

@@ -16,6 +16,7 @@ from dap_proxy.control import unbound
 from dap_proxy.errors import UserError
 from dap_proxy.mixed.ledger import Sort, Wish
 from dap_proxy.protocol.wire import Json
+from dap_proxy.waiting import receive_signals
 
 # The status when the program never ran, as with `env` and `timeout`.
 FAILED = 125
@@ -76,10 +77,7 @@ class Watcher:
     async def _take_signals(self, task_status: anyio.abc.TaskStatus[None]) -> None:
         """The program shares this process group, so the terminal itself sends it Ctrl-C and Ctrl-\\."""
         keys = (signal.SIGINT, signal.SIGQUIT)
-        numbers = (*keys, signal.SIGTERM, signal.SIGHUP)
-        with anyio.open_signal_receiver(
-            *(n for n in numbers if signal.getsignal(n) != signal.SIG_IGN)
-        ) as got:
+        with receive_signals(*keys, signal.SIGTERM, signal.SIGHUP) as got:
             task_status.started()
             async for number in got:
                 if not (number in keys and self._is_running):

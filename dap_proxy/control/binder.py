@@ -77,6 +77,7 @@ class Binder:
             self._ledger.update(breakpoint, Status(False, reason.strip()))
             return
         if claims:
+            breakpoint.has_bound = True
             location = next((each.location for each in claims if each.location), None)
             status = Status(True, case.warning, *((location.path, location.line) if location else ()))
         elif breakpoint.status.message.startswith("The breakpoint cannot be set"):

@@ -47,8 +47,7 @@ class PythonSide:
         self._on_others_ran = on_others_ran
         self._calls: PythonCalls | None = None
         self._applied: Json | None = None
-        # A request that was given up may yet be carried out, and undo a later one.
-        self._late_replies = 0
+        self._upsets = 0
         self._last_wanted: tuple[object, Json] | None = None
         # Arguments of an `arm` that no thread could carry out yet.
         self._unarmed: Json | None = None
@@ -172,14 +171,14 @@ class PythonSide:
     @property
     def _lacks_breakpoints(self) -> bool:
         agent = self.agent
-        return bool(agent and (self._applied, self._late_replies) != (self._wanted, agent.late_replies))
+        return bool(agent and (self._applied, self._upsets) != (self._wanted, agent.upsets))
 
     async def flush(self, stop: Stop | None, frozen: bool) -> None:
         """Brings the agent up to date, if Python can run."""
         used = set(self._calls.used) if self._calls else set()
         with contextlib.suppress(Unsafe):
             if self.agent and self._lacks_breakpoints:
-                wanted, self._late_replies = self._wanted, self.agent.late_replies
+                wanted, self._upsets = self._wanted, self.agent.upsets
                 self._applied = None
                 result = await self.ask("breakpoints", wanted, 0, stop, frozen, OWN_WORK_SECONDS)
                 self._applied = wanted

@@ -114,7 +114,8 @@ def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, 
 
 async def _line(image: Image, library: Library, file: str, line: int) -> list[tuple[int, int]]:
     # A debugger takes neither bytes that are no text, nor every name that a prefix map leaves.
-    if re.search("[\udc80-\udcff]", file):
+    # And after a rebuild it may read the new file, whose addresses would wreck the old code.
+    if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced:
         return _from_line_table(library, file, line)
     found = await _ask(image, library, [file, line], lambda: image.native.resolve_line(library, file, line))
     if not found and COMPILED.search(file):
@@ -187,7 +188,7 @@ async def _function(image: Image, library: Library, name: str) -> list[Binding]:
     starts = [start + library.bias for start in _functions_named(library, name)]
     if not image.code.has_user_code(library):
         return [Binding(start) for start in starts]
-    if starts and library.is_huge and not library.is_optimized:
+    if library.elf.is_replaced or (starts and library.is_huge and not library.is_optimized):
         return [_past_prologue(image, library, start) for start in starts]
     debug, (*scopes, last) = library.elf.debug_file, [word.encode() for word in names.words(name)]
     # The function may exist only inlined. Split DWARF keeps its names in other files.

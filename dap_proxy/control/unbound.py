@@ -52,6 +52,11 @@ def lack(library: Library) -> str:
 
 def warning(library: Library, project: projects.Project | None, source: str | None) -> str | None:
     """A reason to doubt that a library is what the user takes it for."""
+    if library.elf.is_replaced:
+        return (
+            f"{library.path} has been rebuilt or removed since the program loaded it, so lines may not match "
+            "the code that runs. Restart to debug the new build."
+        )
     is_stale = bool(source and provenance.is_newer(source, library))
     if project and (other := provenance.other_build(project, library, is_stale)):
         return (
@@ -265,7 +270,7 @@ def at_exit(image: Image, breakpoint: Breakpoint) -> str | None:
         if not (reason.startswith(_IN_PYTHON) and always_stops) or breakpoint.has_stopped_python:
             return None
         reason = reason.replace(_IN_PYTHON, "No Python function of this name was called.")
-    elif status == Status.pending():
+    elif status == Status.pending() or breakpoint.has_bound:
         return None
     reason = reason.replace(" loaded so far", " loaded").replace("one is loaded", "one was loaded")
     if reason.endswith(_WAITS):

@@ -69,6 +69,7 @@ class Breakpoint:
     # None if the hit condition makes no sense, and the breakpoint is therefore not set.
     counts: Callable[[int], bool] | None
     hits: int = field(default=0, init=False)
+    has_bound: bool = field(default=False, init=False)
     has_stopped_python: bool = field(default=False, init=False)
 
 

@@ -176,7 +176,18 @@ class Debugger(abc.ABC):
     # Debug information, of libraries whose symbols are loaded
 
     async def load_symbols(self, library: Library, is_program: bool) -> None:
-        await self._ask("load_symbols", path=library.path, address=library.landmark, is_program=is_program)
+        await self._ask("load_symbols", **self._whereabouts(library), is_program=is_program)
+
+    @staticmethod
+    def _whereabouts(library: Library) -> dict[str, Any]:
+        """The debugger's own idea of the file is wrong after a rebuild, and for a relative name."""
+        span = [library.span.start, library.span.stop]
+        return {
+            "path": library.elf.true_path,
+            "address": library.landmark,
+            "bias": library.bias,
+            "span": span,
+        }
 
     def load_ahead(self, library: Library, address: int) -> None:  # noqa: B027
         """Begins to read a shared library, around an address, if that holds up neither us nor the program."""

@@ -44,7 +44,8 @@ class AgentLink:
         self.reports: deque[Report] = deque()
         self.parked: dict[int, Report] = {}
         self.replies: dict[int, Json | None] = {}
-        self.late_replies = 0
+        # Each of these may have left the agent with other breakpoints than it was last given.
+        self.upsets = 0
         self._is_holding = False
         self._ids = itertools.count(1)
 
@@ -116,8 +117,8 @@ class AgentLink:
             self.seizing, self.seized = False, event == "seized"
         elif message.get("id") in self.replies:
             self.replies[message["id"]] = message
-        elif message.get("id"):
-            self.late_replies += 1
+        elif message.get("id") or event == "outdated":
+            self.upsets += 1
 
     def close(self) -> None:
         self.closed, self.seized = True, False

@@ -12,7 +12,7 @@ import sys
 
 def main() -> None:
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
-    from dap_proxy.agent import children, link
+    from dap_proxy.agent import children, environment, link
 
     kind, address, path, *argv = sys.argv[1:]
     role = {"role": children.role(argv, None)} if kind == "child" else {}
@@ -23,7 +23,8 @@ def main() -> None:
             _signal.signal(number, _signal.SIG_DFL)
         with open("/proc/self/environ", "rb") as file:
             entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]
-        os.execve(path, argv, {name: value for name, _, value in entries})
+        variables = {os.fsdecode(name): os.fsdecode(value) for name, _, value in entries}
+        os.execve(path, argv, variables if answer else environment.without_agent(variables))
 
 
 if __name__ == "__main__":

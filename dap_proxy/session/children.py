@@ -66,3 +66,8 @@ class Children:
                 tasks.cancel_scope.cancel()
         finally:
             del self._doors[pid]
+            self._claimed.notify()
+
+    async def settled(self) -> None:
+        """A daemon's parent ends at once, and the child still has to find its own session."""
+        await self._claimed.until(lambda: not self._doors)

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import os
+import select
 import subprocess
 
 import anyio
@@ -60,8 +61,11 @@ class Output:
 
     def abandon(self) -> None:
         """Leaves a reader behind, without which a program that runs on would die of its next write."""
+        writers = select.poll()
         if self._is_open:
             self.drain()
+            writers.register(self._reader.fd, select.POLLHUP)
+        if self._is_open and not writers.poll(0):
             # Opened anew, since `forward` must go on finding its own end non-blocking.
             with open(f"/proc/self/fd/{self._reader.fd}", "rb", opener=_open_blocking) as pipe:
                 null = subprocess.DEVNULL

@@ -39,7 +39,7 @@ class Reception:
         self._on_agent = on_agent
         self._on_failure = on_failure
         self._log = log
-        self._children = Children(editor, config, self.door.address)
+        self.children = Children(editor, config, self.door.address)
 
     async def serve(self) -> None:
         await self.door.serve(self._welcome)
@@ -47,7 +47,11 @@ class Reception:
     async def _welcome(self, link: AgentLink) -> None:
         hello = link.hello
         if "claims" in hello:
-            self._children.claim(hello["claims"], hello["address"])
+            self.children.claim(hello["claims"], hello["address"])
+        elif hello.get("lost"):
+            if self.agent and link.pid == self.pid:
+                self.agent.close()
+                await self._log("The program has closed the debugger's socket. Python debugging has ended.\n")
         elif hello.get("holds") and ("role" not in hello or link.pid == self.pid):
             await self._hold(link)
         elif "unsupported" in hello:
@@ -62,7 +66,7 @@ class Reception:
         elif not self.pid or self._helps_wrapper(link):
             link.channel.send({"passOn": self.door.address})
         elif self._config["subProcess"]:
-            await self._children.offer(link)
+            await self.children.offer(link)
 
     def _runs_target(self, link: AgentLink) -> bool:
         target = self.launch.target if self.launch else []

@@ -36,6 +36,7 @@ from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60
 _END_SECONDS = 2
+_ORPHAN_SECONDS = 5
 _CANCEL_SECONDS = 0.1
 
 
@@ -230,6 +231,10 @@ class Run:
         except (OSError, UserError) as error:
             raise ptrace.refusal(self.pid, error) from error
         runner = await self._take_image(process, native)
+        for path in runner.image.libraries.unreadable:
+            self._reporter.say(
+                f"{path} cannot be read or debugged. If it has been rebuilt, restart the program.\n"
+            )
         if (
             not self._reception.agent
             and (interpreter := runner.image.interpreter)
@@ -344,8 +349,11 @@ class Run:
         elif runner and not has_exited and not self._first_stop:
             with anyio.move_on_after(guardian.DETACH_SECONDS):
                 await runner.detach()
-            for output in self._program.outputs:
-                output.abandon()
+        if native and has_exited and not native.killed_by:
+            with anyio.move_on_after(_ORPHAN_SECONDS):
+                await self._reception.children.settled()
+        for output in self._program.outputs if has_exited or not self._must_kill else ():
+            output.abandon()
         if self._reception.agent:
             self._reception.agent.close()
         if native:

@@ -145,6 +145,8 @@ class Server:
             return await handler.respond(session, arguments)
         if session.run:
             await session.run.started.wait()
+            if command == "threads" and session.run.config["noDebug"]:
+                return {"threads": []}
         runner = session.runner
         async with runner.turn():
             if self._pending.get(seq):

@@ -303,9 +303,9 @@ class Gdb(Debugger):
         # Scanning a library's only unit for names is wasted if gdb then reads that unit, and searches it.
         is_whole = self._version < _SEARCHES_INDEX_ONLY and is_one_unit(library.elf)
         index = outline(library.elf) if library.is_huge or is_whole else None
-        arguments: dict[str, Any] = {"address": library.landmark}
+        arguments = self._whereabouts(library)
         if index is None:
-            return "load_symbols", {**arguments, "path": library.path, "is_program": False}
+            return "load_symbols", {**arguments, "is_program": False}
         self._has_outlines = True
         if not is_whole:
             self.outlined.add(library)
@@ -333,7 +333,7 @@ class Gdb(Debugger):
         self._talk.post(script("forget", {}))
 
     async def load_names(self, library: Library) -> None:
-        await self._ask("load_again", path=library.path, bias=library.bias)
+        await self._ask("load_again", path=library.elf.true_path, bias=library.bias)
         await super().load_names(library)
 
     async def _resolve(self, library: Library, location: str) -> list[int]:

@@ -196,8 +196,8 @@ class Lldb(Debugger):
     # Debug information
 
     async def load_symbols(self, library: Library, is_program: bool) -> None:
-        """lldb reads a library's symbols when it first needs them."""
         self._libraries.add(library)
+        await super().load_symbols(library, is_program)
 
     async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
         chains = []

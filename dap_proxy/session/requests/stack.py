@@ -58,6 +58,13 @@ async def threads(session: Session, arguments: Arguments) -> Json:
     return {"threads": listed}
 
 
+def _absolute(session: Session, tid: int, path: str) -> str:
+    """The program may have changed its folder since it read the file."""
+    folders = [f"/proc/{tid}/cwd", *([session.run.config.cwd] if session.run else [])]
+    candidates = [os.path.realpath(os.path.join(folder, path)) for folder in folders]
+    return next(filter(os.path.exists, candidates), candidates[0])
+
+
 def _describe(session: Session, tid: int, index: int, frame: Frame) -> Json:
     result: Json = {
         "id": session.frames.add((tid, frame), (tid, index)),
@@ -68,7 +75,7 @@ def _describe(session: Session, tid: int, index: int, frame: Frame) -> Json:
     if frame.location and not frame.location.path.startswith("<"):
         location = frame.location
         if not os.path.isabs(location.path):
-            location = type(location)(os.path.realpath(f"/proc/{tid}/cwd/{location.path}"), location.line)
+            location = type(location)(_absolute(session, tid, location.path), location.line)
         result.update(session.editor.position(location), column=session.editor.first_column)
     if frame.kind not in (Kind.USER, Kind.THIRD_PARTY):
         result["presentationHint"] = "subtle"

@@ -56,6 +56,18 @@ def isolated(option, how="plain"):
     subprocess.run(command, check=True, close_fds=how != "posix_spawn")
 
 
+def daemon():
+    if os.fork() == 0:
+        work(20)
+        os._exit(0)
+
+
+def orphan(gate, mark):
+    import subprocess
+
+    subprocess.Popen(["sh", "-c", 'head -c1 "$0" && echo more && touch "$1"', gate, mark])
+
+
 def system():
     assert os.system(f"{sys.executable} {__file__} child") == 0
 

@@ -20,6 +20,8 @@ _ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCES
 _SI_KERNEL = 0x80
 _threads: dict[int, gdb.InferiorThread] = {}
 _breakpoints: dict[int, gdb.Breakpoint] = {}
+# Files that gdb does not know as libraries, and so keeps after an unload: by start, the end and a landmark.
+_added: dict[int, tuple[int, int]] = {}
 
 
 def _run(command: str) -> str:
@@ -183,21 +185,28 @@ class Operations:
         if breakpoint is not None and breakpoint.is_valid():
             breakpoint.delete()
 
-    def load_symbols(self, path: str, address: int, is_program: bool) -> None:
+    def load_symbols(self, path: str, address: int, bias: int, span: list[int], is_program: bool) -> None:
         if is_program:
             if not any(
                 each.filename == gdb.selected_inferior().progspace.filename for each in gdb.objfiles()
             ):
                 _run("symbol-file " + _private_name(path))
             return
+        for start, (stop, inside) in list(_added.items()):
+            if start < span[1] and span[0] < stop:
+                del _added[start]
+                _run(f"remove-symbol-file -a {inside:#x}")
         name = _raw(gdb.solib_name, address)
-        if name:
+        if name and os.path.exists(name) and os.path.exists(path) and os.path.samefile(name, path):
             _run("sharedlibrary ^" + re.sub(r"[^\w/-]+", ".*", name, flags=re.ASCII) + "$")
+        elif os.path.exists(path):
+            self.load_again(path, bias)
+            _added[span[0]] = span[1], address
 
-    def load_outline(self, address: int, build_id: str, index: str, unit: int) -> None:
+    def load_outline(self, build_id: str, index: str, unit: int, **whereabouts: Any) -> None:
         """`unit` is an address in the library's only unit, which is then read at once, or 0."""
         with outline.loading(build_id, bytes.fromhex(index), is_partial=not unit):
-            self.load_symbols("", address, False)
+            self.load_symbols(**whereabouts, is_program=False)
         if unit:
             gdb.block_for_pc(unit)
 
