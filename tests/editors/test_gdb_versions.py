@@ -1,6 +1,7 @@
 """One session on each version of gdb, which --record keeps, and the golden stacks."""
 
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,7 @@ def test_a_breakpoint_a_watch_an_error_and_a_crash(debug, project, package, reco
     version = toolchain.run(gdb, "--version").split("\n")[0].split()[-1].split(".")[0]
     lines = recordings.conversation(client.files["server log"], "gdb")
     text = "".join(f"{direction} {line}\n" for direction, line in lines)
-    folders = {"WORKSPACE": project.folder, "TMP": tmp_path} | (
+    folders = {"WORKSPACE": project.folder, "TMP": tmp_path, "TMPDIR": Path(tempfile.gettempdir())} | (
         {} if package == "system" else {"GDB": gdb.parents[1]}
     )
     record(f"gdb/{version}.mi", recordings.portable(text, folders))

@@ -123,13 +123,18 @@ def test_f5_with_no_launch_file(new_window, project, default_backend, record_edi
         window.press("Control+j")
         window.command("View: Move Editor into Group Below")
         window.see(".monaco-editor[data-uri$='main.py'] .debug-top-stack-frame-line")
-        window.page.mouse.move(900, 760)
+        window.page.mouse.move(240, 650)
         picture = window.shoot("callback")
 
+        # Each step waits for variables that are new on the screen, so that no recorded request comes late.
+        window.frame("parabola", project.callback).click()
+        window.variable("x", "1.5")
         window.press("Shift+F11")
         window.see(".debug-call-stack .monaco-list-row[data-index='0']", "integrate::midpoint")
+        window.variable("middle", "1.5")
         window.press("Shift+F11")
         window.stopped("main", project.call)
+        window.variable("high", "2.0")
         window.stop()
     if default_backend == "gdb" and pytestconfig.getoption("record"):
         record_editor("vscode")
@@ -225,6 +230,34 @@ def test_the_selected_interpreter_then_the_workspaces_then_python3(
     # The browser has an extension host too. This is the log of the one that SSH, WSL and containers use.
     [remote] = Path(environment["HOME"]).glob("data/logs/*/exthost*/remoteexthost.log")
     assert "dap-proxy.python-cpp" in remote.read_text()
+
+
+def test_breakpoints_in_each_language_their_reasons_and_the_snippets(new_window, project):
+    places = [Place(project.folder / f"unbuilt.{suffix}", 2) for suffix in ("c", "cu", "pyx", "rs")]
+    for place in places:
+        place.path.write_text("one\ntwo\n")
+    write_launch_file(project, [DEBUGPY | {"type": "python-cpp"}])
+
+    with new_window() as window:
+        for place in [project.call, *places]:
+            window.add_breakpoint(place)
+        window.press("F5")
+        window.stopped("main", project.call)
+        for place in places:
+            window.page.mouse.move(900, 400)
+            window.see(".debug-breakpoints .monaco-list-row .name", place.path.name).hover()
+            window.see(".monaco-hover", f"built from {place.path.name}")
+        window.shoot("unbound")
+        window.stop()
+
+        window.command("Debug: Add Configuration...")
+        window.see(".suggest-widget .monaco-list-row")
+        window.page.keyboard.type("Python")
+        for snippet in ("Attach", "Current File", "Module", "pytest"):
+            window.see(".suggest-widget .monaco-list-row", f"Python+C++: {snippet}")
+        window.shoot("snippets")
+        window.see(".suggest-widget .monaco-list-row", "Python+C++: pytest").click()
+        window.see(".view-line", '"${file}"')
 
 
 @pytest.mark.parametrize("kind", ["multiprocessing", "dataloader"])

@@ -66,7 +66,7 @@ class Window:
         self.see(".explorer-folders-view .monaco-list-row", place.path.name).dblclick()
         self.see(f".monaco-editor.focused[data-uri$='{place.path.name}']")
         # The language is known once the extensions have been read.
-        self.see(".statusbar-item[id='status.editor.mode']", re.compile(r"Python|C\+\+"))
+        self.see(".statusbar-item[id='status.editor.mode']", re.compile(r"Python|C|Rust"))
         self.press("Control+g")
         self.choose(str(place.line), f"line {place.line}")
         self.at(place)
