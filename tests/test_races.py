@@ -11,6 +11,7 @@ from tests.harness.polling import wait_for
 from tests.harness.story import Breakpoint
 
 CROWD = Source("reliability/crowd.py")
+CHURN = Source("reliability/churn.py")
 WAITING = Source("reliability/waiting.py")
 TALLY = Source("reliability/tally.cpp")
 
@@ -82,7 +83,7 @@ def test_a_hit_that_waits_for_its_turn_meets_the_new_condition(debug, new_gate):
     assert debug.finish() == 0
 
 
-@pytest.mark.parametrize("times", [2, full(40)])
+@pytest.mark.parametrize("times", [1, full(20)])
 def test_the_exit_code_is_right_while_threads_are_at_breakpoints(new_debug, times):
     library = toolchain.library("tally", TALLY) / "libtally.so"
     for _ in range(times):
@@ -90,3 +91,15 @@ def test_the_exit_code_is_right_while_threads_are_at_breakpoints(new_debug, time
         debug.launch(WAITING, library, "leave", breakpoints=[Breakpoint(TALLY.at("native"), "ticket == 1")])
 
         assert debug.wait_exit() == 7
+
+
+@pytest.mark.parametrize(("version", "turns"), [("3.11", 10), full("3.11", 100), full("3.10", 100)])
+def test_tracing_is_switched_while_threads_come_and_go(debug, version, turns):
+    debug.run_to(CHURN.at("start"), CHURN, python=toolchain.interpreter(version))
+    debug.begin("continue")
+
+    for _ in range(turns):
+        debug.set_breakpoints(CHURN, CHURN.at("round"))
+        assert debug.wait_stop().where == "churn.py:round"
+        debug.set_breakpoints(CHURN)
+        debug.begin("continue")

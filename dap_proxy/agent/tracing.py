@@ -4,41 +4,19 @@ import ctypes
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any
 
+from . import states
+from .depth import thread_state
 from .link import Json
 
 Tracer = Callable[[FrameType, str, Any], Any]
 
-# In a PyThreadState.
-_CFRAME = 48 if sys.version_info < (3, 11) else 56
-_PROFILER, _FUNCTION, _OBJECT = _CFRAME + 8, _CFRAME + 16, _CFRAME + 32
-_THREAD_ID = 176 if sys.version_info < (3, 11) else 152
 # In a frame object.
 _FRAME_TRACER = 72 if sys.version_info < (3, 11) else 32
 _PAGE, _READ_AND_EXECUTE = 4096, 5
-
-
-def _api(name: str, *arguments: int | None) -> int:
-    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * len(arguments))
-    return int(signature((name, ctypes.pythonapi))(*arguments) or 0)
-
-
-def _word(address: int) -> int:
-    return ctypes.c_size_t.from_address(address).value
-
-
-def _object(address: int) -> object:
-    return ctypes.py_object.from_address(address).value if _word(address) else None
-
-
-def _thread_states() -> Iterator[int]:
-    state = _api("PyInterpreterState_ThreadHead", _api("PyInterpreterState_Main"))
-    while state:
-        yield state
-        state = _api("PyThreadState_Next", state)
 
 
 def _lasting_trampoline() -> int:
@@ -47,11 +25,11 @@ def _lasting_trampoline() -> int:
     CPython's own ends the thread's tracing for good when a signal handler or the recursion limit raises in a
     tracer. The one that it has for profilers does not. This picks the frame's tracer, and jumps to that one.
     """
-    profiler = (ctypes.c_size_t * 3).from_address(_api("PyThreadState_Get") + _PROFILER)
+    profiler = (ctypes.c_size_t * 3).from_address(thread_state() + states.PROFILER)
     kept, (function, _, argument) = sys.getprofile(), profiler
     sys.setprofile(lambda *_: None)
     trampoline = profiler[0]
-    _api("PyEval_SetProfile", function, argument)
+    states.api("PyEval_SetProfile", 2)(function, argument)
     del kept
     code = bytes.fromhex(
         "85d2 740c"  # If the event is no call,
@@ -79,7 +57,7 @@ class Tracing:
     ) -> None:
         self._on = False
         self._on_displaced = on_displaced
-        self._watch: object = None
+        self._watch: weakref.ref[Any] | None = None
         # By thread state, the program's own trace function and its argument, while a step has their place.
         self._borrowed: dict[int, tuple[int, object]] = {}
         # The gate runs at every call, and reads these fastest as closure variables.
@@ -118,60 +96,55 @@ class Tracing:
         self._on = on
         if threading.gettrace() in (None, self._start_thread):
             threading.settrace(self._start_thread if on else None)
-        interval = sys.getswitchinterval()
-        # No thread may end while the list is walked.
-        sys.setswitchinterval(60)
-        try:
-            for state in _thread_states():
-                if _word(state + _THREAD_ID) != skip:
-                    self._switch_state(state, on, stepping)
-        finally:
-            sys.setswitchinterval(interval)
+        plan: dict[int, tuple[int, object]] = {}
+        for state in states.read():
+            is_ours = self._is_ours(state)
+            if state.function and not is_ours:
+                if stepping and state.address == thread_state():
+                    self._borrowed[state.address] = state.function, sys.gettrace()
+                    plan[state.address] = self._ours(state.ident, True)
+            elif state.address in self._borrowed and not stepping:
+                self._ours(state.ident, False)
+                plan[state.address] = self._borrowed[state.address]
+            elif on != is_ours and state.ident != skip:
+                plan[state.address] = self._ours(state.ident, on)
+        self._install(plan)
         if not stepping:
             self._borrowed.clear()
 
-    def _switch_state(self, state: int, on: bool, stepping: bool) -> None:
-        function, is_ours = _word(state + _FUNCTION), self._is_ours(state)
-        if function and not is_ours:
-            if stepping:
-                self._borrowed[state] = function, _object(state + _OBJECT)
-                self._trace_state(state, True)
-        elif state in self._borrowed and not stepping:
-            function, argument = self._borrowed[state]
-            self._trace_state(state, False)
-            _api("_PyEval_SetTrace", state, function, 0 if argument is None else id(argument))
-        elif on != is_ours:
-            self._trace_state(state, on)
+    @staticmethod
+    def _install(plan: dict[int, tuple[int, object]]) -> None:
+        states.set_tracers(
+            {at: (function, 0 if it is None else id(it)) for at, (function, it) in plan.items()}
+        )
 
-    def _is_ours(self, state: int) -> bool:
-        tracer = _object(state + _OBJECT)
-        return type(tracer) is FunctionType and tracer.__code__ is self._gate.__code__
+    def _is_ours(self, state: states.State) -> bool:
+        copy = self._watch and self._watch()
+        return state.argument == id(self._gate) or (copy is not None and state.argument == id(copy))
 
     def is_displaced(self) -> bool:
         """Whether the main thread has a trace function of the program's own."""
-        main = next((each for each in _thread_states() if self._is_main(each)), 0)
-        return main in self._borrowed or bool(main and _word(main + _FUNCTION) and not self._is_ours(main))
+        main = (each for each in states.read() if each.ident == threading.main_thread().ident)
+        return any(it.address in self._borrowed or (it.function and not self._is_ours(it)) for it in main)
 
-    @staticmethod
-    def _is_main(state: int) -> bool:
-        return _word(state + _THREAD_ID) == threading.main_thread().ident
-
-    def _trace_state(self, state: int, on: bool) -> None:
+    def _ours(self, ident: int, on: bool) -> tuple[int, object]:
+        """The trace function and its argument for a thread."""
         gate: Any = self._gate
-        if self._is_main(state):
+        if ident == threading.main_thread().ident:
             # Only the thread state holds this copy, so its end tells that another has taken its place.
-            gate = FunctionType(gate.__code__, gate.__globals__, closure=gate.__closure__)
+            kept = self._watch and self._watch()
+            gate = kept or FunctionType(gate.__code__, gate.__globals__, closure=gate.__closure__)
             self._watch = weakref.ref(gate, lambda _: self._on_displaced()) if on else None
-        _api("_PyEval_SetTrace", state, *((self._trampoline, id(gate)) if on else (0, 0)))
+        return (self._trampoline, gate) if on else (0, None)
 
     def _start_thread(self, frame: FrameType, event: str, argument: Any) -> Any:
-        self._trace_state(_api("PyThreadState_Get"), self._on)
+        self._install({thread_state(): self._ours(threading.get_ident(), self._on)})
         return self._gate(frame, event, argument)
 
     def for_new_threads(self) -> Json:
         """What to write into a thread state that native code has just made, to have it traced."""
         return {
-            "words": [[_FUNCTION, self._trampoline], [_OBJECT, id(self._gate)]],
-            "cframe": _CFRAME,
+            "words": [[states.FUNCTION, self._trampoline], [states.OBJECT, id(self._gate)]],
+            "cframe": states.CFRAME,
             "useTracing": 1 if sys.version_info < (3, 11) else 255,
         }
