@@ -17,6 +17,7 @@ import anyio
 import anyio.abc
 import attrs
 
+from dap_proxy.binary.names import demangle
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
@@ -204,7 +205,8 @@ class Lldb(Debugger):
         for address, (places, starts_row) in zip(
             addresses, await self._ask("describe", addresses=addresses), strict=True
         ):
-            chain = [Place(*place) for place in places]
+            # lldb leaves some of gcc's names mangled.
+            chain = [Place(demangle(name.encode()), file, line) for name, file, line in places]
             if chain and starts_row:
                 chain[0] = self._statement(address, chain[0])
             chains.append(chain)
