@@ -55,3 +55,13 @@ def test_a_library_is_rebuilt_during_the_session(new_debug, build, tmp_path, is_
 
     build()
     shows_the_first_build(launch(new_debug, tmp_path, *places))
+
+
+def test_cached_breakpoints_outlast_the_loading_of_symbols(new_debug, build, tmp_path):
+    places = [SOURCE.at("work"), SOURCE.at("more")]
+    shows_the_first_build(launch(new_debug, tmp_path, *places))
+    debug = launch(new_debug, tmp_path, *places)
+
+    build("-DSECOND_BUILD")
+
+    shows_the_first_build(debug)

@@ -20,6 +20,8 @@ class Call:
     line: str
     landing: str
     arguments: dict[str, str] = attrs.field(factory=dict)
+    # The function is inlined into its binding's wrapper, where compilers give some arguments no location.
+    may_lose_arguments: bool = False
 
 
 FUNCTION = Call("function", "function", {"value": "6", "factor": "7"})
@@ -62,7 +64,12 @@ def enter(debug, program: Source, native: Source, call: Call):
 
     assert (stop.reason, stop.frame.place) == ("step", native.at(call.landing))
     assert debug.places() == [stop.where, repr(line), repr(program.at("main"))]
-    assert {name: debug.evaluate(name) for name in call.arguments} == call.arguments
+    for name, value in call.arguments.items():
+        assert debug.evaluate(name) in (value, *["<optimized out>"] * call.may_lose_arguments), name
+
+
+def inlined(call: Call, compiler) -> Call:
+    return attrs.evolve(call, may_lose_arguments=compiler.optimization != "-O0")
 
 
 def enter_and_leave(debug, program: Source, native: Source, call: Call):
@@ -143,7 +150,8 @@ def test_functions_and_callbacks(debug, binding, compiler):
     built = binding(compiler)
     debug.run_to(FUNCTIONS.at("function"), FUNCTIONS, built.loader, path=built.path)
 
-    enter_and_leave(debug, FUNCTIONS, built.native, UFUNC_CALL if binding is bindings.ufunc else FUNCTION)
+    call = {bindings.ufunc: UFUNC_CALL, bindings.tvm_ffi: inlined(FUNCTION, compiler)}.get(binding, FUNCTION)
+    enter_and_leave(debug, FUNCTIONS, built.native, call)
     round_trip(debug, FUNCTIONS, built.native, compiler)
 
     assert debug.finish() == 0
@@ -187,7 +195,7 @@ def test_cython(debug, binding, compiler):
     built = binding(compiler)
     debug.run_to(OBJECTS.at("function"), OBJECTS, path=built.path)
 
-    members(debug, built.native, [FUNCTION, *MEMBERS])
+    members(debug, built.native, [inlined(call, compiler) for call in (FUNCTION, *MEMBERS)])
     round_trip(debug, OBJECTS, built.native, compiler)
 
     ends_as_undebugged(debug, built, OBJECTS)

@@ -13,6 +13,10 @@ from dap_proxy.binary.forms import build_folders, read_form
 
 _SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5})\x00\x00\x00", re.DOTALL)
 _END_SEQUENCE = b"\x00\x01\x01"
+# Those bytes also occur inside a sequence. After a true end, an address is set before any row is made.
+_BEGINNING = re.compile(
+    rb"(?:[\x03\x04\x05\x0c][\x80-\xff]*[\x00-\x7f]|[\x06\x07\x0a\x0b]|\x00\x02\x04.)*\x00\x09\x02", re.DOTALL
+)
 _PATH, _FOLDER = 1, 2
 
 
@@ -23,7 +27,8 @@ class Row(NamedTuple):
     file: str
     line: int
     ends_prologue: bool
-    # False for a row that is kept only because the file changes there, as it does where code is inlined.
+    # False for a row that is kept since inlined code may begin there: the file changes, or it is the next
+    # one of a statement.
     is_statement: bool
 
 
@@ -71,7 +76,7 @@ class _Unit:
         data, files, cursor = self._table.data, self.files, Cursor(self._table.data)
         first_special, line_base, line_range = len(self._operands), self._line_base, self._line_range
         address, file, line, is_statement, ends_prologue = 0, 1, 1, self._is_statement, False
-        rows, last_file = [], 0
+        rows, last_file, stated = [], 0, 0
         while at < self.end:
             code = data[at]
             at += 1
@@ -79,9 +84,9 @@ class _Unit:
                 if code != 1:
                     address += (code - first_special) // line_range
                     line += line_base + (code - first_special) % line_range
-                if (is_statement or file != last_file) and line and file < len(files):
+                if (is_statement or file != last_file or line == stated) and line and file < len(files):
                     rows.append(Row(address, files[file], line, ends_prologue, is_statement))
-                    ends_prologue, last_file = False, file
+                    ends_prologue, last_file, stated = False, file, line * is_statement
             elif code == 5 and data[at] < 0x80:
                 at += 1
             elif code == 6:
@@ -164,6 +169,8 @@ class LineTable:
     def _sequence(self, at: int) -> list[Row]:
         unit = self._units[bisect.bisect(self._units, at, key=lambda unit: unit.offset) - 1]
         previous = self.data.rfind(_END_SEQUENCE, unit.program, at)
+        while previous >= 0 and not _BEGINNING.match(self.data, previous + len(_END_SEQUENCE)):
+            previous = self.data.rfind(_END_SEQUENCE, unit.program, previous + 2)
         start = unit.program if previous < 0 else previous + len(_END_SEQUENCE)
         if start not in self._decoded:
             self._decoded[start] = unit.sequence(start)

@@ -122,7 +122,8 @@ class Doctor:
         if library.elf.debug_file.is_readable(".debug_line"):
             files = [file for file in library.lines.files() if _is_own_source(file)]
             here = {file: path for file in files if (path := sources.local(file))}
-            text = f"has debug information, and {len(here)} of its {len(files)} source files are here"
+            count = f", and {len(here)} of its {len(files)} source files are here" if files else ""
+            text = f"has debug information{count}"
             if files and not here:
                 folder = os.path.dirname(files[0])
                 notes.append(f"It was built in {folder}. Run this in the sources' folder to check them too.")

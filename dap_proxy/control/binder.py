@@ -1,13 +1,12 @@
 """Keeps the ledger's native breakpoints in force as libraries come and go, and judges their hits."""
 
 import functools
-import re
 
 from dap_proxy.agent import rules
 from dap_proxy.binary.names import is_named, qualified
 from dap_proxy.control import resolving, unbound
 from dap_proxy.control.events import Stop
-from dap_proxy.control.expressions import evaluate
+from dap_proxy.control.expressions import evaluate, is_plain, without_null
 from dap_proxy.control.image import Image
 from dap_proxy.control.resolving import Binding
 from dap_proxy.control.sites import Claim
@@ -16,8 +15,17 @@ from dap_proxy.mixed import cython
 from dap_proxy.mixed.frames import NativeFrame
 from dap_proxy.mixed.ledger import Breakpoint, Ledger, Sort, Status
 from dap_proxy.native.debugger import Ended
+from dap_proxy.native.records import Value
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Library
+
+
+def _truth(value: Value) -> bool:
+    if value.pointer is None and not isinstance(value.plain, int | float):
+        raise UserError(
+            f"It gives {value.text[:80]}, which is no number or pointer. Test a member, or compare it."
+        )
+    return bool(value.plain if value.pointer is None else value.pointer)
 
 
 class Binder:
@@ -26,6 +34,8 @@ class Binder:
         self._ledger = ledger
         self._claims: dict[Breakpoint, dict[Binding, Claim]] = {}
         self._watches: dict[Breakpoint, int] = {}
+        self._rejected: set[tuple[Breakpoint, Binding]] = set()
+        self._ever_watched: set[int] = set()
         self._cases: dict[Breakpoint, unbound.Case] = {}
         self._warned: set[str] = set()
         image.watchers.append(self._libraries_changed)
@@ -98,27 +108,45 @@ class Binder:
             self._warned.add(text)
             self._image.observer.say(text + "\n")
 
-    async def _claim(self, breakpoint: Breakpoint, binding: Binding) -> None:
+    async def _may_delegate(self, breakpoint: Breakpoint, binding: Binding) -> bool:
         """The debugger tests a condition much faster, but only once it has the library's symbols."""
+        code, library, location = (
+            self._image.code,
+            self._image.libraries.at(binding.address),
+            binding.location,
+        )
+        condition = breakpoint.wish.condition
+        if not (condition and is_plain(condition) and library and library in code.loaded):
+            return False
+        if (breakpoint, binding) in self._rejected or (location and location.path.endswith(cython.SUFFIXES)):
+            return False
+        # It looks names up in the innermost inlined call, which may begin at the same address.
+        chain = await code.places(library, binding.address)
+        return len(chain) < 2 or bool(
+            location and (chain[0].line, chain[0].file) == (location.line, location.path)
+        )
+
+    async def _claim(self, breakpoint: Breakpoint, binding: Binding) -> None:
         image, claims = self._image, self._claims[breakpoint]
-        is_c = not (binding.location and binding.location.path.endswith(cython.SUFFIXES))
-        # A call from a condition of the debugger's own could run into a step's trap.
-        has_call = re.search(r"\w\s*\(", breakpoint.wish.condition)
-        can_test = is_c and not has_call and image.libraries.at(binding.address) in image.code.loaded
-        condition = breakpoint.wish.condition if can_test else ""
+        delegates = await self._may_delegate(breakpoint, binding)
+        condition = without_null(breakpoint.wish.condition) if delegates else ""
         old = claims.get(binding)
-        if old is None or old.condition != condition:
-            claim = Claim(binding.address, functools.partial(self._on_hit, breakpoint, binding), condition)
-            if old:
-                await image.native.halt()
-                await image.sites.remove(claims.pop(binding))
-            try:
-                await image.sites.add(claim)
-            except UserError:
-                if old:
-                    await image.sites.add(claims.setdefault(binding, old))
-                    return
+        if old and old.condition == condition:
+            return
+        claim = Claim(binding.address, functools.partial(self._on_hit, breakpoint, binding), condition)
+        if old:
+            await image.native.halt()
+            await image.sites.remove(claims.pop(binding))
+        try:
+            await image.sites.add(claim)
+        except UserError:
+            # In optimised code the debugger may miss a name that the frame then has.
+            library = image.libraries.at(binding.address)
+            if not (condition and (old or (library and library.is_optimized))):
                 raise
+            self._rejected.add((breakpoint, binding))
+            await self._claim(breakpoint, binding)
+        else:
             claims[binding] = claim
 
     async def _watch(self, breakpoint: Breakpoint) -> None:
@@ -127,6 +155,7 @@ class Binder:
             try:
                 await self._image.native.halt()
                 self._watches[breakpoint] = await self._image.native.watch(wish.number, wish.size, wish.name)
+                self._ever_watched.add(self._watches[breakpoint])
                 self._ledger.update(breakpoint, Status(True))
             except UserError as error:
                 self._ledger.update(breakpoint, Status(False, str(error)))
@@ -161,13 +190,15 @@ class Binder:
         for breakpoint, known in self._watches.items():
             if known == handle and await self._stops(breakpoint, tid, (await self._frames(tid))[0], False):
                 return Stop(Sort.DATA.value, tid, ids=(breakpoint.id,))
-        return None
+        # The user may have made it with a command of the debugger's own.
+        return None if handle in self._ever_watched else Stop(Sort.DATA.value, tid)
 
     async def _stops(self, breakpoint: Breakpoint, tid: int, frame: NativeFrame, is_tested: bool) -> bool:
         image, wish = self._image, breakpoint.wish
-        if wish.condition and not is_tested:
+        if wish.condition:
+            # The debugger's own test takes a failure for true, and does not say why.
             try:
-                value = await evaluate(image, tid, frame, wish.condition)
+                holds = _truth(await evaluate(image, tid, frame, wish.condition))
             except Ended:
                 raise
             except UserError as error:
@@ -175,7 +206,7 @@ class Binder:
                     f"The breakpoint condition {wish.condition!r} failed: {error}\n", frame.location
                 )
                 return True
-            if not (value.plain if value.pointer is None else value.pointer):
+            if not (holds or is_tested):
                 return False
         breakpoint.hits += 1
         if not (breakpoint.counts and breakpoint.counts(breakpoint.hits)):

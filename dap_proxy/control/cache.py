@@ -9,7 +9,7 @@ from typing import Any
 
 from dap_proxy.process.libraries import Library
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def folder() -> Path:

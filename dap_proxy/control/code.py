@@ -82,10 +82,14 @@ class Code:
     def _at_statement(self, library: Library, address: int, chain: list[Place]) -> list[Place]:
         """Where optimised lines share an address, a debugger may take the function of one for another's."""
         top, is_user = chain[0], self.sources.is_user
-        is_library_function = usercode.is_glue_name(top.function) or not is_user(top.file)
-        if not is_library_function or not (len(chain) > 1 or is_user(top.file)):
-            return chain
         rows = [row for row in library.rows(range(address, address + 1)) if row.address == address]
+        # The last row is the instruction's own.
+        is_users = is_user(rows[-1].file if rows else top.file)
+        if not usercode.is_glue_name(top.function) and (is_users or len(chain) == 1):
+            is_right = is_user(top.file) or not is_users
+            return chain if is_right else [evolve(top, file=rows[-1].file, line=rows[-1].line), *chain[1:]]
+        if len(chain) == 1 and not is_user(top.file):
+            return chain
         foreign = [row for row in rows if not is_user(row.file)]
         statement = next((row for row in reversed(rows) if row.is_statement), None)
         if foreign and statement and is_user(statement.file):

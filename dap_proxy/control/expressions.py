@@ -1,5 +1,7 @@
 """A native frame's variables and expressions, with Cython's under the names of the .pyx file."""
 
+import contextlib
+import json
 import re
 
 import anyio
@@ -12,10 +14,15 @@ from dap_proxy.errors import UserError
 from dap_proxy.mixed import cython
 from dap_proxy.mixed.frames import NativeFrame
 from dap_proxy.mixed.usercode import Kind
-from dap_proxy.native.debugger import Ended
+from dap_proxy.native.debugger import Debugger, Ended
 from dap_proxy.native.records import FrameRef, Value
 from dap_proxy.process.backtrace import backtrace
 
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_NULL = re.compile(rf"({_STRING})|\b(?:nullptr|NULL)\b")
+_TEXT_TEST = re.compile(
+    rf"(?:^|(?<=[(&|?,]))\s*([A-Za-z_]\w*(?:(?:\.|->|::)\w+|\[\w+\])*)\s*([=!]=)\s*({_STRING})(?=\s*(?:$|[)&|?,]))"
+)
 _CHANGES = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
 CALL_SECONDS = 5
 _MOST_CLOSURE_VARIABLES = 1000
@@ -59,10 +66,32 @@ async def in_c(image: Image, tid: int, frame: NativeFrame, text: str) -> str:
     )
 
 
+def is_plain(text: str) -> bool:
+    """Whether the debugger can test a condition alone, and the test be repeated."""
+    return not (_CHANGES.search(text) or re.search(r'\w\s*\(|"', text))
+
+
+def without_null(text: str) -> str:
+    """gdb knows neither name."""
+    return _NULL.sub(lambda match: match[1] or "0", text)
+
+
+async def _with_texts_compared(native: Debugger, place: FrameRef, text: str) -> str:
+    """A debugger finds no `operator==` for a std::string and a literal, since it is a template."""
+    for match in reversed(list(_TEXT_TEST.finditer(text))):
+        with contextlib.suppress(UserError, ValueError):
+            value = await native.evaluate(place, match[1], False)
+            if value.pointer is None and isinstance(value.plain, str):
+                holds = (value.plain == json.loads(match[3])) == (match[2] == "==")
+                text = f"{text[: match.start()]}({holds:d} == 1){text[match.end() :]}"
+    return text
+
+
 async def evaluate(
     image: Image, tid: int, frame: NativeFrame, text: str, may_call: bool = True, hexadecimal: bool = False
 ) -> Value:
     native, place, text = image.native, await prepare(image, tid, frame), await in_c(image, tid, frame, text)
+    text = await _with_texts_compared(native, place, without_null(text))
     try:
         # A try that fails at a call has already evaluated what comes before it.
         if not (may_call and _CHANGES.search(text)):
@@ -79,8 +108,10 @@ async def evaluate(
     words = set(re.findall(r"[A-Za-z_]\w*", text))
     for library in list(image.libraries):
         is_runtime = kind_of(library) in (Kind.SYSTEM, Kind.INTERPRETER)
-        if image.code.has_user_code(library) or (
-            is_runtime and any(map(library.exported, {"malloc", *words}))
+        if (
+            image.code.has_user_code(library)
+            or library.name.startswith("libc++")
+            or (is_runtime and any(map(library.exported, {"malloc", "__cxa_throw", *words})))
         ):
             await image.code.load(library)
 

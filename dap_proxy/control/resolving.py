@@ -1,5 +1,6 @@
 """Where in one library a breakpoint belongs. The debugger is asked only if the library may hold it."""
 
+import functools
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -18,7 +19,7 @@ from dap_proxy.process.libraries import Library
 
 # Compilers keep names up to this length out of `.debug_str`.
 _INLINE_NAME = 3
-_LARGE_FILE = 8 << 20
+_LARGE_FILE, _LARGE_LINE_TABLE = 8 << 20, 2 << 20
 # A file that is a compilation unit of its own, unlike a header.
 COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+)$", re.IGNORECASE)
 
@@ -92,8 +93,8 @@ async def _ask(
     return [(offset + library.bias, file, line) for offset, file, line in answer]
 
 
-def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
-    """The first statement of the nearest line in each function, past the prologue."""
+def _statements(library: Library, file: str, line: int) -> tuple[list[int], int]:
+    """The addresses of the statements of the nearest line with code, in order, and that line."""
     rows = [
         row
         for sequence in library.lines.sequences_naming(file)
@@ -101,15 +102,41 @@ def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, 
         if row.file == file and row.line >= line and row.is_statement
     ]
     nearest = min((row.line for row in rows), default=0)
-    first: dict[range, int] = {}
-    for address in sorted(row.address + library.bias for row in rows if row.line == nearest):
+    return sorted({row.address + library.bias for row in rows if row.line == nearest}), nearest
+
+
+def _first_of_each(library: Library, calls: dict[int, object]) -> list[int]:
+    """Of these addresses the first in each function and inlined call, past the prologue."""
+    first: dict[tuple[range, object], int] = {}
+    for address, call in calls.items():
         if function := library.function(address):
-            first.setdefault(function, address)
+            first.setdefault((function, call), address)
+    partners = {(library.symbols.cold_part(it.start - library.bias), call) for it, call in first}
     found = []
-    for function, address in first.items():
-        body = entries.landing_places(library.rows(function), [function.start], lambda *_: True)
-        found.append((next((it for it in body if it >= address), address), nearest))
+    for (function, call), address in first.items():
+        is_cold = ".cold" in (library.name_at(address) or "")
+        if not is_cold or (function.start - library.bias, call) not in partners:
+            body = entries.landing_places(library.rows(function), [function.start], lambda *_: True)
+            found.append(max(address, min(body, default=address)))
     return found
+
+
+def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
+    addresses, nearest = _statements(library, file, line)
+    return [(address, nearest) for address in _first_of_each(library, dict.fromkeys(addresses))]
+
+
+async def _among_inlined(image: Image, library: Library, file: str, line: int) -> list[int]:
+    addresses, nearest = _statements(library, file, line)
+    calls: dict[int, object] = {}
+    for address, chain in zip(addresses, await image.native.describe(addresses), strict=True):
+        own = (
+            at
+            for at, it in enumerate(chain)
+            if it.line == nearest and it.file.endswith(os.path.basename(file))
+        )
+        calls[address] = tuple(chain[next(own, 0) + 1 :])
+    return _first_of_each(library, calls)
 
 
 async def _line(image: Image, library: Library, file: str, line: int) -> list[tuple[int, int]]:
@@ -117,7 +144,11 @@ async def _line(image: Image, library: Library, file: str, line: int) -> list[tu
     # And after a rebuild it may read the new file, whose addresses would wreck the old code.
     if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced:
         return _from_line_table(library, file, line)
-    found = await _ask(image, library, [file, line], lambda: image.native.resolve_line(library, file, line))
+    # A header may be in every unit, and a large table takes too long to decode whole.
+    is_at_hand = COMPILED.search(file) or library.lines.size < _LARGE_LINE_TABLE
+    is_ours = library.is_optimized and is_at_hand and not image.native.knows_statements
+    resolver = functools.partial(_among_inlined, image) if is_ours else image.native.resolve_line
+    found = await _ask(image, library, [file, line], lambda: resolver(library, file, line))
     if not found and COMPILED.search(file):
         return _from_line_table(library, file, line)
 

@@ -227,6 +227,11 @@ class Runner:
         """Releases the threads of a stop. One that steps from Python is resumed once its trap is set."""
         await self.python.forget(stop)
         await self._native.forget()
+        if self.phase is Phase.NATIVE_STOP:
+            listener = self.python.agent and self.python.agent.listener
+            await self.image.calls.restart_interrupted(
+                it for it in self.image.process.threads() if it != listener
+            )
         self._stacks.clear()
         self._others_ran()
         self._pump.set_running(order.tid)

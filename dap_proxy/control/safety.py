@@ -16,6 +16,7 @@ _ALLOCATOR = re.compile(
 # mmap, mprotect, munmap, brk, mremap, madvise
 _MEMORY_CALLS = {9, 10, 11, 12, 25, 28}
 _DEPTH = 24
+_PYTHON_STACK_BYTES = 192 << 10
 
 
 class Unsafe(UserError):
@@ -34,6 +35,8 @@ async def hazard(image: Image, tid: int, between_calls: bool = False) -> str | N
         syscall and syscall.number in _MEMORY_CALLS
     ):
         return "the thread is stopped inside the memory allocator"
+    if image.live.stack_room(tid, top.sp) < _PYTHON_STACK_BYTES:
+        return "the thread is on a small stack, such as a signal handler's"
     if await image.waits_for_gil(tid):
         return "the thread is waiting for the GIL"
     if syscall or between_calls or top.library is None:

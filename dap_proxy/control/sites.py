@@ -26,6 +26,8 @@ class Sites:
         self._inserted: dict[int, tuple[int, tuple[str, int]]] = {}
         # Threads whose hit, which waits for its turn, may be from before the address got its condition.
         self._older_hits: set[tuple[int, int]] = set()
+        # Threads and addresses whose next hit is one that has been dealt with already.
+        self.excused: set[tuple[int, int]] = set()
         # The trap gets out of the way here, or the debugger would take its int3 for the program's code.
         self.before_insert: Callable[[int], Awaitable[None]] | None = None
 

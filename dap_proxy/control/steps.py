@@ -5,6 +5,7 @@ or gets involved, and lets the program run. The first arrival that qualifies win
 """
 
 import itertools
+from collections.abc import Iterable
 
 from attrs import frozen
 
@@ -21,7 +22,7 @@ from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.python.agent_link import Report
 
-_FRAMES_SEARCHED = 128
+_FRAMES_SEARCHED, _HANDLER_FRAMES = 128, 8
 _EVALUATOR, _THROWS, _CATCH = (
     "_PyEval_EvalFrameDefault",
     ("__cxa_throw", "__cxa_rethrow"),
@@ -35,6 +36,10 @@ class _Exit:
 
     sp: int
     frame: Frame
+
+
+def _interrupted(frames: Iterable[MachineFrame]) -> set[tuple[int, int]]:
+    return {(frame.sp, frame.pc) for frame in itertools.islice(frames, 1, None) if frame.site == frame.pc}
 
 
 class Step:
@@ -62,6 +67,8 @@ class Step:
         self._landmarks: dict[int, str] = {}
         # While an exception unwinds, the places passed in clean-up code.
         self._passed: set[int] | None = None
+        # The sp and pc of the frames that a signal had interrupted when the step began.
+        self._interrupted: set[tuple[int, int]] = set()
 
     async def take(self, stack: Stack, next_event: NextEvent) -> Stop:
         agent = self._python.agent
@@ -90,6 +97,7 @@ class Step:
 
     async def _begin(self, stack: Stack) -> None:
         frames, at, agent = await stack.upto(_FRAMES_SEARCHED), self._at, self._python.agent
+        self._interrupted = _interrupted(stack.machine)
         is_parked = bool(agent and self._tid in agent.parked)
         # The user may have stopped in library code on purpose, and then steps in it.
         is_chosen = is_parked or (at.tid == self._tid and at.reason not in ("pause", "exception"))
@@ -316,6 +324,9 @@ class Step:
         if self._kind != "in" and (machine.end or 0) <= self._floor:
             await self._wait_out_recursion(machine)
             return None
+        older = backtrace(self._image.process, self._image.libraries, machine.registers)
+        if self._kind == "in" and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
+            return None
         is_same_call = (
             bool(start)
             and machine.end == start[0].machine.end
@@ -330,6 +341,15 @@ class Step:
         elif frame is None and len(chain) == 1 and machine.library:
             await self._trap.remove(self._only_glue(machine.library, address))
         return Stop("step", self._tid, depth=frame.depth) if frame else None
+
+    def _is_in_new_handler(self, frames: Iterable[MachineFrame]) -> bool:
+        """A timer's signal waits during each stop, and would draw every step into its handler."""
+        new = _interrupted(frames) - self._interrupted
+        origin = self._start[0].machine if self._start else None
+        if origin and (origin.sp, origin.pc) in new and self._image.sites.at(origin.pc):
+            # The debugger has forgotten by now that the thread was leaving this breakpoint.
+            self._image.sites.excused.add((self._tid, origin.pc))
+        return bool(new)
 
     def _only_glue(self, library: Library, address: int) -> list[int]:
         """A generated wrapper has many statements, all on a line of the user's."""

@@ -40,7 +40,9 @@ class Triage:
             if await self.trap.caused(halt):
                 return await self.trap.sprung(halt)
             return await self._crashes.on_signal(tid, halt.detail)
-        claims = self._image.sites.at((await self._image.native.registers(tid))["rip"])
+        sites, pc = self._image.sites, (await self._image.native.registers(tid))["rip"]
+        claims = [] if (tid, pc) in sites.excused else sites.at(pc)
+        sites.excused.discard((tid, pc))
         outcomes = [await claim.on_hit(tid) for claim in claims if claim.is_routine or not is_agents]
         stops = [outcome for outcome in outcomes if isinstance(outcome, Stop)]
         if stops:

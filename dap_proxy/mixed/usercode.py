@@ -50,6 +50,7 @@ _GENERATED = re.compile(
 # Lines that the compiler gives to code that nobody wrote: implicit members, and a binding's boilerplate.
 _UNWRITTEN_LINE = re.compile(
     r"\s*((template\s*<.*>\s*)?(struct|class)\b[^(]*$|(PYBIND11|NB)_MODULE\b|TVM_(FFI_)?(DECLARE|DEFINE)_"
+    r"|TVM_(FFI_)?DLL_EXPORT_\w+\([\w:, ]*\);"
     r"|.*\bUnsafeInit \w+\) :)"
 )
 _LIBRARY_PYTHON = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python3\.\d+/")

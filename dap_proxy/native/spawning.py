@@ -7,7 +7,15 @@ from collections.abc import Sequence
 
 # A thread stops for these and does not get them unless it is released with them. Others pass untouched.
 STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+_FILLED_DESCRIPTORS = 128
 _HIDDEN = ("PYTHONHOME", "PYTHONPATH", "DEBUGINFOD_URLS")
+
+
+def _fill_descriptors(kept: Sequence[int]) -> None:
+    """For a library named /proc/self/fd/N, gdb would open a pipe of its own under that number, and hang."""
+    null = os.open(os.devnull, os.O_RDONLY)
+    for fd in {*range(3, _FILLED_DESCRIPTORS), *kept}:
+        os.set_inheritable(fd if fd in kept or fd == null else os.dup2(null, fd), True)
 
 
 class Spawned:
@@ -22,7 +30,8 @@ class Spawned:
             stderr=subprocess.DEVNULL,
             env={**environment, "LC_ALL": "C.UTF-8"},
             start_new_session=True,
-            pass_fds=pass_fds,
+            close_fds=False,
+            preexec_fn=lambda: _fill_descriptors(pass_fds),
         )
         self.command = list(command)
         self.pid = self._process.pid

@@ -92,7 +92,7 @@ class Libraries:
     def __init__(self, process: Process, search_path: Sequence[str] = ()) -> None:
         self._process = process
         self._search_path = search_path
-        self._linked: dict[tuple[int, int], Library | None] = {}
+        self._linked: dict[tuple[int, int, int], Library | None] = {}
         self._sorted: list[Library] = []
         self.unreadable: list[str] = []
         vector, mappings = process.auxiliary_vector(), process.mappings()
@@ -120,11 +120,14 @@ class Libraries:
         """True at the one of the hook's two calls per load when the list is complete."""
         return f"*(int*){(self._debug_record or 0) + 24:#x} == 0"
 
-    def _open(self, mappings: list[Mapping], address: int, bias: int) -> Library | None:
+    def _open(self, mappings: list[Mapping], address: int, bias: int, name: int = 0) -> Library | None:
         path = next((mapping.path for mapping in mappings if address in mapping.span), None)
         if path is None:
             return None
         candidates = [path, *(os.path.join(folder, os.path.basename(path)) for folder in self._search_path)]
+        if name and path.startswith("/memfd:"):
+            fd = os.path.basename(os.fsdecode(self._process.c_string(name)))
+            candidates.append(f"/proc/{self._process.pid}/fd/{fd}")
         for candidate in candidates:
             try:
                 return Library(Elf(candidate), bias)
@@ -133,13 +136,13 @@ class Libraries:
         self.unreadable.append(path)
         return None
 
-    def _links(self) -> Iterator[tuple[int, int]]:
-        """Each library's load bias and the address of its dynamic section."""
+    def _links(self) -> Iterator[tuple[int, int, int]]:
+        """Each library's load bias, and the addresses of its dynamic section and its name."""
         try:
             link = self._process.integer(self._debug_record + 8) if self._debug_record else 0
             for _ in range(_MOST_LIBRARIES):
-                bias, _, dynamic, link = struct.unpack("<4Q", self._process.read(link, 32))
-                yield bias, dynamic
+                bias, name, dynamic, link = struct.unpack("<4Q", self._process.read(link, 32))
+                yield bias, dynamic, name
         except Unreadable:
             return
 
@@ -149,7 +152,9 @@ class Libraries:
             return
         mappings = self._process.mappings()
         self._linked = {
-            link: self._linked[link] if link in self._linked else self._open(mappings, link[1], link[0])
+            link: self._linked[link]
+            if link in self._linked
+            else self._open(mappings, link[1], link[0], link[2])
             for link in links
         }
         self._sorted = sorted(self, key=lambda library: library.span.start)

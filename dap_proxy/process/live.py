@@ -7,12 +7,15 @@ import weakref
 
 from attrs import frozen
 
+from dap_proxy import syscalls
 from dap_proxy.errors import UserError
 from dap_proxy.process.process import Mapping, Process
 
 SYS_FUTEX = 202
 _SYS_RECVFROM = 45
 _FUTEX_WAITS = (0, 9)
+_UNLIMITED_STACK = 1 << 32
+_MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (.*)$", re.MULTILINE)
 _MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
 
 
@@ -36,6 +39,7 @@ class LiveProcess(Process):
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self._fd = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+        self._stacks: dict[int, range] = {}
         weakref.finalize(self, os.close, self._fd)
 
     def read_some(self, address: int, size: int) -> bytes:
@@ -84,6 +88,24 @@ class LiveProcess(Process):
             return None
         *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
         return Syscall(int(fields[0]), tuple(arguments), sp, pc)
+
+    def stack_room(self, tid: int, sp: int) -> int:
+        """The bytes that are free below a stack pointer: none on a signal handler's or a fiber's stack."""
+        if sp not in self._stacks.get(tid, ()):
+            self._stacks[tid] = self._own_stack(tid, sp)
+        return sp - self._stacks[tid].start if self._stacks[tid] else 0
+
+    def _own_stack(self, tid: int, sp: int) -> range:
+        mappings = (
+            (int(low, 16), int(high, 16), rest) for low, high, rest in _MAPPING.findall(self._file("maps"))
+        )
+        low, high, rest = next((each for each in mappings if each[0] <= sp < each[1]), (0, 0, b""))
+        if rest.endswith(b" [stack]"):
+            limit = re.search(rb"Max stack size\s+(\d+)", self._file("limits"))
+            return range(high - (int(limit[1]) if limit else _UNLIMITED_STACK), high)
+        # glibc keeps a thread's descriptor, and in it this list, at the top of the stack that it has made.
+        top = syscalls.robust_list(tid)
+        return range(low, top) if sp < top < high else range(0)
 
     def is_receiving(self, tid: int) -> bool:
         call = self.syscall(tid)

@@ -27,9 +27,12 @@ from dap_proxy.waiting import Signal
 OLDEST = 12
 INSTALL = "sudo apt install gdb (or: conda install -c conda-forge gdb)"
 
+# gdb takes any abbreviation that is unique, also behind a command that runs another.
 _RESUMES = re.compile(
-    r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont(inue)?|fg|[sn]i?|(step|next)i?|fin(ish?)?|u|until|adv(ance)?"
-    r"|j|jump|r|run|starti?|signal|k|kill|q|quit|exit|detach|attach|ret(urn)?|interrupt)(\s|&|$)"
+    r"(?:(?:(?:t\w*|fr?\w*) +ap\w*|t?faas|taas)(?: +(?:all|level|[-\d]\S*))* +"
+    r"|w(?:ith?)? .*? -- +|(?:pipe|\|) *)*"
+    r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont\w*|fg|[sn]i?|stepi?|nexti?|fin(ish?)?|u|unt\w*|adv\w*"
+    r"|j|ju\w*|r|run?|starti?|sig\w*|k|ki\w*|q|qui\w*|exit?|det\w*|att?\w*|ret\w*|interr\w*|reverse-\S*)(\s|&|$)"
 )
 _READS_LINES = re.compile(
     r"(py|python|pi|python-interactive|gu|guile)$|(commands|define|document|if|while|compile)\b"
@@ -42,6 +45,7 @@ _SYS_TGKILL = 234
 
 class Gdb(Debugger):
     name = "gdb"
+    knows_statements = True
 
     def __init__(self, path: str, changed: Signal) -> None:
         super().__init__(path, changed)

@@ -88,10 +88,9 @@ async def set_breakpoints(session: Session, arguments: Arguments) -> Json:
     if "\0" in path:
         raise UserError('"source.path" holds a NUL character, which no path can.')
     shift = 1 - session.editor.first_line
-    wishes = [
-        Wish(Sort.LINE, path, item.need("line", int) + shift, **_options(item))
-        for item in arguments.each("breakpoints")
-    ]
+    older_form = Arguments({"lines": [{"line": line} for line in arguments.get("lines", list, [])]})
+    items = arguments.each("breakpoints") if "breakpoints" in arguments.data else older_form.each("lines")
+    wishes = [Wish(Sort.LINE, path, item.need("line", int) + shift, **_options(item)) for item in items]
     return await _replace(session, Sort.LINE, path, wishes)
 
 

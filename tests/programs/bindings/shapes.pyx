@@ -40,7 +40,9 @@ cdef class Counter:
         return self.current + index  # @index
 
     def __iter__(self):
-        return self  # @iter
+        global sink
+        sink = 5  # @iter
+        return self
 
     def __next__(self):
         self.current += 1  # @next

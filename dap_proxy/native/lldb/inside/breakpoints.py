@@ -45,6 +45,13 @@ class Breakpoints:
         self._sites.setdefault(address, {})[handle] = _Breakpoint(made, tid, condition)
         return handle
 
+    def renew(self, span: range) -> None:
+        """For those in a module that another has taken the place of."""
+        for address, site in self._sites.items():
+            for handle, each in list(site.items()) if address in span else ():
+                self._target.BreakpointDelete(each.made.GetID())
+                site[handle] = each._replace(made=self._target.BreakpointCreateByAddress(address))
+
     def watch(self, address: int, size: int, access: str) -> int:
         options, error = lldb.SBWatchpointOptions(), lldb.SBError()
         options.SetWatchpointTypeRead(access != "write")

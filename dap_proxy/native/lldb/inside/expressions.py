@@ -110,7 +110,9 @@ class _Walk:
             found = value.GetDynamicValue(lldb.eDynamicDontRunTarget).GetChildMemberWithName(name)
         return _valid(found)
 
-    def _method(self, owner: Tree, name: str) -> Number:
+    def _method(self, owner: Tree, name: str) -> Any:
+        if name == "get":
+            return _valid(standard.held_pointer(self._object(owner)) or lldb.SBValue())
         length = standard.size(self._object(owner))
         if length is None:
             raise TooHard

@@ -138,8 +138,8 @@ class Operations:
     def load_symbols(self, path: str, address: int, bias: int, span: list[int], is_program: bool) -> None:
         """lldb reads a library's symbols when it first needs them, but may not have found the file."""
         self._shelf.take_down([address])
-        if not is_program:
-            symbols.ensure_module(self._target, path, address, bias)
+        if not is_program and symbols.ensure_module(self._target, path, address, bias):
+            self._breakpoints.renew(range(*span))
 
     def _module_at(self, address: int) -> lldb.SBModule:
         self._shelf.take_down([address])

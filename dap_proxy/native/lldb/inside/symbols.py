@@ -22,13 +22,16 @@ def module_at(target: lldb.SBTarget, address: int) -> lldb.SBModule:
     return lldb.SBModule()
 
 
-def ensure_module(target: lldb.SBTarget, path: str, address: int, bias: int) -> None:
+def ensure_module(target: lldb.SBTarget, path: str, address: int, bias: int) -> bool:
+    """True if lldb had another file there, or none."""
     known = target.ResolveLoadAddress(address).GetModule()
     name = file_path(known.GetFileSpec())
     if os.path.exists(path) and not (os.path.exists(name) and os.path.samefile(name, path)):
         if known.IsValid():
             target.ClearModuleLoadAddress(known)
         target.SetModuleLoadAddress(target.AddModule(path, None, None), bias)
+        return True
+    return False
 
 
 def _only(module: lldb.SBModule) -> lldb.SBFileSpecList:
