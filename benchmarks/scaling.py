@@ -1,5 +1,6 @@
 """The waits that depend on the size of something."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -16,6 +17,7 @@ from benchmarks.workloads import at
 
 # Each worker has its own debuggers, so more at once would measure the machine's memory.
 WORKERS_AT_ONCE = 16
+READING_SECONDS = 1
 
 
 def _require(count: int, wanted: int, what: str) -> None:
@@ -24,9 +26,10 @@ def _require(count: int, wanted: int, what: str) -> None:
 
 
 def _run_to(turn: Turn, case: str, place: Place, levels: int = FIRST_FRAMES) -> tuple[Session, Stop, Clock]:
-    """The clock starts at Continue from a stop just before the case."""
+    """The clock starts at Continue from a stop just before the case, where the user has read for a moment."""
     program = workloads.small(turn.options, "sized.py", case, turn.size)
     session = turn.stopped_at(program, at("sized.py", "before"), place)
+    time.sleep(READING_SECONDS)
     clock = Clock()
     session.resume()
     return session, session.stop_at(place, levels), clock

@@ -85,6 +85,7 @@ class UnwindTable:
 
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
+        self._functions: dict[int, range | None] = {}
         self._recipes: dict[int, Recipe | None] = {}
 
     @cached_property
@@ -131,8 +132,10 @@ class UnwindTable:
         return (span, program, data_unit, b"S" in augmentation) if address in span else None
 
     def function(self, address: int) -> range | None:
-        found = self._describe(address)
-        return found[0] if found else None
+        if address not in self._functions:
+            found = self._describe(address)
+            self._functions[address] = found[0] if found else None
+        return self._functions[address]
 
     def recipe(self, address: int) -> Recipe | None:
         if address not in self._recipes:

@@ -27,6 +27,7 @@ class Library:
         self.bias = bias
         self.symbols = Symbols(elf)
         self.unwind = UnwindTable(elf)
+        self._names: dict[int, str | None] = {}
         loaded = [segment for segment in elf.segments if segment.kind == PT_LOAD]
         self.span = self.moved(range(loaded[0].address, loaded[-1].address + loaded[-1].size))
         self.code = [
@@ -78,8 +79,10 @@ class Library:
         return [start + self.bias for start in self.unwind.starts(self.moved(span, -1))]
 
     def name_at(self, address: int) -> str | None:
-        span = self.unwind.function(address - self.bias)
-        return self.symbols.name_at(span.start) if span else None
+        if address not in self._names:
+            span = self.unwind.function(address - self.bias)
+            self._names[address] = self.symbols.name_at(span.start) if span else None
+        return self._names[address]
 
     def rows(self, span: range) -> list[Row]:
         rows = self.lines.rows(self.moved(span, -1))

@@ -8,6 +8,10 @@ from pygdbmi import gdbescapes, gdbmiparser
 
 _WANTED = re.compile(r"(\d{0,18})(\^\w+|\*stopped|=thread-exited|=dap-thread|=dap-call)(?:,(.*))?")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+# What follows the address in a stop's frame. It is most of the record, and the parser is slow.
+_FRAME_DETAILS = re.compile(
+    rf",func={_STRING.pattern},args=\[(?:\{{name={_STRING.pattern}\}},?)*\](?:,\w+={_STRING.pattern})*\}}"
+)
 _RESULT = re.compile(r'[\w-]+=(?:""|0)')
 _REDUCTIONS = (
     re.compile(rf"\{{(?:{_RESULT.pattern}(?:,{_RESULT.pattern})*)?\}}"),
@@ -57,6 +61,7 @@ def parse(line: str) -> Record | None:
     if not match:
         return None
     token, kind, body = int(match[1]) if match[1] else None, match[2], match[3] or ""
+    body = _FRAME_DETAILS.sub("}", body, 1) if kind == "*stopped" else body
     name, _, value = body.partition("=")
     if _STRING.fullmatch(value):
         # The parser is quadratic in the length of a string, and replies of the script are one long string.

@@ -42,11 +42,11 @@ async def threads(session: Session, arguments: Arguments) -> Json:
     states, holder, listener = image.thread_states(), image.gil_holder(), agent and agent.listener
     shows_gil = runner.phase is Phase.NATIVE_STOP and holder not in (None, listener)
     listed = []
-    for tid in image.process.threads():
+    for tid in (each for each in image.process.threads() if each != listener):
         if tid not in names and tid in states and (name := _python_name(image, states[tid])):
             names[tid] = name
         name = names.get(tid) or f"{image.process.thread_name(tid)} ({tid})"
-        if tid == listener or name.startswith("pydevd."):
+        if name.startswith("pydevd."):
             continue
         if shows_gil and tid == holder:
             name += " [holds the GIL]"
