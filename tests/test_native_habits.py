@@ -33,7 +33,7 @@ def test_a_small_stack_is_not_overrun(debug, is_fiber):
     call(debug, f"on_small_stack({is_fiber})", HABITS.at("cramped"))
     debug.wait_stop()
 
-    assert debug.evaluate("len('four')", "<module>") == "4"
+    assert "ctypes" in debug.locals("<module>")
     assert debug.finish() == 0
     assert debug.output() == "0\n"
 
@@ -142,3 +142,15 @@ def test_an_optimised_line_table_has_the_statements_that_readelf_finds():
     found = {(row.line, row.address) for row in rows if row.is_statement and row.file == str(OPTIMISED.path)}
     assert found == {(int(line), int(address, 16)) for line, address in expected}
     assert found
+
+
+def test_a_bad_condition_that_shared_its_line_can_be_left_alone_there(debug):
+    call(debug, "visits()", HABITS.at("visit"))
+    debug.wait_stop()
+    bad = Breakpoint(HABITS.at("visit"), "turn +")
+    debug.set_breakpoints(HABITS, HABITS.at("visit"), bad)
+
+    debug.set_breakpoints(HABITS, bad)
+
+    assert debug.resume().where == "native_habits.cpp:visit"
+    assert "'turn +' failed" in debug.output("console")

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from attrs import frozen
 
 from dap_proxy.control.events import Arrival, Stop
+from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
 
 
@@ -41,7 +42,8 @@ class Sites:
         """Whether the debugger has tested the claim's condition for this thread's hit."""
         is_older = (claim.address, tid) in self._older_hits
         self._older_hits.discard((claim.address, tid))
-        return not is_older and self._claims.get(claim.address) == [claim]
+        is_alone = self._claims.get(claim.address) == [claim]
+        return not is_older and is_alone and self._inserted[claim.address][1][0] == claim.condition
 
     async def add(self, claim: Claim) -> None:
         """Raises UserError if the debugger rejects the condition."""
@@ -50,7 +52,14 @@ class Sites:
         await self._set(claim.address, [*self.at(claim.address), claim])
 
     async def remove(self, claim: Claim) -> None:
-        await self._set(claim.address, [other for other in self.at(claim.address) if other is not claim])
+        rest = [other for other in self.at(claim.address) if other is not claim]
+        try:
+            await self._set(claim.address, rest)
+        except UserError:
+            if not rest:
+                raise
+            # The debugger has not seen the last claim's condition before. It goes on stopping for every pass.
+            self._claims[claim.address] = rest
 
     async def _set(self, address: int, claims: list[Claim]) -> None:
         old = self._inserted.get(address)
