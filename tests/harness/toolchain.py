@@ -88,6 +88,10 @@ def cached(name: str, sources: Sequence[File], settings: object, build: Callable
             folder.mkdir()
             build(folder)
             (folder / ".built").touch()
+        elif any(file.stat().st_mtime > (folder / ".built").stat().st_mtime for file in files):
+            # A checkout has written the same text anew, which would make the build look outdated.
+            for each in folder.rglob("*"):
+                each.touch()
     return folder
 
 
