@@ -13,7 +13,7 @@ from tests.harness.client import Client
 from tests.harness.gate import Gate
 from tests.harness.markers import Source
 from tests.harness.story import Debug
-from tests.harness.toolchain import PYTHON, extension
+from tests.harness.toolchain import PYTHON, extension, run, tool
 
 # Each session starts a server, which would otherwise compile itself every time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -92,8 +92,12 @@ def new_client(adopt: Callable[[Client], Client], tmp_path: Path) -> Callable[..
 
 
 @pytest.fixture
-def launch_defaults(backend: str, pytestconfig: pytest.Config) -> dict[str, object]:
-    path = pytestconfig.getoption("debugger_path")
+def launch_defaults(backend: str, request: pytest.FixtureRequest) -> dict[str, object]:
+    path = request.config.getoption("debugger_path")
+    if backend == "lldb" and request.node.get_closest_marker("beyond_lldb_18"):
+        lldb = Path(path or tool("lldb-dap"))
+        if "version 18" in run(lldb.with_name(lldb.name.replace("-dap", "")), "--version"):
+            pytest.skip("lldb 18 cannot do this")
     return {"python": PYTHON, "MIMode": backend} | ({"miDebuggerPath": path} if path else {})
 
 

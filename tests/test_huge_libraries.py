@@ -24,6 +24,7 @@ def debug(new_debug, tmp_path):
     return new_debug(env={"DAP_PROXY_HUGE_BYTES": "1", "XDG_CACHE_HOME": str(tmp_path)})
 
 
+@pytest.mark.beyond_lldb_18
 def test_types_from_other_units_are_whole(debug, path):
     debug.launch(code=CODE, path=path, breakpoints=["zoo::feed", ZOO.at("feed_return")])
 
@@ -88,6 +89,7 @@ def test_a_killed_proxy_leaves_no_outline_behind(new_debug, tmp_path):
     assert not folder.exists()
 
 
+@pytest.mark.beyond_lldb_18
 def test_a_second_session_shows_the_same_from_cached_addresses(new_debug, path, tmp_path):
     for _ in range(2):
         debug = new_debug(env={"DAP_PROXY_HUGE_BYTES": "1", "XDG_CACHE_HOME": str(tmp_path)})

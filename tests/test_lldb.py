@@ -186,14 +186,13 @@ def test_setting_a_bit_field_keeps_its_neighbour(debug, tmp_path):
     assert debug.evaluate("flags") == "{low = 2, high = 9}"
 
 
+@pytest.mark.beyond_lldb_18
 def test_a_function_with_a_cold_part(debug, tmp_path):
     source, library = Source(tmp_path / "split.cpp"), str(tmp_path / "split.so")
     source.path.write_text(SPLIT)
     toolchain.run(*toolchain.GCC_O2.command, "-shared", source, "-o", library)
     assert "split.cold" in toolchain.run("nm", library)
     debug.run_to("split", code=f"import ctypes; ctypes.CDLL({library!r}).split(3)")
-    if "version 18" in debug.evaluate("-exec version", context="repl") + debug.output("console"):
-        pytest.skip("lldb 18 finds no variables in such a function")
     debug.set_breakpoints(source, source.at("inner"))
     debug.resume()
 

@@ -173,6 +173,7 @@ def test_c_api(debug, binding, compiler):
 @pytest.mark.parametrize(
     ("binding", "compiler"), matrix((bindings.pybind11, GCC, GCC_O2), (bindings.nanobind, CLANG))
 )
+@pytest.mark.beyond_lldb_18
 def test_cpp_binding_libraries(debug, binding, compiler):
     built = binding(compiler)
     glue = Source(f"bindings/with_{binding.__name__}.cpp")

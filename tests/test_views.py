@@ -121,6 +121,7 @@ BUILDERS = {"pybind11": toolchain.pybind11_extension, "nanobind": toolchain.nano
     "compiler", [toolchain.GCC, pytest.param(toolchain.CLANG, marks=pytest.mark.full)], ids=str
 )
 @pytest.mark.parametrize("binding", BUILDERS)
+@pytest.mark.beyond_lldb_18
 def test_bound_classes_and_wrappers(debug, binding, compiler):
     source, program = Source(f"views/with_{binding}.cpp"), Source("views/bound.py")
     debug.run_to(program.at("call"), program, path=[BUILDERS[binding]("animals", source, compiler=compiler)])

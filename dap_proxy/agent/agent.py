@@ -156,7 +156,7 @@ class Agent:
                 for folder in (self.options["debugpy"], __file__.rpartition("/")[0]):
                     pristine.shield(sys.modules.keys() - before, folder)
                 engine = Engine(self)
-                self._values, self._engine = Values(engine, self.frames), engine
+                self._values, self._engine = Values(engine.presenter, self.frames), engine
         return self._engine
 
     @property

@@ -1,4 +1,4 @@
-"""debugpy's engine, pydevd, used as a library. Every use of its internals is in this file.
+"""debugpy's engine, pydevd, used as a library. Only this file, `monitoring` and `presenter` touch it.
 
 pydevd decides where Python stops, and presents values. Its own threads and its socket are not started: they
 would compete for the GIL, and could be holding pydevd's locks when the native debugger freezes them.
@@ -9,7 +9,7 @@ import contextlib
 import sys
 import threading
 from collections import deque
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import debugpy._vendored.force_pydevd  # noqa: F401
@@ -18,22 +18,20 @@ import debugpy._vendored.force_pydevd  # noqa: F401
 import pydevd
 import pydevd_file_utils
 import pydevd_tracing
-from _pydev_bundle import _pydev_completer, pydev_log
+from _pydev_bundle import pydev_log
 from _pydevd_bundle import pydevd_comm_constants as commands
-from _pydevd_bundle import pydevd_constants, pydevd_trace_dispatch, pydevd_vars
+from _pydevd_bundle import pydevd_constants, pydevd_trace_dispatch
 from _pydevd_bundle.pydevd_additional_thread_info import set_additional_thread_info
 from _pydevd_bundle.pydevd_api import PyDevdAPI
 from _pydevd_bundle.pydevd_breakpoints import FunctionBreakpoint, LineBreakpoint
 from _pydevd_bundle.pydevd_process_net_command_json import _convert_rules_to_exclude_filters
-from _pydevd_bundle.pydevd_suspended_frames import _FrameVariable, _ObjectVariable
-from _pydevd_bundle.pydevd_utils import ScopeRequest
-from _pydevd_bundle.pydevd_xml import ExceptionOnEvaluate
 
-from . import generators
+from . import generators, monitoring
 from .breakpoints import Breakpoint, is_outdated, line_with_code
 from .environment import SITE
 from .frames import chain, drop_snapshot, error_text
 from .link import Json
+from .presenter import Presenter
 from .rules import is_generated
 from .tracing import Tracing
 
@@ -60,16 +58,6 @@ _DISPLACED = (
 _OUTDATED = "The file was saved after the program had started, so its lines may not match the code that runs."
 
 
-class _ByFile(dict[Any, Any]):
-    """Code objects from different files are equal if their text and lines are."""
-
-    def get(self, code: CodeType, default: Any = None) -> Any:
-        return super().get((code.co_filename, code))
-
-    def __setitem__(self, code: CodeType, value: Any) -> None:
-        super().__setitem__((code.co_filename, code), value)
-
-
 class Engine:
     def __init__(self, agent: "Agent") -> None:
         self._agent = agent
@@ -85,19 +73,13 @@ class Engine:
             None if _MONITORING else Tracing(self._trace, self._has_breakpoints, self._on_displaced)
         )
         self._db = db = pydevd_constants.get_global_debugger() or self._new_debugger()
+        self.presenter = Presenter(db)
         db.set_suspend, db.do_wait_suspend = self._mark, self._suspend
         db.handle_breakpoint_condition = self._counts
         in_project = db._files_filtering.in_project_roots
         db._files_filtering.in_project_roots = lambda path: in_project(path) and not is_generated(path)
         if _MONITORING:
-            start = pydevd.pydevd_sys_monitoring.start_monitoring
-            inner: Any = sys.modules[start.__module__]
-            # A program under `debugpy --listen` may have brought the compiled copy.
-            with contextlib.suppress(TypeError, AttributeError):
-                inner._code_to_func_code_info_cache = _ByFile()
-                # It takes the main thread for dead while that runs `atexit` handlers.
-                inner.ThreadInfo.is_thread_alive = lambda _: True
-            start(all_threads=True)
+            monitoring.start(pydevd.pydevd_sys_monitoring.start_monitoring)
         else:
             db.trace_dispatch, db.set_trace_for_frame_and_parents = self._trace, self._trace_stack
 
@@ -397,25 +379,3 @@ class Engine:
             # 3.13.0 cannot remove a name.
             with contextlib.suppress(TypeError, ValueError):
                 del variables[name]
-
-    # Values
-
-    def variable(self, name: str, value: object, path: str | None, frame: Any) -> Any:
-        return _ObjectVariable(self._db, name, value, lambda _: None, evaluate_name=path, frame=frame)
-
-    def scope(self, frame: FrameType, name: str) -> list[Any]:
-        variable = _FrameVariable(self._db, frame, lambda _: None)
-        return list(variable.get_children_variables(scope=ScopeRequest(0, name)))
-
-    def evaluate(self, frame: Any, text: str, statements: bool) -> object:
-        # Unwrapped, since the wrapper starts a thread to warn of slow evaluations.
-        result = pydevd_vars.evaluate_expression.__wrapped__(self._db, frame, text, statements)
-        if type(result) is ExceptionOnEvaluate:
-            raise result.result
-        return result
-
-    def complete(self, frame: FrameType, text: str) -> tuple[list[str], str]:
-        """The names that may follow, and the part of one that is already typed."""
-        owner, typed = _pydev_completer.extract_token_and_qualifier(text, 0, len(text))
-        found = _pydev_completer.generate_completions(frame, owner and owner + ".")
-        return [name for name, *_ in found if name.lower().startswith(typed.lower())], typed

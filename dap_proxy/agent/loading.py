@@ -16,7 +16,7 @@ _SETTINGS = {
     "PYDEVD_WARN_SLOW_RESOLVE_TIMEOUT": "1e9",
 }
 if sys.version_info >= (3, 12):
-    # `engine` mends pydevd's use of sys.monitoring, which it cannot do to the compiled copy.
+    # `monitoring` mends pydevd's use of sys.monitoring, which it cannot do to the compiled copy.
     _SETTINGS["PYDEVD_USE_CYTHON"] = "NO"
 _LIBRARY = os.path.dirname(os.__file__)
 

@@ -6,10 +6,10 @@ from collections import OrderedDict, deque
 from types import SimpleNamespace
 from typing import Any
 
-from .engine import Engine
 from .foreign import fetch
 from .frames import Frames
 from .link import Json
+from .presenter import Presenter
 
 # Containers longer than this are paged by the editor.
 _PAGED_FROM = 100
@@ -24,8 +24,8 @@ def _paged_as(value: object) -> Any:
 
 
 class Values:
-    def __init__(self, engine: Engine, frames: Frames) -> None:
-        self._engine = engine
+    def __init__(self, presenter: Presenter, frames: Frames) -> None:
+        self._presenter = presenter
         self._frames = frames
         self._numbers = itertools.count(1)
         self._open: dict[int, Any] = {}
@@ -74,7 +74,9 @@ class Values:
 
     def _scope(self, frame: Any, name: str, style: Json | None) -> list[Json]:
         # pytest's rewritten assertions leave variables of their own.
-        variables = [each for each in self._engine.scope(frame, name) if not str(each.name).startswith("@py")]
+        variables = [
+            each for each in self._presenter.scope(frame, name) if not str(each.name).startswith("@py")
+        ]
         return [self._describe(each, style) for each in variables[:_MOST_CHILDREN]]
 
     def _members(self, parent: Any, start: int, count: int) -> list[Any]:
@@ -96,7 +98,7 @@ class Values:
         )
         has_path = path and kind not in (set, frozenset)
         return [
-            self._engine.variable(name, item, f"{path}[{name}]" if has_path else None, parent.frame)
+            self._presenter.variable(name, item, f"{path}[{name}]" if has_path else None, parent.frame)
             for name, item in items
         ]
 
@@ -114,7 +116,7 @@ class Values:
     def _evaluate_among(self, frame: Any, text: str, statements: bool, names: Json) -> object:
         before = dict(frame.f_locals)
         try:
-            result = self._engine.evaluate(frame, text, statements)
+            result = self._presenter.evaluate(frame, text, statements)
         except NameError as error:
             if reason := names.get(error.name or "", {}).get("missing"):
                 raise ValueError(reason) from None
@@ -128,31 +130,33 @@ class Values:
     def _evaluate(self, frame: Any, text: str, context: str, style: Json | None, names: Json | None) -> Json:
         """`names` are a native frame's variables, each as `fetch` takes it, or with why it is `missing`."""
         if names is None:
-            result = self._engine.evaluate(frame, text, context == "repl")
+            result = self._presenter.evaluate(frame, text, context == "repl")
         else:
             frame = self._with_names(frame, names)
             result = self._evaluate_among(frame, text, context == "repl", names)
         if result is None and context == "repl":
             return {"name": text, "value": "", "type": ""}
         path = None if names is not None else text if text.replace(".", "").isidentifier() else f"({text})"
-        variable = self._engine.variable(text, result, path, frame)
+        variable = self._presenter.variable(text, result, path, frame)
         return self._describe(variable, style, whole=context in ("repl", "clipboard"))
 
     def _assign(self, frame: Any, reference: int, scope: str, name: str, text: str) -> Json:
         """Sets a name in a scope of the frame, or a child of an open value."""
         parent = self._open[reference] if reference else None
         frame = parent.frame if parent else frame
-        value = self._engine.evaluate(frame, text, False)
+        value = self._presenter.evaluate(frame, text, False)
         if scope == "globals":
             frame.f_globals[name] = value
-            return self._describe(self._engine.variable(name, value, name, frame))
+            return self._describe(self._presenter.variable(name, value, name, frame))
         if parent is None:
             target, owner = name, None
         elif _paged_as(parent.value) or (isinstance(parent.value, list) and name.isdigit()):
             name = name.lstrip("0") or "0" if name.isdigit() else name
             target, owner = f"__owner__[{name}]", parent.value
         else:
-            child = self._engine.variable("", parent.value, "__owner__", frame).get_child_variable_named(name)
+            child = self._presenter.variable("", parent.value, "__owner__", frame).get_child_variable_named(
+                name
+            )
             target, owner = child and child.evaluate_name, parent.value
         if not target:
             raise TypeError(f"{name} cannot be assigned to.")
@@ -160,27 +164,29 @@ class Values:
             frame = SimpleNamespace(f_globals=frame.f_globals, f_locals={"__owner__": owner})
         frame.f_globals["__assigned__"] = value
         try:
-            self._engine.evaluate(frame, f"{target} = __assigned__", True)
+            self._presenter.evaluate(frame, f"{target} = __assigned__", True)
         finally:
             del frame.f_globals["__assigned__"]
         return self._describe(
-            self._engine.variable(name, self._engine.evaluate(frame, target, False), None, frame)
+            self._presenter.variable(name, self._presenter.evaluate(frame, target, False), None, frame)
         )
 
     def _complete(self, frame: Any, text: str, names: Json | None) -> Json:
-        found, typed = self._engine.complete(frame if names is None else self._with_names(frame, names), text)
+        found, typed = self._presenter.complete(
+            frame if names is None else self._with_names(frame, names), text
+        )
         return {"names": found, "typed": typed}
 
     def _open_object(self, address: int) -> Json:
         value = fetch({"address": address})
-        return self._describe(self._engine.variable("", value, None, self._outside_any_frame()))
+        return self._describe(self._presenter.variable("", value, None, self._outside_any_frame()))
 
     def _texts(self, sources: list[Json], style: Json | None) -> list[str | None]:
         """Keeps no reference to the objects."""
         texts: list[str | None] = []
         for source in sources:
             try:
-                variable = self._engine.variable("", fetch(source), None, None)
+                variable = self._presenter.variable("", fetch(source), None, None)
                 texts.append(variable.get_var_data(fmt=style)["value"])
             except Exception:
                 texts.append(None)

@@ -34,7 +34,7 @@ def as_c() -> Any:
 
 def _as_cpp() -> Any:
     """A C++ value may be looked at from the interpreter's frames, where gdb would take its types for C."""
-    is_c = re.search(r'\bc"', gdb.execute("show language", to_string=True) or "")
+    is_c = re.search(r'\b(c|asm|minimal)\\?"', gdb.execute("show language", to_string=True) or "")
     return gdb.with_parameter("language", "c++") if is_c else contextlib.nullcontext()
 
 

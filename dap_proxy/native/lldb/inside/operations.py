@@ -139,6 +139,7 @@ class Operations:
         """lldb reads a library's symbols when it first needs them, but may not have found the file."""
         self._shelf.take_down([address])
         if not is_program and symbols.ensure_module(self._target, path, address, bias):
+            self._shelf.leave_new()
             self._breakpoints.renew(range(*span))
 
     def _module_at(self, address: int) -> lldb.SBModule:

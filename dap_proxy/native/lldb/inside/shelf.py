@@ -20,27 +20,31 @@ _NEEDED = ("ld-", "libc.")
 class Shelf:
     def __init__(self, target: lldb.SBTarget) -> None:
         self._target = target
-        self._seen: list[lldb.SBModule] = []
+        self._seen: list[str] = []
         self._hidden: list[tuple[lldb.SBModule, range, int]] = []
 
     def put_away(self) -> None:
         """Takes the libraries that are new."""
-        target = self._target
-        count = target.GetNumModules()
-        kept = len(self._seen)
-        while kept and (kept > count or target.GetModuleAtIndex(kept - 1) != self._seen[kept - 1]):
+        count, kept = self._target.GetNumModules(), len(self._seen)
+        while kept and (kept > count or self._path(kept - 1) != self._seen[kept - 1]):
             kept -= 1
-        former, self._seen = self._seen[kept:], self._seen[:kept]
-        self._seen += map(target.GetModuleAtIndex, range(kept, count))
+        former, self._seen = (
+            set(self._seen[kept:]),
+            [*self._seen[:kept], *map(self._path, range(kept, count))],
+        )
         if former:
-            self._hidden = [each for each in self._hidden if each[0] in self._seen]
+            self._hidden = [each for each in self._hidden if file_path(each[0].GetFileSpec()) in self._seen]
         # The first is the program.
-        for module in self._seen[max(kept, 1) :]:
-            with contextlib.suppress(OSError):
-                size = os.path.getsize(file_path(module.GetFileSpec()))
-                is_needed = module.GetFileSpec().GetFilename().startswith(_NEEDED)
-                if size > _LARGE and not is_needed and module not in former:
-                    self._hide(module, size)
+        for index in range(max(kept, 1), count):
+            path = self._seen[index]
+            if path not in former and not os.path.basename(path).startswith(_NEEDED):
+                with contextlib.suppress(OSError):
+                    if (size := os.path.getsize(path)) > _LARGE:
+                        self._hide(self._target.GetModuleAtIndex(index), size)
+
+    def _path(self, index: int) -> str:
+        """lldb 18 cannot compare modules."""
+        return file_path(self._target.GetModuleAtIndex(index).GetFileSpec())
 
     def _hide(self, module: lldb.SBModule, size: int) -> None:
         # Asking for a section would have lldb read the symbols.
@@ -56,3 +60,7 @@ class Shelf:
             if addresses is None or any(address in span for address in addresses):
                 self._hidden.remove(each)
                 self._target.SetModuleLoadAddress(module, bias)
+
+    def leave_new(self) -> None:
+        """The libraries that are new are in use, and stay where they are."""
+        self._seen = list(map(self._path, range(self._target.GetNumModules())))
