@@ -154,3 +154,16 @@ def test_a_bad_condition_that_shared_its_line_can_be_left_alone_there(debug):
 
     assert debug.resume().where == "native_habits.cpp:visit"
     assert "'turn +' failed" in debug.output("console")
+
+
+def test_step_into_passes_what_a_garbage_collection_calls(debug, tmp_path):
+    script = tmp_path / "collects.py"
+    script.write_text(
+        f"import ctypes, gc\nlibrary = ctypes.PyDLL({str(library())!r})\n"
+        "library.on_collection.argtypes = [ctypes.py_object] * 2\n"
+        "gc.callbacks.append(library.on_collection)\n"
+        "gc.collect(), library.visits()  # @collect\n"
+    )
+    debug.run_to(Source(script).at("collect"), script)
+
+    assert debug.step_in().frame.name == "visits"

@@ -69,6 +69,7 @@ class Step:
         self._passed: set[int] | None = None
         # The sp and pc of the frames that a signal had interrupted when the step began.
         self._interrupted: set[tuple[int, int]] = set()
+        self._began_collecting = False
 
     async def take(self, stack: Stack, next_event: NextEvent) -> Stop:
         agent = self._python.agent
@@ -98,6 +99,7 @@ class Step:
     async def _begin(self, stack: Stack) -> None:
         frames, at, agent = await stack.upto(_FRAMES_SEARCHED), self._at, self._python.agent
         self._interrupted = _interrupted(stack.machine)
+        self._began_collecting = self._kind == "in" and self._collects()
         is_parked = bool(agent and self._tid in agent.parked)
         # The user may have stopped in library code on purpose, and then steps in it.
         is_chosen = is_parked or (at.tid == self._tid and at.reason not in ("pause", "exception"))
@@ -324,6 +326,8 @@ class Step:
         if self._kind != "in" and (machine.end or 0) <= self._floor:
             await self._wait_out_recursion(machine)
             return None
+        if self._kind == "in" and self._collects() and not self._began_collecting:
+            return None
         older = backtrace(self._image.process, self._image.libraries, machine.registers)
         if self._kind == "in" and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
             return None
@@ -341,6 +345,11 @@ class Step:
         elif frame is None and len(chain) == 1 and machine.library:
             await self._trap.remove(self._only_glue(machine.library, address))
         return Stop("step", self._tid, depth=frame.depth) if frame else None
+
+    def _collects(self) -> bool:
+        """A garbage collection may start on any line, and calls the types' native code."""
+        interpreter = self._image.interpreter
+        return bool(interpreter and interpreter.collecting() and self._image.gil_holder() == self._tid)
 
     def _is_in_new_handler(self, frames: Iterable[MachineFrame]) -> bool:
         """A timer's signal waits during each stop, and would draw every step into its handler."""

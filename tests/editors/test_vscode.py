@@ -88,7 +88,7 @@ def test_the_bundled_server_runs_anywhere_and_keeps_to_itself(vsix, new_debug, t
 
     debug.run_to(script.at("report"), script, bundle, python=toolchain.interpreter(program))
     compiled = "[name for name in sys.modules if name.endswith('pydevd_cython')] != []"
-    assert debug.evaluate(compiled) == str(program != "3.15")
+    assert debug.evaluate(compiled) == str(program in ("3.10", "3.11"))
     assert debug.finish() == 0
     assert debug.output() == "[]\n"
     assert list(bundle.glob("dap_proxy/session/__pycache__/*.pyc"))

@@ -76,3 +76,5 @@ extern "C" int visits() {
     }
     return 0;
 }
+
+extern "C" void on_collection(void*, void*) { sink = 1; }
