@@ -167,3 +167,23 @@ def test_step_into_passes_what_a_garbage_collection_calls(debug, tmp_path):
     debug.run_to(Source(script).at("collect"), script)
 
     assert debug.step_in().frame.name == "visits"
+
+
+@pytest.mark.backend("gdb")
+def test_gdbs_shell_is_refused(debug):
+    call(debug, "visits()", HABITS.at("visit"))
+    debug.wait_stop()
+    arguments = {"expression": "-exec shell printf abc", "context": "repl"}
+
+    assert "terminal" in debug.client.refusal("evaluate", arguments)
+
+
+@pytest.mark.backend("gdb")
+def test_named_variables_are_paged_and_columns_count_utf_16(debug):
+    call(debug, "visits()", HABITS.at("visit"))
+    debug.wait_stop()
+    scope, text = debug.scopes()["Locals"], 'len("😀😀"+os.pa)'
+
+    assert list(debug.children(scope, start=1, count=2)) == ["name", "pointer"]
+    arguments = {"text": text, "column": len(text) + 2, "frameId": debug.frame("<module>").id}
+    assert {"label": "pardir"} in debug.client.request("completions", arguments)["targets"]

@@ -22,7 +22,7 @@ _REDUCTIONS = (
 @frozen
 class Record:
     token: int | None
-    # With its mark: `^done`, `*stopped`; or `~` for console text, which is then the field `text`.
+    # With its mark: `^done`, `*stopped`; or `~` for console text and warnings, in the field `text`.
     kind: str
     fields: dict[str, Any]
 
@@ -55,7 +55,7 @@ def _unescape(quoted: str) -> str:
 
 
 def parse(line: str) -> Record | None:
-    if line.startswith("~") and _STRING.fullmatch(line, 1):
+    if line.startswith(("~", '&"warning')) and _STRING.fullmatch(line, 1):
         return Record(None, "~", {"text": _unescape(line[1:])})
     match = _WANTED.fullmatch(line)
     if not match:

@@ -179,7 +179,8 @@ async def set_exception_breakpoints(session: Session, arguments: Arguments) -> J
         for item in arguments.each("filterOptions")
     ]
     known = [each["filter"] for each in _FILTERS]
-    session.ledger.filters = {name: condition for name, condition in wanted if name in known}
+    conditions = {name: [it for other, it in wanted if other == name] for name, _ in wanted if name in known}
+    session.ledger.filters = {name: ", ".join(each) if all(each) else "" for name, each in conditions.items()}
     await _apply(session)
     unknown = {"verified": False, "message": f"The exception filters are {', '.join(known)}."}
     return {"breakpoints": [{"verified": True} if name in known else unknown for name, _ in wanted]}

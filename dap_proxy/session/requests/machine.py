@@ -50,6 +50,8 @@ async def write_memory(session: Session, arguments: Arguments) -> Json:
     image, address = session.runner.image, arguments.address("memoryReference")
     if any(0 <= site - address < len(data) for site in image.sites.addresses()):
         raise UserError("A breakpoint is in that memory. Remove it first.")
+    if len(image.live.read_some(address, len(data))) < len(data):
+        raise UserError(f"The memory at {address:#x} cannot be written: not all of it is mapped.")
     image.live.write(address, data)
     await image.native.halt()
     await image.native.write_memory(address, data)

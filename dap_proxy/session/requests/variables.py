@@ -87,7 +87,10 @@ async def variables(session: Session, arguments: Arguments) -> Json:
     context, which = _context(session, arguments, opened.tid), arguments.get("filter", str, "")
     start, count = arguments.count("start"), min(arguments.count("count") or _UNPAGED, MOST_CHILDREN)
     found: list[Variable] = []
-    if which == "named" or (not which and not start):
+    is_paged = bool(start or arguments.count("count"))
+    if which == "named" or (not which and is_paged and not await opened.node.indexed(context, 0, 1)):
+        found += (await opened.node.named(context))[start:][: arguments.count("count") or None]
+    elif not which and not start:
         found += await opened.node.named(context)
     if which != "named":
         page = await opened.node.indexed(context, start, count)
@@ -175,7 +178,8 @@ async def set_expression(session: Session, arguments: Arguments) -> Json:
 async def completions(session: Session, arguments: Arguments) -> Json:
     editor, lines = session.editor, arguments.need("text", str).split("\n")
     line = "".join(lines[arguments.get("line", int, editor.first_line) - editor.first_line :][:1])
-    text = line[: max(arguments.need("column", int) - editor.first_column, 0)]
+    units = max(arguments.need("column", int) - editor.first_column, 0)
+    text = line.encode("utf-16-le", "surrogatepass")[: 2 * units].decode("utf-16-le", "ignore")
     tid, frame = _selected(session, arguments)
     context = _context(session, arguments, tid)
     try:
