@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dap_proxy.mixed import projects
+from dap_proxy.symbols import projects
 from tests.harness import toolchain
 from tests.harness.markers import Place, Source
 from tests.harness.toolchain import PYTHON, run

@@ -9,18 +9,18 @@ from pathlib import Path
 import anyio
 
 from dap_proxy.binary.elf import BadElf, Elf
+from dap_proxy.breakpoints import unbound
 from dap_proxy.cli import trial
 from dap_proxy.cli.screen import Screen, Style, in_options
 from dap_proxy.cli.serve import start_log
-from dap_proxy.control import unbound
 from dap_proxy.errors import UserError
-from dap_proxy.mixed import projects, usercode
-from dap_proxy.mixed.sources import Sources
 from dap_proxy.native import choice
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session import ptrace
 from dap_proxy.session.config import Config
+from dap_proxy.symbols import projects, usercode
+from dap_proxy.symbols.sources import Sources
 from dap_proxy.waiting import Signal
 
 _PROBE = Path(__file__).with_name("probe.py")

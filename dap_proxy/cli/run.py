@@ -7,12 +7,12 @@ import re
 
 import anyio
 
+from dap_proxy.breakpoints.table import Sort, Wish
 from dap_proxy.cli.serve import start_log
 from dap_proxy.cli.watching import Watcher
-from dap_proxy.mixed.ledger import Sort, Wish
-from dap_proxy.mixed.usercode import Kind, python_kind
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.config import is_elf
+from dap_proxy.symbols.usercode import Kind, python_kind
 
 _USAGE = """dap-proxy run [options] SCRIPT [ARGUMENT...]
        dap-proxy run [options] -m MODULE [ARGUMENT...]

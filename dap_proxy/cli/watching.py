@@ -9,12 +9,12 @@ import anyio
 import anyio.abc
 from attrs import define, field
 
+from dap_proxy.breakpoints import unbound
+from dap_proxy.breakpoints.table import Sort, Wish
 from dap_proxy.cli.client import Client, connect
 from dap_proxy.cli.report import Reporter
 from dap_proxy.cli.screen import Screen, Style, in_options
-from dap_proxy.control import unbound
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.ledger import Sort, Wish
 from dap_proxy.protocol.wire import Json
 from dap_proxy.waiting import receive_signals
 

@@ -1,1 +1,1 @@
-"""Control of a running program: its run state, breakpoints, steps, and calls into it."""
+"""Takes the program from stop to stop, at the editor's orders."""

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Callable
 
 import anyio
 
-from dap_proxy.control.code import kind_of
-from dap_proxy.control.events import Arrival, Stop
-from dap_proxy.control.image import Image
-from dap_proxy.control.python_side import PythonSide
-from dap_proxy.control.stacks import Stack
+from dap_proxy.agent_client.client import PythonSide
+from dap_proxy.agent_client.connection import Report
 from dap_proxy.control.triage import Triage
-from dap_proxy.mixed.frames import NativeFrame
-from dap_proxy.mixed.usercode import Kind
+from dap_proxy.inspection.stacks import Stack
 from dap_proxy.native.records import Cause, Halt
-from dap_proxy.python.agent_link import Report
+from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.events import Arrival, Stop
+from dap_proxy.target.target import Image
 
 # For this long a step may finish before another thread's breakpoint takes over.
 _GRACE_SECONDS = 0.05

@@ -8,21 +8,21 @@ from typing import Any
 import anyio
 from attrs import frozen
 
-from dap_proxy.control.events import Arrival, Interrupted, Stop
-from dap_proxy.control.image import Image
-from dap_proxy.control.instruction_step import step_instruction
+from dap_proxy.agent_client.client import PythonSide
+from dap_proxy.agent_client.connection import Report
+from dap_proxy.breakpoints.table import Ledger
 from dap_proxy.control.pump import Leaving, Phase, Pump, Replaced
-from dap_proxy.control.python_side import PythonSide
-from dap_proxy.control.stacks import Stack
-from dap_proxy.control.steps import Step
 from dap_proxy.control.triage import Triage
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.frames import NativeFrame
-from dap_proxy.mixed.ledger import Ledger
-from dap_proxy.mixed.usercode import Kind
+from dap_proxy.inspection.stacks import Stack
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
-from dap_proxy.python.agent_link import Report
+from dap_proxy.stepping.instruction_step import step_instruction
+from dap_proxy.stepping.step import Step
+from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.events import Arrival, Interrupted, Stop
+from dap_proxy.target.target import Image
 
 __all__ = ["Leaving", "Order", "Phase", "Replaced", "Runner"]
 

@@ -2,16 +2,16 @@
 
 import attrs
 
-from dap_proxy.control import exceptions
-from dap_proxy.control.binder import Binder
-from dap_proxy.control.crashes import Crashes
-from dap_proxy.control.events import Arrival, Stop
-from dap_proxy.control.image import Image
-from dap_proxy.control.throws import Throws
-from dap_proxy.control.trap import Trap
-from dap_proxy.mixed.ledger import Ledger, Sort
+from dap_proxy.agent_client.connection import AgentLink, Report
+from dap_proxy.breakpoints.binder import Binder
+from dap_proxy.breakpoints.table import Ledger, Sort
+from dap_proxy.exceptions.crashes import Crashes
+from dap_proxy.exceptions.python import python_exception
+from dap_proxy.exceptions.throws import Throws
 from dap_proxy.native.records import Cause, Halt
-from dap_proxy.python.agent_link import AgentLink, Report
+from dap_proxy.stepping.traps import Trap
+from dap_proxy.target.events import Arrival, Stop
+from dap_proxy.target.target import Image
 
 
 class Triage:
@@ -54,7 +54,7 @@ class Triage:
     async def report(self, report: Report, agent: AgentLink, serial: int) -> Stop | Report | None:
         """`serial` is that of the step in progress. A thread with nothing to show is resumed."""
         if report.reason == "exception":
-            return await exceptions.python_exception(self._image, self.throws.origins, report)
+            return await python_exception(self._image, self.throws.origins, report)
         if report.reason == "step" and report.serial == serial:
             return report
         for each in self._ledger:

@@ -2,8 +2,8 @@
 
 import anyio.abc
 
+from dap_proxy.agent_client.debugpy_adapter import ListeningDebugpy
 from dap_proxy.errors import UserError
-from dap_proxy.python.listening import ListeningDebugpy
 from dap_proxy.session.config import Config
 
 

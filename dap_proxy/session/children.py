@@ -2,8 +2,8 @@
 
 import anyio
 
+from dap_proxy.agent_client.connection import AgentLink
 from dap_proxy.errors import UserError
-from dap_proxy.python.agent_link import AgentLink
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.keys import ATTACH, KEYS

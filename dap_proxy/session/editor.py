@@ -11,8 +11,8 @@ import anyio
 import anyio.abc
 
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.sources import Location
 from dap_proxy.protocol.wire import Channel, Json
+from dap_proxy.symbols.sources import Location
 from dap_proxy.waiting import Signal
 
 PROGRESS_AFTER_SECONDS = 0.5

@@ -9,7 +9,7 @@ from dap_proxy.agent.environment import UNBUFFERED, is_isolated, with_agent, wit
 from dap_proxy.session.config import Config, is_elf
 from dap_proxy.session.editor import Editor
 
-_SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "python", "hold.py")
+_SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "launcher.py")
 HOLD = [sys.executable, "-I", "-S", _SCRIPT]
 
 

@@ -5,14 +5,14 @@ import signal
 from contextlib import AbstractAsyncContextManager
 
 from dap_proxy import lazy
-from dap_proxy.control.code import kind_of
-from dap_proxy.mixed.sources import Location
-from dap_proxy.mixed.usercode import Kind
 from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.libraries import Library
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.modules import describe_module
 from dap_proxy.session.program import Program
+from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.sources import Location
+from dap_proxy.symbols.usercode import Kind
 
 
 class Reporter:

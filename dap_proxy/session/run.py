@@ -8,30 +8,31 @@ import anyio
 import anyio.abc
 import anyio.lowlevel
 
-from dap_proxy.control import crashes, unbound
-from dap_proxy.control.events import Stop
-from dap_proxy.control.image import Image
-from dap_proxy.control.python_side import wanted_by
+from dap_proxy.agent_client.client import wanted_by
+from dap_proxy.agent_client.connection import AgentLink
+from dap_proxy.agent_client.debugpy_adapter import ListeningDebugpy
+from dap_proxy.agent_client.listener import knock
+from dap_proxy.breakpoints import unbound
+from dap_proxy.breakpoints.table import Ledger
 from dap_proxy.control.runner import Leaving, Replaced, Runner
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.ledger import Ledger
-from dap_proxy.mixed.sources import Sources
+from dap_proxy.exceptions import crashes
 from dap_proxy.native import choice, health
 from dap_proxy.native.debugger import Debugger, Ended
 from dap_proxy.process.core import CoreFile
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
 from dap_proxy.protocol.wire import log
-from dap_proxy.python.agent_link import AgentLink
-from dap_proxy.python.door import knock
-from dap_proxy.python.listening import ListeningDebugpy
 from dap_proxy.session import attaching, guardian, program, ptrace
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
+from dap_proxy.session.handshake import Reception
 from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
-from dap_proxy.session.reception import Reception
 from dap_proxy.session.reporter import Reporter
+from dap_proxy.symbols.sources import Sources
+from dap_proxy.target.events import Stop
+from dap_proxy.target.target import Image
 from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60

@@ -9,16 +9,16 @@ import anyio
 import anyio.abc
 from attrs import define, field, frozen
 
-from dap_proxy.control.events import Stop
+from dap_proxy.breakpoints.table import Breakpoint, Ledger
 from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.frames import Frame
-from dap_proxy.mixed.ledger import Breakpoint, Ledger
-from dap_proxy.mixed.sources import Location
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.run import Run
+from dap_proxy.symbols.frames import Frame
+from dap_proxy.symbols.sources import Location
+from dap_proxy.target.events import Stop
 from dap_proxy.values.tree import Node, Variable
 from dap_proxy.waiting import Signal
 

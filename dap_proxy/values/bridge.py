@@ -2,10 +2,10 @@
 
 import re
 
-from dap_proxy.control import expressions
-from dap_proxy.mixed.frames import NativeFrame, PythonFrame
+from dap_proxy.inspection import expressions
 from dap_proxy.native.records import Value
 from dap_proxy.protocol.wire import Json
+from dap_proxy.symbols.frames import NativeFrame, PythonFrame
 from dap_proxy.values import python
 from dap_proxy.values.tree import Context, Variable
 from dap_proxy.values.views import registry

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from dap_proxy.control.code import kind_of
 from dap_proxy.cpython.heap import Type
-from dap_proxy.mixed.usercode import Kind
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.memory import Unreadable
+from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.usercode import Kind
 from dap_proxy.values import probes
 from dap_proxy.values.tree import Context
 

@@ -6,10 +6,10 @@ import attrs
 from attrs import frozen
 
 from dap_proxy.binary import names
-from dap_proxy.control import expressions
-from dap_proxy.mixed.frames import NativeFrame
+from dap_proxy.inspection import expressions
 from dap_proxy.native.records import FrameRef, Value
 from dap_proxy.process.libraries import Library
+from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.values import live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
 from dap_proxy.values.views import registry

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import attrs
 
-from dap_proxy.control.safety import Unsafe
 from dap_proxy.cpython import containers
 from dap_proxy.cpython.heap import Kind
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
+from dap_proxy.target.safety import Unsafe
 from dap_proxy.values import cpp_view, instances, live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Node, Variable
 from dap_proxy.values.views import numpy_array

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from dap_proxy.control.safety import Unsafe
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.frames import PythonFrame
 from dap_proxy.native.debugger import Ended
 from dap_proxy.protocol.wire import Json
+from dap_proxy.symbols.frames import PythonFrame
+from dap_proxy.target.safety import Unsafe
 from dap_proxy.values import objects
 from dap_proxy.values.live import CONSOLE_SECONDS, LOOK_SECONDS, ask, from_agent, style
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable

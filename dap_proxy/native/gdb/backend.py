@@ -17,8 +17,8 @@ from dap_proxy.errors import UserError
 from dap_proxy.native import journal, spawning
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.gdb import mi, startup
+from dap_proxy.native.gdb.address_index import first_address, is_one_unit, outline
 from dap_proxy.native.gdb.conversation import Conversation, script
-from dap_proxy.native.gdb.outline import first_address, is_one_unit, outline
 from dap_proxy.native.records import Cause, FrameRef, Halt
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess

@@ -7,9 +7,9 @@ from typing import Any
 
 import anyio
 
+from dap_proxy.breakpoints.table import Breakpoint, Sort, Wish
 from dap_proxy.control.runner import Phase
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.ledger import Breakpoint, Sort, Wish
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json

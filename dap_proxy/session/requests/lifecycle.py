@@ -2,8 +2,8 @@
 
 import os
 
+from dap_proxy.breakpoints.table import Sort, Status
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.ledger import Sort, Status
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.config import PARENT, Config

@@ -3,7 +3,6 @@
 import base64
 import binascii
 
-from dap_proxy.control.image import Image
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import Instruction
@@ -11,6 +10,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.modules import describe_module
 from dap_proxy.session.session import Family, Needs, Session
+from dap_proxy.target.target import Image
 
 requests = Family()
 

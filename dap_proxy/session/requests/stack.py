@@ -2,16 +2,16 @@
 
 import os
 
-from dap_proxy.control.image import Image
 from dap_proxy.control.runner import Phase
 from dap_proxy.cpython.interpreter import ThreadState
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.frames import Frame, NativeFrame
-from dap_proxy.mixed.usercode import Kind
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Session
+from dap_proxy.symbols.frames import Frame, NativeFrame
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.target import Image
 
 requests = Family()
 

@@ -4,12 +4,12 @@ import re
 from typing import TYPE_CHECKING
 
 from dap_proxy import lazy
-from dap_proxy.control import expressions
 from dap_proxy.errors import UserError
-from dap_proxy.mixed.frames import Frame, NativeFrame, PythonFrame
+from dap_proxy.inspection import expressions
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
+from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Rest, Variable
 
 if TYPE_CHECKING:

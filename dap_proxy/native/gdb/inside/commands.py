@@ -12,7 +12,7 @@ from typing import Any
 
 import gdb
 
-from . import farewell, outline, shown
+from . import address_index, exit_hook, shown
 
 _REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
 _REGISTERS += [f"r{number}" for number in range(8, 16)]
@@ -116,7 +116,7 @@ class Operations:
         """gdb always reads the C library, and would spend 0.1 s on its separate debug file."""
         Operations.debug_folders = str(gdb.parameter("debug-file-directory"))
         gdb.set_parameter("debug-file-directory", "/dev/null")
-        farewell.prepare(self, journal_module, journal)
+        exit_hook.prepare(self, journal_module, journal)
 
     def attached(self) -> None:
         gdb.set_parameter("debug-file-directory", self.debug_folders)
@@ -205,7 +205,7 @@ class Operations:
 
     def load_outline(self, build_id: str, index: str, unit: int, **whereabouts: Any) -> None:
         """`unit` is an address in the library's only unit, which is then read at once, or 0."""
-        with outline.loading(build_id, bytes.fromhex(index), is_partial=not unit):
+        with address_index.loading(build_id, bytes.fromhex(index), is_partial=not unit):
             self.load_symbols(**whereabouts, is_program=False)
         if unit:
             gdb.block_for_pc(unit)

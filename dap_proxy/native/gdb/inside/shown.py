@@ -15,7 +15,7 @@ from typing import Any
 
 import gdb
 
-from . import outline
+from . import address_index
 
 _Child = tuple[str, Any, "str | None"]
 _AGGREGATES = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
@@ -101,7 +101,7 @@ def _most_derived(value: gdb.Value) -> gdb.Value:
         if _kind(value).code == gdb.TYPE_CODE_STRUCT and value.address is not None:
             return _most_derived(value.address).dereference()
     if _kind(value).code == gdb.TYPE_CODE_PTR and int(value):
-        whole: gdb.Value | None = outline.most_derived(value)
+        whole: gdb.Value | None = address_index.most_derived(value)
         if whole is not None:
             return whole
         try:
@@ -285,7 +285,7 @@ def _members(value: gdb.Value, hiding: frozenset[str]) -> Iterator[tuple[str, gd
     own = frozenset(field.name for field in fields if field.name and not field.is_base_class)
     for field in fields:
         if field.is_base_class or not field.name:
-            yield from _members(outline.completed(value[field]), hiding | own)
+            yield from _members(address_index.completed(value[field]), hiding | own)
         elif hasattr(field, "bitpos") and not field.artificial:
             yield f"{_kind(value).tag}::{field.name}" if field.name in hiding else field.name, value, field
 

@@ -11,8 +11,8 @@ import lldb
 
 from . import arithmetic, expressions, frames, lookup, sanitizers, symbols, syntax, values
 from .breakpoints import Breakpoints
+from .deferred_modules import Shelf
 from .frames import Failure, Lost, check
-from .shelf import Shelf
 from .threads import Threads
 
 # Matches a command once lldb has spelled out its aliases and abbreviations.

@@ -1,0 +1,1 @@
+"""The proxy's side of the agent, which runs inside the program."""

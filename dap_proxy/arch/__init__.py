@@ -1,0 +1,1 @@
+"""What differs between processors: registers, system calls and machine code."""

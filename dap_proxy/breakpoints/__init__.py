@@ -1,0 +1,1 @@
+"""The editor's breakpoints, and binding the native ones to addresses."""

@@ -1,0 +1,243 @@
+"""Where in one library a breakpoint belongs. The debugger is asked only if the library may hold it."""
+
+import functools
+import os
+import re
+from collections.abc import Awaitable, Callable
+
+from attrs import frozen
+
+from dap_proxy.binary import classes, names
+from dap_proxy.breakpoints.table import Sort, Wish
+from dap_proxy.process.libraries import Library
+from dap_proxy.symbols import cache, cython, entries, provenance
+from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.sources import Location
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.target import Image
+
+# Compilers keep names up to this length out of `.debug_str`.
+_INLINE_NAME = 3
+_LARGE_FILE, _LARGE_LINE_TABLE = 8 << 20, 2 << 20
+# A file that is a compilation unit of its own, unlike a header.
+COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+)$", re.IGNORECASE)
+
+
+@frozen
+class Binding:
+    address: int
+    location: Location | None = None
+
+
+async def resolve(image: Image, library: Library, wish: Wish) -> list[Binding]:
+    if wish.sort is Sort.INSTRUCTION:
+        return [Binding(wish.number)] if any(wish.number in span for span in library.code) else []
+    if wish.sort is Sort.FUNCTION:
+        return await _function(image, library, wish.name)
+    found = [
+        each
+        for file in recorded_names(image, library, wish.name)
+        for each in await _line(image, library, file, wish.number)
+    ]
+    if wish.name.endswith(cython.SUFFIXES) and not found:
+        return await _cython_line(image, library, wish)
+    first = min((line for _, line in found), default=0)
+    return [Binding(address, Location(wish.name, line)) for address, line in set(found) if line == first]
+
+
+def namesakes(library: Library, path: str) -> list[str]:
+    """The library's source files that have this file's name."""
+    # The runtime's own tables are large, and wanted only by those who work on it.
+    if kind_of(library) is Kind.SYSTEM and library.elf.debug_file is not library.elf:
+        return []
+    called = {os.path.basename(path), os.path.basename(os.path.realpath(path))}
+    return [file for name in called for file in library.lines.files_called(name)]
+
+
+def recorded_names(image: Image, library: Library, path: str) -> list[str]:
+    """What the library calls a file. Where that is in doubt, nothing: a wrong match is worse than none."""
+    sources = image.code.sources
+    found = namesakes(library, path)
+    if not found:
+        return []
+    matches = sources.matches(path, found)
+    chosen = list(matches.sure)
+    # Else the user's own `object.c` would be taken for the interpreter's.
+    if not chosen and kind_of(library) is Kind.THIRD_PARTY:
+        fitting = [file for file in matches.moved if provenance.fits(sources, library, file, path)]
+        chosen = fitting if len(set(map(os.path.normpath, fitting))) == 1 else []
+    for file in chosen:
+        sources.learn(file, path)
+    return chosen
+
+
+def may_be(image: Image, recorded: str, path: str) -> bool:
+    holders = [library for library in image.libraries if recorded in namesakes(library, recorded)]
+    return not holders or any(provenance.fits(image.code.sources, it, recorded, path) for it in holders)
+
+
+async def _ask(
+    image: Image, library: Library, question: list[str | int], resolver: Callable[[], Awaitable[list[int]]]
+) -> list[tuple[int, str, int]]:
+    question = [image.native.name, *question]
+    answer = cache.recall(library, question)
+    if answer is None:
+        await image.code.load(library)
+        answer = []
+        for address in await resolver():
+            chain = await image.code.places(library, address)
+            answer.append([address - library.bias, *((chain[0].file, chain[0].line) if chain else ("", 0))])
+        if answer:
+            cache.remember(library, question, answer)
+    return [(offset + library.bias, file, line) for offset, file, line in answer]
+
+
+def _statements(library: Library, file: str, line: int) -> tuple[list[int], int]:
+    """The addresses of the statements of the nearest line with code, in order, and that line."""
+    rows = [
+        row
+        for sequence in library.lines.sequences_naming(file)
+        for row in sequence
+        if row.file == file and row.line >= line and row.is_statement
+    ]
+    nearest = min((row.line for row in rows), default=0)
+    return sorted({row.address + library.bias for row in rows if row.line == nearest}), nearest
+
+
+def _first_of_each(library: Library, calls: dict[int, object]) -> list[int]:
+    """Of these addresses the first in each function and inlined call, past the prologue."""
+    first: dict[tuple[range, object], int] = {}
+    for address, call in calls.items():
+        if function := library.function(address):
+            first.setdefault((function, call), address)
+    partners = {(library.symbols.cold_part(it.start - library.bias), call) for it, call in first}
+    found = []
+    for (function, call), address in first.items():
+        is_cold = ".cold" in (library.name_at(address) or "")
+        if not is_cold or (function.start - library.bias, call) not in partners:
+            body = entries.landing_places(library.rows(function), [function.start], lambda *_: True)
+            found.append(max(address, min(body, default=address)))
+    return found
+
+
+def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
+    addresses, nearest = _statements(library, file, line)
+    return [(address, nearest) for address in _first_of_each(library, dict.fromkeys(addresses))]
+
+
+async def _among_inlined(image: Image, library: Library, file: str, line: int) -> list[int]:
+    addresses, nearest = _statements(library, file, line)
+    calls: dict[int, object] = {}
+    for address, chain in zip(addresses, await image.native.describe(addresses), strict=True):
+        own = (
+            at
+            for at, it in enumerate(chain)
+            if it.line == nearest and it.file.endswith(os.path.basename(file))
+        )
+        calls[address] = tuple(chain[next(own, 0) + 1 :])
+    return _first_of_each(library, calls)
+
+
+async def _line(image: Image, library: Library, file: str, line: int) -> list[tuple[int, int]]:
+    # A debugger takes neither bytes that are no text, nor every name that a prefix map leaves.
+    # And after a rebuild it may read the new file, whose addresses would wreck the old code.
+    if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced:
+        return _from_line_table(library, file, line)
+    # A header may be in every unit, and a large table takes too long to decode whole.
+    is_at_hand = COMPILED.search(file) or library.lines.size < _LARGE_LINE_TABLE
+    is_ours = library.is_optimized and is_at_hand and not image.native.knows_statements
+    resolver = functools.partial(_among_inlined, image) if is_ours else image.native.resolve_line
+    found = await _ask(image, library, [file, line], lambda: resolver(library, file, line))
+    if not found and COMPILED.search(file):
+        return _from_line_table(library, file, line)
+
+    def line_at(address: int, fallback: int) -> int:
+        """Optimised code starts several lines at one address, and the debugger names only the last."""
+        rows = library.rows(range(address, address + 1))
+        lines = [
+            row.line
+            for row in rows
+            if os.path.basename(row.file) == os.path.basename(file) and row.line >= line
+        ]
+        return min(lines, default=fallback)
+
+    return [(address, line if at == line else line_at(address, at)) for address, _, at in found]
+
+
+async def _cython_line(image: Image, library: Library, wish: Wish) -> list[Binding]:
+    sources, found = image.code.sources, []
+    if wish.name.endswith(".pyx"):
+        generated = [
+            file
+            for name in cython.generated_names(os.path.basename(wish.name))
+            for file in library.lines.files_called(name)
+        ]
+    else:
+        generated = list(library.lines.files()) if image.code.has_user_code(library) else []
+    for c_file in generated:
+        mapping = sources.cython_map(c_file)
+        for name in mapping.files() if mapping else ():
+            path = sources.pyx_path(c_file, name)
+            if mapping and path and sources.is_same_text(path, wish.name):
+                for block in mapping.starts(name, wish.number):
+                    for address, line in await _line(image, library, c_file, block.start):
+                        if mapping.block_at(line).line == block.line:
+                            found.append(Binding(address, Location(wish.name, block.line)))
+    return found
+
+
+def _past_prologue(image: Image, library: Library, start: int) -> Binding:
+    rows = library.rows(library.function(start) or range(start, start + 1))
+    address = min(entries.landing_places(rows, [start], lambda *_: True), default=start)
+    row = next((row for row in reversed(rows) if row.address == address), None)
+    return Binding(address, row and image.code.sources.location(row.file, row.line))
+
+
+def _inherited(library: Library, name: str) -> list[int]:
+    """`Derived::method` means a base's, if the class has none of its own."""
+    owner, _, method = names.qualified(name).rpartition("::")
+    # An optimised library may have inlined the class's own.
+    if not owner or library.is_optimized or not library.lines.size:
+        return []
+    rest = name[name.rfind(method) :]
+    bases = classes.ancestors(library.elf, library.symbols, owner)
+    return next(filter(None, (library.symbols.functions_named(f"::{base}::{rest}") for base in bases)), [])
+
+
+def _functions_named(library: Library, name: str) -> list[int]:
+    """A search keeps the library's symbol tables in memory, which each worker would do over again."""
+    starts: list[int] | None = cache.recall(library, ["symbols", name])
+    if starts is None:
+        starts = library.symbols.functions_named(name) or _inherited(library, name)
+        if starts or library.elf.stat.st_size > _LARGE_FILE:
+            cache.remember(library, ["symbols", name], starts)
+    return starts
+
+
+async def _function(image: Image, library: Library, name: str) -> list[Binding]:
+    starts = [start + library.bias for start in _functions_named(library, name)]
+    if not image.code.has_user_code(library):
+        return [Binding(start) for start in starts]
+    if library.elf.is_replaced or (starts and library.is_huge and not library.is_optimized):
+        return [_past_prologue(image, library, start) for start in starts]
+    debug, (*scopes, last) = library.elf.debug_file, [word.encode() for word in names.words(name)]
+    # The function may exist only inlined. Split DWARF keeps its names in other files.
+    is_unsure = ".debug_gnu_pubnames" in debug.sections or ".debug_str" not in debug.sections
+    needles = [
+        word + end
+        for word, end in [(last, b"\0"), *((each, b"") for each in scopes)]
+        if len(word) > _INLINE_NAME
+    ]
+    if not (starts or is_unsure or all(debug.mentions(".debug_str", needle) for needle in needles)):
+        return []
+
+    async def resolver() -> list[int]:
+        await image.code.load_names(library)
+        return await image.native.resolve_function(library, name)
+
+    found = await _ask(image, library, [name], resolver)
+    bindings = [
+        Binding(address, image.code.sources.location(file, line) if file else None)
+        for address, file, line in found
+    ]
+    return bindings or [_past_prologue(image, library, start) for start in starts]

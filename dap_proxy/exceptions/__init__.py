@@ -1,0 +1,1 @@
+"""Stops for signals and for the exceptions of both languages."""

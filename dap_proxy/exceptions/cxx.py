@@ -1,0 +1,69 @@
+"""C++ exception objects, as the Itanium ABI lays them out."""
+
+from dap_proxy.arch.assembler import Call, Slot
+from dap_proxy.binary.names import demangle_type
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import Ended
+from dap_proxy.process.memory import Memory
+from dap_proxy.target.target import Image
+
+# In the header that precedes a thrown object: back from the object, and back from the unwinder's record.
+_RECORD, _TYPE, _CAUGHT_AS = 32, 112, 40
+_HEADER = 80
+# The last letter of the record's class, for an exception that `std::rethrow_exception` has thrown again.
+_DEPENDENT = 1
+
+
+def type_name(memory: Memory, type_info: int) -> str:
+    return demangle_type(memory.c_string(memory.integer(type_info + 8)))
+
+
+def bases(memory: Memory, type_info: int, offset: int = 0) -> dict[str, int | None]:
+    """A type and its bases, each with its offset. That of a virtual base, and of its own bases, is None."""
+    found: dict[str, int | None] = {type_name(memory, type_info): offset}
+    shape = type_name(memory, memory.integer(memory.integer(type_info) - 8))
+    if shape.endswith("__si_class_type_info"):
+        found |= bases(memory, memory.integer(type_info + 16), offset)
+    elif shape.endswith("__vmi_class_type_info"):
+        for entry in range(type_info + 24, type_info + 24 + 16 * memory.integer(type_info + 20, 4), 16):
+            flags = memory.integer(entry + 8, signed=True)
+            inherited = bases(memory, memory.integer(entry), offset + (flags >> 8))
+            found |= dict.fromkeys(inherited) if flags & 1 else inherited
+    return found
+
+
+def thrown_object(memory: Memory, record: int) -> int:
+    """From the unwinder's record of an exception."""
+    return memory.integer(record - _HEADER) if memory.integer(record, 1) == _DEPENDENT else record + _RECORD
+
+
+def was_thrown(memory: Memory, thrown: int) -> bool:
+    """False for an object that `std::make_exception_ptr` has made."""
+    return bool(memory.integer(thrown - _CAUGHT_AS))
+
+
+async def what(image: Image, tid: int, thrown: int, type_info: int) -> str:
+    """Empty for a type that has no `what()`."""
+    process = image.process
+    offset = bases(process, type_info).get("std::exception")
+    if offset is None:
+        return ""
+    try:
+        function = process.integer(process.integer(thrown + offset) + 16)
+        text = (await image.call(tid, [Call(function, [thrown + offset], into=Slot(0))]))[0]
+        return process.c_string(text).decode(errors="replace")
+    except Ended:
+        raise
+    except UserError:
+        return ""
+
+
+async def being_handled(image: Image, tid: int, get_globals: int) -> tuple[str, str] | None:
+    """The type and `what()` of the thread's current exception. `get_globals` is `__cxa_get_globals`."""
+    process = image.process
+    header = process.integer((await image.call(tid, [Call(get_globals, [], into=Slot(0))]))[0])
+    if not header:
+        return None
+    thrown = thrown_object(process, header + _HEADER)
+    type_info = process.integer(thrown - _TYPE)
+    return type_name(process, type_info), await what(image, tid, thrown, type_info)

@@ -1,0 +1,1 @@
+"""Looking at a stopped thread: its combined stack, and native expressions."""

@@ -1,0 +1,139 @@
+"""Each thread's combined stack, read only as deep as it is looked at. This runs no code in the program."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+
+import attrs
+
+from dap_proxy.agent_client.connection import Report
+from dap_proxy.breakpoints.table import Sort
+from dap_proxy.native.records import FrameRef
+from dap_proxy.process.backtrace import MachineFrame, backtrace
+from dap_proxy.process.live import SYS_FUTEX, LiveProcess
+from dap_proxy.symbols import usercode
+from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame, merge
+from dap_proxy.symbols.sources import Location
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.events import Stop
+from dap_proxy.target.target import Image
+
+_FIRST_BATCH = 48
+
+
+def reference(tid: int, frame: NativeFrame) -> FrameRef:
+    return FrameRef(tid, frame.machine.sp, frame.depth)
+
+
+def python_frames(image: Image, tid: int) -> list[PythonFrame]:
+    @functools.cache
+    def describe(file: str, line: int) -> tuple[Location, Kind]:
+        return Location(file, line), usercode.python_kind(file, image.code.just_my_code)
+
+    interpreter, frames = image.interpreter, []
+    for state in interpreter.threads() if interpreter else ():
+        if interpreter and state.tid == tid:
+            raw_frames = interpreter.frames(state)
+            older = Counter(raw.code for raw in raw_frames)
+            for raw in raw_frames:
+                older[raw.code] -= 1
+                key = state.ident, raw.code, older[raw.code]
+                frames.append(PythonFrame(raw.name, *describe(raw.filename, raw.line), key, raw))
+    return frames
+
+
+class Stack:
+    """Good for as long as the thread stays where it is."""
+
+    def __init__(
+        self,
+        image: Image,
+        tid: int,
+        machine: Iterator[MachineFrame],
+        report: Report | None,
+        stop: Stop | None,
+    ) -> None:
+        """`report` is the agent's, if the thread is parked there. `stop` is the thread's own stop."""
+        self._image = image
+        self._source = machine
+        self._report = report
+        self._stop = stop
+        self._python = python_frames(image, tid)
+        self._native: list[NativeFrame] = []
+        self.machine: list[MachineFrame] = []
+        self.frames: list[Frame] = []
+        self.is_whole = False
+
+    @classmethod
+    async def read(
+        cls, image: Image, tid: int, report: Report | None = None, stop: Stop | None = None
+    ) -> "Stack":
+        """Leaves the thread halted, unless it is asleep in the agent."""
+        machine = cls._while_asleep(image, tid) if report else None
+        if machine is None:
+            await image.native.halt([tid])
+            machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
+            # A parked thread runs again to answer requests, which changes its newest frames.
+            machine = iter(list(machine)) if report else machine
+        return cls(image, tid, machine, report, stop)
+
+    @staticmethod
+    def _while_asleep(image: Image, tid: int) -> Iterator[MachineFrame] | None:
+        process, interpreter = image.process, image.interpreter
+        assert isinstance(process, LiveProcess) and interpreter
+        asleep = process.syscall(tid)
+        if not asleep or asleep.number != SYS_FUTEX or asleep.first_argument in interpreter.gil_range():
+            return None
+        frames = list(backtrace(process, image.libraries, {"rip": asleep.pc, "rsp": asleep.sp}))
+        return iter(frames) if frames[-1].end and process.syscall(tid) == asleep else None
+
+    async def upto(self, count: int | None) -> list[Frame]:
+        """At least that many frames, if there are."""
+        while not self.is_whole and (count is None or len(self.frames) < count):
+            size = max(len(self.machine), _FIRST_BATCH)
+            batch = list(itertools.islice(self._source, size))
+            self.is_whole = len(batch) < size
+            for machine in batch:
+                self._native += await self._image.code.frames(
+                    machine, is_top=not self.machine and not self._report
+                )
+                self.machine.append(machine)
+            self.frames = self._present()
+        return self.frames
+
+    def _present(self) -> list[Frame]:
+        stop, report, native = self._stop, self._report, self._native
+        if stop and not report and stop.depth is not None:
+            native = list(itertools.dropwhile(lambda frame: frame.depth > (stop.depth or 0), native))
+            if stop.location:
+                native[0] = attrs.evolve(native[0], location=stop.location)
+        keep_top = bool(stop and not report and stop.reason != "pause" and not stop.between_calls)
+        frames = merge(native, self._python, self.is_whole, keep_top)
+        if stop and stop.between_calls:
+            frames = list(itertools.dropwhile(lambda frame: not isinstance(frame, PythonFrame), frames))
+        if report and report.top:
+            top = tuple(report.top)
+            frames = list(
+                itertools.dropwhile(lambda it: not isinstance(it, PythonFrame) or it.key[1:] != top, frames)
+            )
+        if report and report.exception:
+            frames[:0] = [self._finished(*entry) for entry in report.exception["frames"]]
+        if stop and stop.reason in ("exception", Sort.DATA.value):
+            frames = _focused(frames)
+        return [*frames, *stop.history] if stop and self.is_whole else frames
+
+    def _finished(self, number: int, name: str, file: str, line: int) -> PythonFrame:
+        kind = usercode.python_kind(file, self._image.code.just_my_code)
+        return PythonFrame(name, Location(file, line), kind, (0, 0, number), None)
+
+
+def _focused(frames: list[Frame]) -> list[Frame]:
+    """Editors open the first frame that has a source. That should be the user's, not a library's."""
+    above = len(
+        list(itertools.takewhile(lambda it: isinstance(it, NativeFrame) and it.kind is not Kind.USER, frames))
+    )
+    if above == len(frames) or frames[above].kind is not Kind.USER:
+        return frames
+    hidden = (attrs.evolve(it, location=None) for it in frames[:above] if isinstance(it, NativeFrame))
+    return [*hidden, *frames[above:]]

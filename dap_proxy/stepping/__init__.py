@@ -1,0 +1,1 @@
+"""Steps, in either language and across the boundary."""

@@ -1,0 +1,376 @@
+"""One step, in either language and across the boundary, from the request to the stop.
+
+A step never single-steps. It sets a trap at every place where it could end, arms a Python step if Python is
+or gets involved, and lets the program run. The first arrival that qualifies wins.
+"""
+
+import itertools
+from collections.abc import Iterable
+
+from attrs import frozen
+
+from dap_proxy.agent_client.client import PythonSide
+from dap_proxy.agent_client.connection import Report
+from dap_proxy.inspection.stacks import Stack
+from dap_proxy.process.backtrace import MachineFrame, backtrace
+from dap_proxy.process.libraries import Library
+from dap_proxy.stepping import inlining
+from dap_proxy.stepping.traps import Trap
+from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.frames import Frame, NativeFrame, Note, PythonFrame
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.events import Interrupted, NextEvent, Stop
+from dap_proxy.target.target import Image
+
+_FRAMES_SEARCHED, _HANDLER_FRAMES = 128, 8
+_EVALUATOR, _THROWS, _CATCH = (
+    "_PyEval_EvalFrameDefault",
+    ("__cxa_throw", "__cxa_rethrow"),
+    "__cxa_begin_catch",
+)
+
+
+@frozen
+class _Exit:
+    """A return address, and the frame that a return to it comes back to."""
+
+    sp: int
+    frame: Frame
+
+
+def _interrupted(frames: Iterable[MachineFrame]) -> set[tuple[int, int]]:
+    return {(frame.sp, frame.pc) for frame in itertools.islice(frames, 1, None) if frame.site == frame.pc}
+
+
+class Step:
+    def __init__(
+        self, image: Image, python: PythonSide, trap: Trap, tid: int, kind: str, serial: int, at: Stop
+    ) -> None:
+        """`kind` is in, over or out. `at` is the stop that the step leaves, perhaps another thread's."""
+        self._image = image
+        self._code = image.code
+        self._python = python
+        self._trap = trap
+        self._tid = tid
+        self._kind = kind
+        self._serial = serial
+        self._at = at
+        # The native frame that the step starts in with the inlined calls around it, outermost first.
+        self._start: list[NativeFrame] = []
+        self._own_code: list[range] = []
+        self._own_lines: set[int] = set()
+        # The stack address above which a frame is the starting one or older.
+        self._floor = 0
+        self._exits: dict[int, _Exit] = {}
+        # The starting frame, while a deeper call of its function runs.
+        self._comeback: MachineFrame | None = None
+        self._landmarks: dict[int, str] = {}
+        # While an exception unwinds, the places passed in clean-up code.
+        self._passed: set[int] | None = None
+        # The sp and pc of the frames that a signal had interrupted when the step began.
+        self._interrupted: set[tuple[int, int]] = set()
+        self._began_collecting = False
+
+    async def take(self, stack: Stack, next_event: NextEvent) -> Stop:
+        agent = self._python.agent
+        self._trap.arm(self._tid, agent.listener if agent else 0)
+        self._image.watchers.append(self._libraries_changed)
+        try:
+            await self._begin(stack)
+            while True:
+                event = await next_event(self._tid, self._serial)
+                if isinstance(event, Report):
+                    stop = self._reported(event)
+                elif (stop := await self._arrived(event.address)) is None:
+                    self._image.native.release(self._tid)
+                if stop:
+                    return stop
+        except Interrupted as interrupted:
+            return interrupted.stop
+        finally:
+            self._image.watchers.remove(self._libraries_changed)
+            self._python.disarm()
+
+    # Setting the trap
+
+    def _is_stoppable(self, frame: Frame) -> bool:
+        return not isinstance(frame, Note) and self._code.is_stoppable(frame.kind)
+
+    async def _begin(self, stack: Stack) -> None:
+        frames, at, agent = await stack.upto(_FRAMES_SEARCHED), self._at, self._python.agent
+        self._interrupted = _interrupted(stack.machine)
+        self._began_collecting = self._kind == "in" and self._collects()
+        is_parked = bool(agent and self._tid in agent.parked)
+        # The user may have stopped in library code on purpose, and then steps in it.
+        is_chosen = is_parked or (at.tid == self._tid and at.reason not in ("pause", "exception"))
+        live = [
+            it for it in frames if isinstance(it, NativeFrame) or (isinstance(it, PythonFrame) and it.raw)
+        ]
+        start = next((it for it in live if is_chosen or self._is_stoppable(it)), live[0] if live else None)
+        if self._kind == "in":
+            await self._libraries_changed(list(self._image.libraries), [])
+        if isinstance(start, NativeFrame):
+            await self._begin_native(stack, start)
+        elif isinstance(start, PythonFrame) and start.raw:
+            self._floor = start.raw.anchor
+            await self._plant_exits(stack, start)
+        if agent and is_parked:
+            agent.resume(self._tid, self._kind, self._serial)
+            agent.release(self._serial, always=False)
+        elif isinstance(start, PythonFrame):
+            await self._python.arm(start.key, self._kind, self._serial, at)
+
+    async def _begin_native(self, stack: Stack, start: NativeFrame) -> None:
+        chain = await self._code.frames(start.machine, is_top=start.machine is stack.machine[0])
+        self._start = [*reversed(chain[len(chain) - start.depth :]), start]
+        self._floor = (start.machine.end or start.machine.sp + 1) - 1
+        if self._kind != "out" or start.depth:
+            await self._plant_own_lines(start)
+        await self._plant_exits(stack, start)
+        if self._kind == "in" and self._python.agent:
+            await self._plant_landmarks(stack, _EVALUATOR)
+
+    def _extent(self, machine: MachineFrame) -> list[range]:
+        library = machine.library
+        main = library and library.function(machine.site)
+        if not library or not main:
+            return []
+        other = library.symbols.cold_part(main.start - library.bias)
+        return list(filter(None, [main, library.function(other + library.bias) if other else None]))
+
+    async def _plant_own_lines(self, frame: NativeFrame) -> None:
+        """The statements of the frame's function, but for those of the line that it is on."""
+        library, sources = frame.machine.library, self._code.sources
+        self._own_code = self._extent(frame.machine)
+        rows = (
+            [row for span in self._own_code for row in library.rows(span)] if library and frame.place else []
+        )
+        locate = sources.statement if frame.kind is Kind.USER else sources.location
+        places = [(row.address, locate(row.file, row.line)) for row in rows if row.is_statement]
+        stays = self._start[-1].location if self._start and self._kind != "out" else None
+        self._own_lines = {address for address, place in places if place and place != stays}
+        # A statement may begin with inlined library code, and have no row of its own before that.
+        self._own_lines.update(
+            row.address
+            for before, row in itertools.pairwise(rows)
+            if sources.is_user(before.file) and not sources.is_user(row.file)
+        )
+        if library and self._own_code and self._kind == "in" and frame.kind is Kind.USER:
+            # A recursive call must not land in the prologue.
+            function = self._own_code[0]
+            body = min(self._code.entries(library, function), default=function.start)
+            self._own_lines -= set(range(function.start, body))
+        await self._trap.remove({row.address for row in rows} - self._own_lines)
+        await self._trap.plant(self._own_lines)
+
+    async def _plant_exits(self, stack: Stack, start: Frame) -> None:
+        """The returns to the nearest native caller worth a stop, and to the Python code beyond it."""
+        frames = stack.frames[stack.frames.index(start) + 1 :]
+        own = start.machine if isinstance(start, NativeFrame) else None
+        outer = [it for it in frames if not (isinstance(it, NativeFrame) and it.machine is own)]
+        caller = next(filter(self._is_stoppable, outer), None)
+        if isinstance(caller, NativeFrame):
+            self._exits[caller.machine.pc] = _Exit(caller.machine.sp, caller)
+        elif own is None:
+            return
+        # An exception, a panic or a longjmp may skip that caller.
+        python = next((it for it in outer if isinstance(it, PythonFrame)), None)
+        if (
+            own
+            and python
+            and not (isinstance(caller, NativeFrame) and outer.index(python) < outer.index(caller))
+        ):
+            inside = [
+                it
+                for it in outer[: outer.index(python)]
+                if isinstance(it, NativeFrame) and self._is_stoppable(it)
+            ]
+            last = inside[-1].machine if inside else own
+            older = stack.machine[stack.machine.index(last) + 1 :]
+            if back := next((it for it in older if self._is_interpreter(it, python)), None):
+                self._exits.setdefault(back.pc, _Exit(back.sp, python))
+        await self._trap.plant(self._exits)
+        await self._plant_landmarks(stack, *_THROWS, _CATCH)
+
+    def _is_interpreter(self, machine: MachineFrame, caller: PythonFrame) -> bool:
+        """Not a module such as ctypes, which may have let go of the GIL."""
+        if machine.library is not self._image.interpreter_library or not caller.raw:
+            return False
+        return kind_of(machine.library) is Kind.INTERPRETER or machine.sp <= caller.raw.anchor < (
+            machine.end or 0
+        )
+
+    async def _plant_landmarks(self, stack: Stack, *names: str) -> None:
+        on_stack = {machine.library for machine in stack.machine}
+        for library, name in itertools.product(self._image.libraries, names):
+            is_users = library in on_stack and self._code.has_user_code(library)
+            if address := library.defined(name) if is_users else library.exported(name):
+                self._landmarks[address] = name
+        await self._trap.plant(self._landmarks)
+
+    async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
+        for library in gone:
+            self._trap.drop(library)
+        for library in new if self._kind == "in" else ():
+            if self._code.may_be_entered(library):
+                await self._trap.watch(library)
+
+    # Judging arrivals
+
+    def _reported(self, report: Report) -> Stop | None:
+        """When a callback returns, debugpy stops in the Python caller, beyond the native one."""
+        agent = self._python.agent
+        is_native_next = (
+            any(isinstance(each.frame, NativeFrame) for each in self._exits.values()) or self._start
+        )
+        if report.returned and is_native_next and agent:
+            agent.resume(self._tid, "in" if self._kind == "in" else None, self._serial)
+            return None
+        return Stop("step", self._tid, report)
+
+    async def _arrived(self, address: int) -> Stop | None:
+        if landmark := self._landmarks.get(address):
+            await self._at_landmark(landmark, address)
+            return None
+        sp = (await self._image.native.registers(self._tid))["rsp"]
+        if (exit := self._exits.get(address)) and sp >= exit.sp:
+            return await self._returned(exit.frame)
+        if self._comeback and address == self._comeback.pc:
+            if sp < self._comeback.sp:
+                return None
+            self._comeback = None
+            await self._trap.remove([address])
+            await self._trap.plant(self._own_lines | self._exits.keys())
+        is_statement = address in self._own_lines or (self._kind == "in" and not exit)
+        if self._passed is not None:
+            self._passed.add(address)
+        elif is_statement and (stop := await self._at_statement(address)):
+            return stop
+        if self._comeback and address == self._comeback.pc:
+            return None
+        if exit:
+            await self._trap.keep(address, 0 if address in self._own_lines else exit.sp)
+        else:
+            await self._trap.remove([address])
+        return None
+
+    async def _at_landmark(self, name: str, address: int) -> None:
+        if name == _EVALUATOR:
+            await self._trap.remove([address])
+            del self._landmarks[address]
+            await self._enter_python()
+            return
+        await self._trap.keep(address)
+        if name in _THROWS:
+            self._passed = self._passed or set()
+            return
+        await self._trap.plant(self._passed or ())
+        self._passed = None
+        stack = await Stack.read(self._image, self._tid)
+        await stack.upto(_FRAMES_SEARCHED)
+        catcher = next(
+            (it for it in stack.frames if isinstance(it, NativeFrame) and it.machine is stack.machine[1]),
+            None,
+        )
+        if catcher and (catcher.machine.end or 0) > self._floor:
+            await self._caught(stack, catcher)
+
+    async def _caught(self, stack: Stack, catcher: NativeFrame) -> None:
+        """An exception has come to rest in the starting frame or an older one."""
+        await self._trap.remove(self._exits)
+        self._exits, self._comeback = {}, None
+        if not self._start or catcher.machine.end != self._start[0].machine.end:
+            await self._trap.remove(self._own_lines)
+            self._start, self._floor = [], (catcher.machine.end or 0) - 1
+        if self._kind != "out" or not self._start:
+            owners = [
+                it for it in stack.frames if isinstance(it, NativeFrame) and it.machine is catcher.machine
+            ]
+            if owner := next(filter(self._is_stoppable, owners), None):
+                await self._plant_own_lines(owner)
+        await self._plant_exits(stack, catcher)
+
+    async def _enter_python(self) -> None:
+        if state := self._image.thread_states().get(self._tid):
+            here = Stop("step", self._tid, between_calls=True)
+            await self._python.arm((state.ident, 0, 0), "in", self._serial, here)
+
+    async def _returned(self, frame: Frame) -> Stop | None:
+        if isinstance(frame, NativeFrame):
+            call = await self._code.frames(frame.machine)
+            # The return address may begin the next line, or another inlined call.
+            depth = min(frame.depth, inlining.shared_calls(await self._chain(), call) - 1)
+            location = next(it for it in call if it.depth == depth).location
+            return Stop("step", self._tid, depth=depth, location=location)
+        if self._is_stoppable(frame):
+            return Stop("step", self._tid, between_calls=True)
+        await self._trap.remove(self._exits.keys() | self._own_lines)
+        self._start, self._exits = [], {}
+        await self._enter_python()
+        return None
+
+    async def _chain(self) -> list[NativeFrame]:
+        image = self._image
+        machine = next(backtrace(image.process, image.libraries, await image.native.registers(self._tid)))
+        return await self._code.frames(machine, is_top=True)
+
+    def _is_statement(self, frame: NativeFrame) -> bool:
+        place = frame.place
+        if frame.kind is Kind.USER and place:
+            return self._code.sources.statement(place.file, place.line) is not None
+        return self._is_stoppable(frame)
+
+    async def _at_statement(self, address: int) -> Stop | None:
+        chain = await self._chain()
+        machine, start = chain[0].machine, self._start
+        if self._kind != "in" and (machine.end or 0) <= self._floor:
+            await self._wait_out_recursion(machine)
+            return None
+        if self._kind == "in" and self._collects() and not self._began_collecting:
+            return None
+        older = backtrace(self._image.process, self._image.libraries, machine.registers)
+        if self._kind == "in" and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
+            return None
+        is_same_call = (
+            bool(start)
+            and machine.end == start[0].machine.end
+            and any(address in it for it in self._own_code)
+        )
+        candidates = [
+            it for it in chain if self._is_statement(it) or (is_same_call and start[-1].kind is not Kind.USER)
+        ]
+        frame = next(iter(candidates), None)
+        if is_same_call:
+            frame = inlining.landing(self._kind, start[::-1], chain, candidates)
+        elif frame is None and len(chain) == 1 and machine.library:
+            await self._trap.remove(self._only_glue(machine.library, address))
+        return Stop("step", self._tid, depth=frame.depth) if frame else None
+
+    def _collects(self) -> bool:
+        """A garbage collection may start on any line, and calls the types' native code."""
+        interpreter = self._image.interpreter
+        return bool(interpreter and interpreter.collecting() and self._image.gil_holder() == self._tid)
+
+    def _is_in_new_handler(self, frames: Iterable[MachineFrame]) -> bool:
+        """A timer's signal waits during each stop, and would draw every step into its handler."""
+        new = _interrupted(frames) - self._interrupted
+        origin = self._start[0].machine if self._start else None
+        if origin and (origin.sp, origin.pc) in new and self._image.sites.at(origin.pc):
+            # The debugger has forgotten by now that the thread was leaving this breakpoint.
+            self._image.sites.excused.add((self._tid, origin.pc))
+        return bool(new)
+
+    def _only_glue(self, library: Library, address: int) -> list[int]:
+        """A generated wrapper has many statements, all on a line of the user's."""
+        function = library.function(address)
+        rows = library.rows(function) if function and library.lines.size else []
+        line = next((row[1:3] for row in rows if row.address == address), None)
+        return [row.address for row in rows if row[1:3] == line and row.address not in self._exits]
+
+    async def _wait_out_recursion(self, machine: MachineFrame) -> None:
+        """A deeper call of the same function would spring the trap on each of its lines."""
+        frames = backtrace(self._image.process, self._image.libraries, machine.registers)
+        if own := next((frame for frame in frames if (frame.end or 0) > self._floor), None):
+            await self._trap.remove(self._own_lines - self._exits.keys())
+            self._comeback = own
+            await self._trap.keep(own.pc, own.sp)

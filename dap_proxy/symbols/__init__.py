@@ -1,0 +1,1 @@
+"""What is known about code: its names and lines, where its source is, and whose it is."""

@@ -1,0 +1,176 @@
+"""What is known about native code: whose it is, its names and lines, and where steps may land in it."""
+
+import itertools
+import os
+
+from attrs import evolve
+
+from dap_proxy.binary.names import qualified
+from dap_proxy.native.debugger import Debugger
+from dap_proxy.native.records import Place
+from dap_proxy.process.backtrace import MachineFrame
+from dap_proxy.process.libraries import Libraries, Library
+from dap_proxy.symbols import cython, entries, usercode
+from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.symbols.sources import Sources
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.events import Observer
+
+# The largest line table that is decoded whole for a step.
+MOST_PLANTED_LINE_BYTES = 512 << 10
+_MOST_PREPARED = 3
+
+
+def kind_of(library: Library | None) -> Kind:
+    return usercode.library_kind(library.path) if library else Kind.GLUE
+
+
+class Code:
+    """The debugger reads a library's symbols only once something needs more than their names."""
+
+    def __init__(
+        self, native: Debugger, libraries: Libraries, sources: Sources, just_my_code: bool, observer: Observer
+    ) -> None:
+        self._native = native
+        self._libraries = libraries
+        self._observer = observer
+        self.sources = sources
+        self.just_my_code = just_my_code
+        self.is_prepared = False
+        self.loaded: set[Library] = set()
+        self._chains: dict[tuple[Library, int], list[Place]] = {}
+        self._users: dict[tuple[Library, int], bool] = {}
+        self._entries: dict[tuple[Library, range, int], list[int]] = {}
+
+    async def load(self, library: Library) -> None:
+        if library not in self.loaded and library.code:
+            async with self._observer.progress(f"Reading the symbols of {library.name}"):
+                await self._native.load_symbols(library, library is self._libraries.program)
+            self.loaded.add(library)
+            self._observer.libraries_changed(library, "changed")
+
+    async def load_names(self, library: Library) -> None:
+        """A huge library's names are read only when one is asked for that is not at hand."""
+        await self.load(library)
+        if library in self._native.outlined:
+            async with self._observer.progress(f"Reading all names in {library.name}"):
+                await self._native.load_names(library)
+
+    async def load_name(self, name: str) -> bool:
+        """Reads the huge libraries that have a function, a variable or a class of this name, if any."""
+        wanted = [library for library in self._native.outlined if library.symbols.has_word(name)]
+        for library in wanted:
+            await self.load_names(library)
+        return bool(wanted)
+
+    def has_user_code(self, library: Library) -> bool:
+        key = library, self.sources.revision
+        if key not in self._users:
+            is_candidate = kind_of(library) is Kind.THIRD_PARTY and library.lines.size
+            self._users[key] = bool(is_candidate) and any(map(self.sources.is_user, library.lines.files()))
+        return self._users[key]
+
+    def is_stoppable(self, kind: Kind) -> bool:
+        return kind is Kind.USER or (kind is Kind.THIRD_PARTY and not self.just_my_code)
+
+    async def places(self, library: Library, address: int) -> list[Place]:
+        if (library, address) not in self._chains:
+            await self.load(library)
+            self._chains[library, address] = (await self._native.describe([address]))[0]
+        return self._chains[library, address]
+
+    def _at_statement(self, library: Library, address: int, chain: list[Place]) -> list[Place]:
+        """Where optimised lines share an address, a debugger may take the function of one for another's."""
+        top, is_user = chain[0], self.sources.is_user
+        rows = [row for row in library.rows(range(address, address + 1)) if row.address == address]
+        # The last row is the instruction's own.
+        is_users = is_user(rows[-1].file if rows else top.file)
+        if not usercode.is_glue_name(top.function) and (is_users or len(chain) == 1):
+            is_right = is_user(top.file) or not is_users
+            return chain if is_right else [evolve(top, file=rows[-1].file, line=rows[-1].line), *chain[1:]]
+        if len(chain) == 1 and not is_user(top.file):
+            return chain
+        foreign = [row for row in rows if not is_user(row.file)]
+        statement = next((row for row in reversed(rows) if row.is_statement), None)
+        if foreign and statement and is_user(statement.file):
+            for index, place in enumerate(chain[1:], 1):
+                if os.path.basename(place.file) == os.path.basename(statement.file):
+                    return [evolve(place, line=statement.line), *chain[index + 1 :]]
+        if foreign and is_user(top.file):
+            return [evolve(top, file=foreign[-1].file, line=foreign[-1].line), *chain[1:]]
+        return chain
+
+    async def frames(self, machine: MachineFrame, is_top: bool = False) -> list[NativeFrame]:
+        """One for each inlined call, innermost first."""
+        library, kind = machine.library, kind_of(machine.library)
+        if kind is Kind.INTERPRETER and not is_top:
+            return [NativeFrame("", None, kind, machine)]
+        wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
+        chain = await self.places(library, machine.site) if library and wanted else []
+        if library and chain and machine.site == machine.pc and library.is_optimized:
+            chain = self._at_statement(library, machine.site, chain)
+        symbol = library.name_at(machine.site) if library else None
+        if not chain:
+            unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
+            name = qualified(symbol).partition("@")[0] if symbol else unnamed
+            return [NativeFrame(name, None, usercode.native_kind(kind, symbol, None, False), machine)]
+        is_thunk = "thunk to " in (symbol or "")
+        return [
+            self._frame(
+                machine, len(chain) - 1 - index, place, symbol if is_thunk else place.function or symbol
+            )
+            for index, place in enumerate(chain)
+        ]
+
+    def _frame(self, machine: MachineFrame, depth: int, place: Place, function: str | None) -> NativeFrame:
+        sources = self.sources
+        location, name = sources.location(place.file, place.line), qualified(function or "??")
+        is_user = sources.is_user(place.file)
+        if location and location.path.endswith(cython.SUFFIXES):
+            name = (
+                name
+                if name.startswith("__pyx_pw_")
+                else cython.function_at(sources.text(location.path), location.line)
+            )
+        elif is_user and sources.cython_map(place.file):
+            return NativeFrame(name, location, Kind.GLUE, machine, depth, place)
+        kind = usercode.native_kind(kind_of(machine.library), function, place.file, is_user)
+        return NativeFrame(name, location, kind, machine, depth, place)
+
+    def may_be_entered(self, library: Library) -> bool:
+        return self.has_user_code(library) or (kind_of(library) is Kind.THIRD_PARTY and not self.just_my_code)
+
+    def prepare_steps(self) -> None:
+        """Does the slow part of a first Step Into while the user reads, for a few modest libraries."""
+        self.is_prepared = True
+        shared = (each for each in self._libraries if each is not self._libraries.program)
+        modest = (each for each in shared if each.lines.size <= MOST_PLANTED_LINE_BYTES and not each.is_huge)
+        for library in itertools.islice(filter(self.has_user_code, modest), _MOST_PREPARED):
+            entries = [address for span in library.code for address in self.entries(library, span)]
+            if entries and library not in self.loaded:
+                self._native.load_ahead(library, entries[0])
+
+    def entries(self, library: Library, span: range) -> list[int]:
+        key = library, span, self.sources.revision
+        if key not in self._entries:
+            self._entries[key] = [address for address in self._find_entries(library, span) if address in span]
+        return self._entries[key]
+
+    def _find_entries(self, library: Library, span: range) -> list[int]:
+        if self.has_user_code(library):
+            # Whole functions, since a prologue is told from the body by looking at all of it.
+            first, last = library.function(span.start) or span, library.function(span.stop - 1) or span
+            whole = range(min(first.start, span.start), max(last.stop, span.stop))
+            return entries.landing_places(
+                library.rows(whole), library.function_starts(whole), self.sources.statement
+            )
+        named = (
+            (start, library.symbols.name_at(start - library.bias)) for start in library.function_starts(span)
+        )
+        return [
+            start
+            for start, name in named
+            if name
+            and ".cold" not in name
+            and usercode.native_kind(Kind.THIRD_PARTY, name, None, False) is Kind.THIRD_PARTY
+        ]

@@ -1,0 +1,1 @@
+"""The debugged process: its threads, its libraries, and running it."""
