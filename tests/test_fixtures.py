@@ -9,7 +9,7 @@ import pytest
 
 from dap_proxy.native.gdb import mi
 from dap_proxy.native.gdb.backend import Gdb
-from dap_proxy.native.records import Cause
+from dap_proxy.native.records import StopCause
 from dap_proxy.waiting import Signal
 from tests.harness import recordings
 from tests.harness.example import Project
@@ -75,8 +75,8 @@ def test_the_stops_of_gdb_are_read(version):
 
     [pid] = re.findall(r"-target-attach (\d+)", "\n".join(mi_lines(version, "<-")))
     halts = [halt for halt in gdb.halts if halt.tid == int(pid)]
-    assert [halt.cause for halt in halts].count(Cause.WATCH) == 1
-    assert (halts[-1].cause, halts[-1].detail) == (Cause.SIGNAL, signal.SIGSEGV)
+    assert [halt.cause for halt in halts].count(StopCause.WATCH) == 1
+    assert (halts[-1].cause, halts[-1].detail) == (StopCause.SIGNAL, signal.SIGSEGV)
     assert gdb.exit_code == 128 + signal.SIGSEGV
 
 

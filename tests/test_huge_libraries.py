@@ -75,11 +75,11 @@ def test_a_slow_load_is_announced(debug, path):
 
 
 @pytest.mark.backend("gdb")
-def test_a_killed_proxy_leaves_no_outline_behind(new_debug, tmp_path):
+def test_a_killed_proxy_leaves_no_address_index_behind(new_debug, tmp_path):
     debug = new_debug(env={"TMPDIR": str(tmp_path)})
     debug.launch(code="breakpoint()")
     debug.wait_stop()
-    folder = tmp_path / f"dap-proxy-{debug.client.family.named('gdb')}-outline"
+    folder = tmp_path / f"dap-proxy-{debug.client.family.named('gdb')}-address_index"
     folder.mkdir()
 
     debug.client.process.kill()

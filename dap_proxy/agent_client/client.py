@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from dap_proxy.agent_client import injection
-from dap_proxy.agent_client.connection import AgentLink
+from dap_proxy.agent_client.connection import Connection
 from dap_proxy.agent_client.requests import PythonCalls
-from dap_proxy.breakpoints.table import Breakpoint, Ledger, Sort, Status
+from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointTable, Status
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
 from dap_proxy.target.events import Stop
 from dap_proxy.target.safety import Unsafe
-from dap_proxy.target.sites import Claim
-from dap_proxy.target.target import Image
+from dap_proxy.target.sites import Hook
+from dap_proxy.target.target import Target
 
 # For work of the debugger's own, such as importing debugpy on a busy machine.
 OWN_WORK_SECONDS = 30
@@ -25,24 +25,28 @@ _INTERPRETER, _STATE_SIZE = 16, 512
 
 
 def _spec(breakpoint: Breakpoint) -> Json:
-    wish = breakpoint.wish
-    target = (
-        {"function": wish.name} if wish.sort is Sort.FUNCTION else {"path": wish.name, "line": wish.number}
+    spec = breakpoint.spec
+    place = (
+        {"function": spec.name}
+        if spec.kind is BreakpointKind.FUNCTION
+        else {"path": spec.name, "line": spec.number}
     )
-    texts = {"condition": wish.condition, "hitCondition": wish.hit_condition, "logMessage": wish.log_message}
-    return {"id": breakpoint.id, **target, **texts}
+    texts = {"condition": spec.condition, "hitCondition": spec.hit_condition, "logMessage": spec.log_message}
+    return {"id": breakpoint.id, **place, **texts}
 
 
-def wanted_by(ledger: Ledger) -> Json:
-    breakpoints = [_spec(each) for each in ledger if each.wish.is_python]
-    return {"breakpoints": breakpoints, "filters": sorted(ledger.filters.keys() - {"cpp_throw"})}
+def wanted_by(table: BreakpointTable) -> Json:
+    breakpoints = [_spec(each) for each in table if each.spec.is_python]
+    return {"breakpoints": breakpoints, "filters": sorted(table.filters.keys() - {"cpp_throw"})}
 
 
-class PythonSide:
-    def __init__(self, image: Image, ledger: Ledger, address: str, on_others_ran: Callable[[], None]) -> None:
+class AgentClient:
+    def __init__(
+        self, target: Target, table: BreakpointTable, address: str, on_others_ran: Callable[[], None]
+    ) -> None:
         """`address` is the door's."""
-        self._image = image
-        self._ledger = ledger
+        self._target = target
+        self._table = table
         self._address = address
         self._on_others_ran = on_others_ran
         self._calls: PythonCalls | None = None
@@ -52,49 +56,49 @@ class PythonSide:
         # Arguments of an `arm` that no thread could carry out yet.
         self._unarmed: Json | None = None
         self._has_engine = False
-        self._new_threads: Claim | None = None
-        self._entrance: Claim | None = None
+        self._new_threads: Hook | None = None
+        self._entrance: Hook | None = None
         # The serial number of a stop on entry that is yet to be armed.
         self.entry_serial = 0
-        image.watchers.append(self._libraries_changed)
+        target.watchers.append(self._libraries_changed)
 
     @property
-    def agent(self) -> AgentLink | None:
+    def agent(self) -> Connection | None:
         agent = self._calls and self._calls.agent
         return agent if agent and agent.listener and not agent.closed else None
 
-    def adopt(self, agent: AgentLink) -> None:
+    def adopt(self, agent: Connection) -> None:
         self._has_engine = False
-        self._calls, self._applied = PythonCalls(self._image, agent, self._on_others_ran), None
+        self._calls, self._applied = PythonCalls(self._target, agent, self._on_others_ran), None
 
     # Getting an agent in
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
-        if self._image.interpreter_library in new and isinstance(self._image.process, LiveProcess):
+        if self._target.interpreter_library in new and isinstance(self._target.process, LiveProcess):
             await self.await_interpreter()
 
     async def await_interpreter(self) -> None:
         """Has the agent injected when an interpreter without one first runs code."""
-        image = self._image
+        target = self._target
         if (
-            image.interpreter_library
+            target.interpreter_library
             and not self._entrance
             and (self._calls is None or self._calls.agent.closed)
         ):
-            self._entrance = Claim(image.calls.function("PyEval_EvalCode"), self._on_first_code)
-            await image.sites.add(self._entrance)
+            self._entrance = Hook(target.calls.function("PyEval_EvalCode"), self._on_first_code)
+            await target.sites.add(self._entrance)
 
     async def _on_first_code(self, tid: int) -> None:
-        image = self._image
-        if self._entrance and image.interpreter and image.interpreter.initialized():
-            await image.sites.remove(self._entrance)
+        target = self._target
+        if self._entrance and target.interpreter and target.interpreter.initialized():
+            await target.sites.remove(self._entrance)
             self._entrance = None
             if self._calls is None or self._calls.agent.closed:
-                await injection.on_this_thread(image, tid, self._address)
-                await image.attend(tid, [], lambda: self.agent, 1)
-                await image.native.halt()
+                await injection.on_this_thread(target, tid, self._address)
+                await target.attend(tid, [], lambda: self.agent, 1)
+                await target.native.halt()
                 if self.entry_serial:
-                    ident = image.thread_states()[tid].ident
+                    ident = target.thread_states()[tid].ident
                     self._unarmed = {
                         "ident": ident,
                         "frame": None,
@@ -107,9 +111,9 @@ class PythonSide:
     async def inject_now(self) -> None:
         """For an interpreter that is already running."""
         if self._entrance:
-            await self._image.sites.remove(self._entrance)
+            await self._target.sites.remove(self._entrance)
             self._entrance = None
-        await injection.on_new_thread(self._image, self._address)
+        await injection.on_new_thread(self._target, self._address)
 
     # Requests
 
@@ -117,19 +121,19 @@ class PythonSide:
         self, operation: str, arguments: Json, tid: int, stop: Stop | None, frozen: bool, seconds: float
     ) -> Any:
         """`tid` is the thread that had best carry it out, or 0. Raises Unsafe if Python cannot run now."""
-        image, calls = self._image, self._calls
+        target, calls = self._target, self._calls
         if not self.agent or not calls:
-            if not isinstance(image.process, LiveProcess):
+            if not isinstance(target.process, LiveProcess):
                 raise Unsafe("this is a core file")
             raise Unsafe("the debugger's agent is not loaded, which needs Python to run")
-        holder = image.gil_holder()
-        if not frozen and holder not in image.native.parked:
+        holder = target.gil_holder()
+        if not frozen and holder not in target.native.parked:
             calls.used.add(0)
             return await calls.send(operation, arguments, tid, seconds)
-        await image.native.halt()
+        await target.native.halt()
         thread = await calls.caller(tid if frozen else holder or 0, stop)
         calls.used.add(thread)
-        async with image.without_trap():
+        async with target.without_trap():
             return await calls.call(operation, arguments, thread, seconds)
 
     async def load_engine(self, tid: int, stop: Stop | None, frozen: bool) -> None:
@@ -148,7 +152,7 @@ class PythonSide:
             for tid in self._calls.used:
                 with contextlib.suppress(Unsafe):
                     if tid:
-                        await self._image.native.halt()
+                        await self._target.native.halt()
                     if tid and await self._calls.caller(tid, stop) == tid:
                         await self._calls.call("forget", {}, tid, OWN_WORK_SECONDS)
                         continue
@@ -159,9 +163,9 @@ class PythonSide:
 
     @property
     def _wanted(self) -> Json:
-        version = self._ledger.revision, self._ledger.filters
+        version = self._table.revision, self._table.filters
         if self._last_wanted is None or self._last_wanted[0] != version:
-            self._last_wanted = version, wanted_by(self._ledger)
+            self._last_wanted = version, wanted_by(self._table)
         return self._last_wanted[1]
 
     @property
@@ -197,7 +201,7 @@ class PythonSide:
             "step": step,
             "serial": serial,
         }
-        await self._image.native.halt()
+        await self._target.native.halt()
         await self.flush(stop, frozen=True)
 
     def disarm(self) -> None:
@@ -218,9 +222,9 @@ class PythonSide:
             self.entry_serial = 0
         elif agent and agent.seized:
             if self.is_behind:
-                await self._image.native.halt()
+                await self._target.native.halt()
                 await self.flush(None, frozen=True)
-                self._image.changed.notify()
+                self._target.changed.notify()
             agent.post("resume")
         elif agent and self.is_behind:
             agent.seize()
@@ -229,30 +233,32 @@ class PythonSide:
         """What could not be done at the stop is done where the GIL is next given up."""
         if self.is_behind and (agent := self.agent):
             agent.seize()
-            await self._image.attend(0, [agent.listener], lambda: agent.seized, _SEIZE_SECONDS)
+            await self._target.attend(0, [agent.listener], lambda: agent.seized, _SEIZE_SECONDS)
 
     async def _take_placements(self, result: Json) -> None:
-        known = {breakpoint.id: breakpoint for breakpoint in self._ledger}
+        known = {breakpoint.id: breakpoint for breakpoint in self._table}
         for number, line, problem in result["placed"]:
             if breakpoint := known.get(number):
-                self._ledger.update(breakpoint, Status(bool(line), problem, breakpoint.wish.name, line))
-        image, recipe = self._image, result["newThreads"]
+                self._table.update(breakpoint, Status(bool(line), problem, breakpoint.spec.name, line))
+        target, recipe = self._target, result["newThreads"]
         if self._new_threads and not recipe:
-            await image.sites.remove(self._new_threads)
+            await target.sites.remove(self._new_threads)
             self._new_threads = None
         elif recipe and not self._new_threads:
             on_hit = functools.partial(self._on_new_thread_state, recipe)
-            self._new_threads = Claim(
-                image.calls.function("pthread_setspecific"), on_hit, "$rsi != 0", is_routine=True
+            self._new_threads = Hook(
+                target.calls.function("pthread_setspecific"), on_hit, "$rsi != 0", is_routine=True
             )
-            await image.sites.add(self._new_threads)
+            await target.sites.add(self._new_threads)
 
     async def _on_new_thread_state(self, recipe: Json, tid: int) -> None:
         """Before 3.12 nothing traces a thread that native code made. Each stores its new state so."""
-        image, process = self._image, self._image.live
-        state = (await image.native.registers(tid))["rsi"]
+        target, process = self._target, self._target.live
+        state = (await target.native.registers(tid))["rsi"]
         # 3.10 has not listed the state yet. It names the interpreter, and its root CFrame is inside it.
-        known = {process.read_some(each.address + _INTERPRETER, 8) for each in image.thread_states().values()}
+        known = {
+            process.read_some(each.address + _INTERPRETER, 8) for each in target.thread_states().values()
+        }
         cframe = int.from_bytes(process.read_some(state + recipe["cframe"], 8), "little")
         if process.read_some(state + _INTERPRETER, 8) in known and 0 < cframe - state < _STATE_SIZE:
             for offset, word in recipe["words"]:

@@ -28,7 +28,7 @@ class Report:
     exception: Json | None = None
 
 
-class AgentLink:
+class Connection:
     def __init__(self, channel: Channel, pid: int, hello: Json) -> None:
         self.channel = channel
         self.pid = pid

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 import anyio.abc
 
-from dap_proxy.agent_client.connection import AgentLink
+from dap_proxy.agent_client.connection import Connection
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
@@ -23,7 +23,7 @@ def _peer(connection: socket.socket) -> tuple[int, int]:
     return pid, uid
 
 
-class Door:
+class Listener:
     def __init__(self) -> None:
         self.address = f"dap-proxy-{os.urandom(12).hex()}"
         self.users = {os.geteuid()}
@@ -32,7 +32,7 @@ class Door:
         self._socket.listen(128)
         self._socket.setblocking(False)
 
-    async def serve(self, welcome: Callable[[AgentLink], Awaitable[None]]) -> None:
+    async def serve(self, welcome: Callable[[Connection], Awaitable[None]]) -> None:
         """A link stays open for as long as `welcome` runs."""
         with self._socket:
             async with anyio.create_task_group() as tasks:
@@ -46,7 +46,7 @@ class Door:
                         connection.close()
 
     @staticmethod
-    async def _talk(fd: int, pid: int, welcome: Callable[[AgentLink], Awaitable[None]]) -> None:
+    async def _talk(fd: int, pid: int, welcome: Callable[[Connection], Awaitable[None]]) -> None:
         channel = Channel("debugpy", Stream(fd, fd))
         try:
             async with anyio.create_task_group() as tasks:
@@ -56,13 +56,13 @@ class Door:
                 except (BadMessage, BrokenStream):
                     hello = None
                 if hello:
-                    await welcome(AgentLink(channel, pid, hello))
+                    await welcome(Connection(channel, pid, hello))
                 tasks.cancel_scope.cancel()
         finally:
             channel.stream.close()
 
 
-def knock(address: str, message: Json) -> None:
+def send_to_session(address: str, message: Json) -> None:
     """Leaves a message at another session's door."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:

@@ -13,7 +13,7 @@ from typing import Any
 
 import anyio
 
-from dap_proxy.agent_client.connection import AgentLink
+from dap_proxy.agent_client.connection import Connection
 from dap_proxy.arch.assembler import Call, Slot, SlotAddress
 from dap_proxy.cpython.interpreter import Frame, Interpreter, Patch
 from dap_proxy.errors import UserError
@@ -23,7 +23,7 @@ from dap_proxy.process.live import SYS_FUTEX
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.target.events import Stop
 from dap_proxy.target.safety import Unsafe, hazard
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 _TICK_SECONDS = 0.05
 _MOST_INTERRUPTIONS = 40
@@ -39,13 +39,13 @@ _BYTES_SIZE, _BYTES_DATA = 16, 32
 class _Isolation:
     """Hides the frozen threads from the GIL, and keeps signal handlers out, while one thread runs Python."""
 
-    def __init__(self, image: Image, interpreter: Interpreter, tid: int) -> None:
-        self._image = image
-        self._gil = self._apply(interpreter.private_gil(image.thread_states().get(tid)))
+    def __init__(self, target: Target, interpreter: Interpreter, tid: int) -> None:
+        self._target = target
+        self._gil = self._apply(interpreter.private_gil(target.thread_states().get(tid)))
         self._main_thread = self._apply(interpreter.main_thread(0))
 
     def _apply(self, patches: list[Patch]) -> list[Patch]:
-        process = self._image.live
+        process = self._target.live
         undo = [Patch(patch.address, process.read(patch.address, len(patch.data))) for patch in patches]
         for patch in patches:
             process.write(patch.address, patch.data)
@@ -61,8 +61,8 @@ class _Isolation:
 
 
 class PythonCalls:
-    def __init__(self, image: Image, agent: AgentLink, on_others_ran: Callable[[], None]) -> None:
-        self._image = image
+    def __init__(self, target: Target, agent: Connection, on_others_ran: Callable[[], None]) -> None:
+        self._target = target
         self.agent = agent
         self._on_others_ran = on_others_ran
         self._cancelled = False
@@ -71,19 +71,19 @@ class PythonCalls:
 
     def cancel(self) -> None:
         self._cancelled = True
-        self._image.changed.notify()
+        self._target.changed.notify()
 
     # By the socket
 
     async def send(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
-        image, agent = self._image, self.agent
+        target, agent = self._target, self.agent
         key = agent.request(operation, arguments, tid)
         worker = tid if tid in agent.parked else agent.pid if agent.waits else agent.listener
 
         def blocked() -> bool:
             return (
-                any(halt.tid != worker for halt in image.native.halts)
-                and image.gil_holder() in image.native.parked
+                any(halt.tid != worker for halt in target.native.halts)
+                and target.gil_holder() in target.native.parked
             )
 
         try:
@@ -94,7 +94,7 @@ class PythonCalls:
             if (reply := agent.replies.pop(key)) is None and not agent.closed:
                 # What has been refused must not happen later.
                 with contextlib.suppress(UserError, OSError):
-                    image.live.write(agent.withdrawn, key.to_bytes(8, "little"))
+                    target.live.write(agent.withdrawn, key.to_bytes(8, "little"))
         if reply is None:
             raise Unsafe("the debugger has left it" if agent.closed else "another thread holds the GIL")
         return _result(reply)
@@ -103,8 +103,8 @@ class PythonCalls:
 
     async def caller(self, tid: int, stop: Stop | None) -> int:
         """The thread to run a request on, with the whole process halted. Raises Unsafe."""
-        image, listener = self._image, self.agent.listener
-        interpreter, holder = image.interpreter, image.gil_holder()
+        target, listener = self._target, self.agent.listener
+        interpreter, holder = target.interpreter, target.gil_holder()
         if self.agent.closed or not interpreter or not interpreter.initialized():
             raise Unsafe("the interpreter is not running")
         if stop and stop.signal:
@@ -114,16 +114,16 @@ class PythonCalls:
         if holder and holder not in (stop and stop.tid, tid, listener):
             raise Unsafe("another thread holds the GIL")
         thread = holder or tid or (stop.tid if stop else listener)
-        reason = await hazard(image, thread, bool(stop and stop.between_calls and stop.tid == thread))
+        reason = await hazard(target, thread, bool(stop and stop.between_calls and stop.tid == thread))
         if reason and not holder and "allocator" not in reason:
-            thread, reason = listener, await hazard(image, listener)
+            thread, reason = listener, await hazard(target, listener)
         if reason:
             raise Unsafe(reason)
         return thread
 
     async def call(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
-        image, function = self._image, self._image.calls.function
-        assert image.interpreter
+        target, function = self._target, self._target.calls.function
+        assert target.interpreter
         request = json.dumps({"op": operation, "arguments": arguments})
         log.debug("debugpy <- (call on thread %d) %s", tid, request)
         state, reply, collector = map(Slot, range(3))
@@ -141,7 +141,7 @@ class PythonCalls:
             Call(function("PyGILState_Release"), [state]),
             Call(function("pthread_sigmask"), [signal.SIG_SETMASK, mask, 0]),
         ]
-        isolation, outcome = _Isolation(image, image.interpreter, tid), list[str]()
+        isolation, outcome = _Isolation(target, target.interpreter, tid), list[str]()
 
         async def supervise(end: int) -> None:
             try:
@@ -150,14 +150,14 @@ class PythonCalls:
                 outcome.append(str(ended))
 
         try:
-            address = (await image.calls.run(tid, calls, supervise))[reply.number]
+            address = (await target.calls.run(tid, calls, supervise))[reply.number]
         finally:
-            if image.native.exit_code is None and not image.native.failure:
-                await image.native.halt()
+            if target.native.exit_code is None and not target.native.failure:
+                await target.native.halt()
                 isolation.end()
         if outcome or not address:
             raise UserError(outcome[0] if outcome else "Python could not carry out the request.")
-        text = image.process.read(address + _BYTES_DATA, image.process.integer(address + _BYTES_SIZE))
+        text = target.process.read(address + _BYTES_DATA, target.process.integer(address + _BYTES_SIZE))
         log.debug("debugpy -> %s", text.decode())
         return _result(json.loads(text))
 
@@ -167,7 +167,7 @@ class PythonCalls:
         self, tid: int, isolation: _Isolation | None, done: Callable[[], object], seconds: float, end: int = 0
     ) -> None:
         """Returns when `done`, or when the thread is at `end`. Raises _Ended if it had to be made to."""
-        image, native = self._image, self._image.native
+        target, native = self._target, self._target.native
         only: Collection[int] | None = [tid] if isolation else None
         deadline, verdict, interruptions, stalls = anyio.current_time() + seconds, "", 0, 0
         patience = deadline + _LOADING_SECONDS
@@ -177,7 +177,7 @@ class PythonCalls:
             return done() or (self._cancelled and not verdict)
 
         while True:
-            halt = await image.attend(tid, only, needs_attention, _TICK_SECONDS)
+            halt = await target.attend(tid, only, needs_attention, _TICK_SECONDS)
             if halt and halt.detail == signal.SIGTRAP and (await native.registers(tid))["rip"] == end:
                 break
             if halt:
@@ -193,11 +193,11 @@ class PythonCalls:
                 verdict = (
                     "cancelled" if self._cancelled else f"The evaluation was ended after {seconds:g} seconds."
                 )
-            asleep = image.live.syscall(tid)
+            asleep = target.live.syscall(tid)
             stalls = stalls + 1 if asleep and asleep.number in (SYS_FUTEX, _SYS_SCHED_YIELD) else 0
             if stalls == 2 or interruptions == _MOST_INTERRUPTIONS // 4:
                 only = await self._widen(tid, isolation, everyone=bool(interruptions))
-            is_kept_out = tid == self.agent.listener or image.gil_holder() not in (None, 0, tid)
+            is_kept_out = tid == self.agent.listener or target.gil_holder() not in (None, 0, tid)
             if verdict and not isolation and is_kept_out and not self._evaluation(tid):
                 raise Unsafe("another thread holds the GIL")
             # The agent's own work, such as an import, cannot be interrupted and is waited for.
@@ -214,17 +214,17 @@ class PythonCalls:
         self._on_others_ran()
         if isolation is None:
             return None
-        await self._image.native.halt()
+        await self._target.native.halt()
         isolation.share_gil()
-        python_threads = self._image.thread_states().keys() - {tid, self.agent.listener}
+        python_threads = self._target.thread_states().keys() - {tid, self.agent.listener}
         return (
             None
             if everyone
-            else [each for each in self._image.process.threads() if each not in python_threads]
+            else [each for each in self._target.process.threads() if each not in python_threads]
         )
 
     def _frames(self, tid: int) -> list[Frame]:
-        interpreter, state = self._image.interpreter, self._image.thread_states().get(tid)
+        interpreter, state = self._target.interpreter, self._target.thread_states().get(tid)
         return interpreter.frames(state) if interpreter and state else []
 
     def _is_loading(self, tid: int) -> bool:
@@ -237,23 +237,23 @@ class PythonCalls:
         return frames if any(frame.name == "_interruptibly" for frame in frames) else []
 
     async def _interrupt(self, tid: int, only: Collection[int] | None, gently: bool) -> None:
-        image, function = self._image, self._image.calls.function
-        await image.native.halt([tid])
-        state = image.thread_states().get(tid)
+        target, function = self._target, self._target.calls.function
+        await target.native.halt([tid])
+        state = target.thread_states().get(tid)
         if (
             not state
             or not self._evaluation(tid)
-            or tid in image.native.parked
-            or await image.waits_for_gil(tid)
+            or tid in target.native.parked
+            or await target.waits_for_gil(tid)
         ):
             return
-        hazardous = await hazard(image, tid)
-        if image.gil_holder() == tid and (gently or hazardous):
+        hazardous = await hazard(target, tid)
+        if target.gil_holder() == tid and (gently or hazardous):
             # A thread that is just taking or dropping the GIL has no current state.
-            getter = image.libraries.exported("PyThreadState_GetUnchecked")
+            getter = target.libraries.exported("PyThreadState_GetUnchecked")
             current = Call(getter or function("_PyThreadState_UncheckedGet"), into=Slot(0))
             arguments = [state.ident, self.agent.cancelled]
-            await image.call(
+            await target.call(
                 tid, [current, Call(function("PyThreadState_SetAsyncExc"), arguments, when=Slot(0))]
             )
         elif not hazardous:
@@ -263,21 +263,21 @@ class PythonCalls:
 
     async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> bool:
         """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""
-        image, function = self._image, self._image.calls.function
-        state = image.thread_states().get(tid)
+        target, function = self._target, self._target.calls.function
+        state = target.thread_states().get(tid)
         frames = self._evaluation(tid)
-        machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
+        machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
         evaluator = next(
-            (each for each in machine if frames and each.sp <= frames[0].anchor < (each.end or 0)), None
+            (each for each in machine if frames and each.sp <= frames[0].anchor < (each.cfa or 0)), None
         )
-        if not (state and evaluator and evaluator.site != evaluator.pc):
+        if not (state and evaluator and evaluator.lookup_pc != evaluator.pc):
             return False
-        await image.native.set_registers(tid, {**evaluator.registers, "rax": 0})
+        await target.native.set_registers(tid, {**evaluator.registers, "rax": 0})
         calls = [Call(function("PyErr_SetNone"), [self.agent.cancelled])]
-        if image.gil_holder() != tid:
+        if target.gil_holder() != tid:
             calls.insert(0, Call(function("PyEval_RestoreThread"), [state.address]))
-        await image.call(tid, calls, alone=only is not None)
-        image.native.release(tid)
+        await target.call(tid, calls, alone=only is not None)
+        target.native.release(tid)
         return True
 
 

@@ -91,7 +91,7 @@ def _assemble(calls: Sequence[Call], address: int, before: bytes, after: bytes) 
     return data + code + after, address + len(data)
 
 
-def interlude(calls: Sequence[Call], address: int, errno_location: int) -> tuple[bytes, int]:
+def call_stub(calls: Sequence[Call], address: int, errno_location: int) -> tuple[bytes, int]:
     """Code for `address` that leaves errno and the vector registers as they were, and ends in an int3.
 
     Gives the code and its entry point. It needs a stack pointer aligned to 64, with FRAME bytes above it.

@@ -36,7 +36,7 @@ class _Rule:
 
 
 @frozen
-class Recipe:
+class UnwindRow:
     cfa: _Rule
     saved: dict[str, _Rule | None]
     is_signal_frame: bool = False
@@ -54,8 +54,8 @@ class Recipe:
         return result
 
 
-FRAME_POINTER = Recipe(_Rule("rbp", 16), {"rip": _Rule(_CFA, -8, True), "rbp": _Rule(_CFA, -16, True)})
-FUNCTION_ENTRY = Recipe(_Rule("rsp", 8), {"rip": _Rule(_CFA, -8, True)})
+FRAME_POINTER = UnwindRow(_Rule("rbp", 16), {"rip": _Rule(_CFA, -8, True), "rbp": _Rule(_CFA, -16, True)})
+FUNCTION_ENTRY = UnwindRow(_Rule("rsp", 8), {"rip": _Rule(_CFA, -8, True)})
 
 
 def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
@@ -86,7 +86,7 @@ class UnwindTable:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
         self._functions: dict[int, range | None] = {}
-        self._recipes: dict[int, Recipe | None] = {}
+        self._rows: dict[int, UnwindRow | None] = {}
 
     @cached_property
     def _index(self) -> tuple[int, memoryview, memoryview]:
@@ -137,14 +137,14 @@ class UnwindTable:
             self._functions[address] = found[0] if found else None
         return self._functions[address]
 
-    def recipe(self, address: int) -> Recipe | None:
-        if address not in self._recipes:
+    def row(self, address: int) -> UnwindRow | None:
+        if address not in self._rows:
             found = self._describe(address)
-            self._recipes[address] = _run(address - found[0].start, *found[1:]) if found else None
-        return self._recipes[address]
+            self._rows[address] = _run(address - found[0].start, *found[1:]) if found else None
+        return self._rows[address]
 
 
-def _run(distance: int, program: Cursor, unit: int, is_signal_frame: bool) -> Recipe:
+def _run(distance: int, program: Cursor, unit: int, is_signal_frame: bool) -> UnwindRow:
     cfa, remembered = _Rule("rsp", 8), []
     saved: dict[int, _Rule | None] = {}
     while program.at < len(program.data) and distance >= 0:
@@ -185,4 +185,4 @@ def _run(distance: int, program: Cursor, unit: int, is_signal_frame: bool) -> Re
         elif code == 0x2E:
             program.leb()
     rules = {REGISTERS[number]: rule for number, rule in saved.items() if number < len(REGISTERS)}
-    return Recipe(cfa, rules, is_signal_frame)
+    return UnwindRow(cfa, rules, is_signal_frame)

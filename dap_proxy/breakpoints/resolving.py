@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable
 from attrs import frozen
 
 from dap_proxy.binary import classes, names
-from dap_proxy.breakpoints.table import Sort, Wish
+from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cache, cython, entries, provenance
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 # Compilers keep names up to this length out of `.debug_str`.
 _INLINE_NAME = 3
@@ -29,20 +29,20 @@ class Binding:
     location: Location | None = None
 
 
-async def resolve(image: Image, library: Library, wish: Wish) -> list[Binding]:
-    if wish.sort is Sort.INSTRUCTION:
-        return [Binding(wish.number)] if any(wish.number in span for span in library.code) else []
-    if wish.sort is Sort.FUNCTION:
-        return await _function(image, library, wish.name)
+async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
+    if spec.kind is BreakpointKind.INSTRUCTION:
+        return [Binding(spec.number)] if any(spec.number in span for span in library.code) else []
+    if spec.kind is BreakpointKind.FUNCTION:
+        return await _function(target, library, spec.name)
     found = [
         each
-        for file in recorded_names(image, library, wish.name)
-        for each in await _line(image, library, file, wish.number)
+        for file in recorded_names(target, library, spec.name)
+        for each in await _line(target, library, file, spec.number)
     ]
-    if wish.name.endswith(cython.SUFFIXES) and not found:
-        return await _cython_line(image, library, wish)
+    if spec.name.endswith(cython.SUFFIXES) and not found:
+        return await _cython_line(target, library, spec)
     first = min((line for _, line in found), default=0)
-    return [Binding(address, Location(wish.name, line)) for address, line in set(found) if line == first]
+    return [Binding(address, Location(spec.name, line)) for address, line in set(found) if line == first]
 
 
 def namesakes(library: Library, path: str) -> list[str]:
@@ -54,9 +54,9 @@ def namesakes(library: Library, path: str) -> list[str]:
     return [file for name in called for file in library.lines.files_called(name)]
 
 
-def recorded_names(image: Image, library: Library, path: str) -> list[str]:
+def recorded_names(target: Target, library: Library, path: str) -> list[str]:
     """What the library calls a file. Where that is in doubt, nothing: a wrong match is worse than none."""
-    sources = image.code.sources
+    sources = target.code.sources
     found = namesakes(library, path)
     if not found:
         return []
@@ -71,21 +71,21 @@ def recorded_names(image: Image, library: Library, path: str) -> list[str]:
     return chosen
 
 
-def may_be(image: Image, recorded: str, path: str) -> bool:
-    holders = [library for library in image.libraries if recorded in namesakes(library, recorded)]
-    return not holders or any(provenance.fits(image.code.sources, it, recorded, path) for it in holders)
+def may_be(target: Target, recorded: str, path: str) -> bool:
+    holders = [library for library in target.libraries if recorded in namesakes(library, recorded)]
+    return not holders or any(provenance.fits(target.code.sources, it, recorded, path) for it in holders)
 
 
 async def _ask(
-    image: Image, library: Library, question: list[str | int], resolver: Callable[[], Awaitable[list[int]]]
+    target: Target, library: Library, question: list[str | int], resolver: Callable[[], Awaitable[list[int]]]
 ) -> list[tuple[int, str, int]]:
-    question = [image.native.name, *question]
+    question = [target.native.name, *question]
     answer = cache.recall(library, question)
     if answer is None:
-        await image.code.load(library)
+        await target.code.load(library)
         answer = []
         for address in await resolver():
-            chain = await image.code.places(library, address)
+            chain = await target.code.places(library, address)
             answer.append([address - library.bias, *((chain[0].file, chain[0].line) if chain else ("", 0))])
         if answer:
             cache.remember(library, question, answer)
@@ -125,10 +125,10 @@ def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, 
     return [(address, nearest) for address in _first_of_each(library, dict.fromkeys(addresses))]
 
 
-async def _among_inlined(image: Image, library: Library, file: str, line: int) -> list[int]:
+async def _among_inlined(target: Target, library: Library, file: str, line: int) -> list[int]:
     addresses, nearest = _statements(library, file, line)
     calls: dict[int, object] = {}
-    for address, chain in zip(addresses, await image.native.describe(addresses), strict=True):
+    for address, chain in zip(addresses, await target.native.describe(addresses), strict=True):
         own = (
             at
             for at, it in enumerate(chain)
@@ -138,16 +138,16 @@ async def _among_inlined(image: Image, library: Library, file: str, line: int) -
     return _first_of_each(library, calls)
 
 
-async def _line(image: Image, library: Library, file: str, line: int) -> list[tuple[int, int]]:
+async def _line(target: Target, library: Library, file: str, line: int) -> list[tuple[int, int]]:
     # A debugger takes neither bytes that are no text, nor every name that a prefix map leaves.
     # And after a rebuild it may read the new file, whose addresses would wreck the old code.
     if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced:
         return _from_line_table(library, file, line)
     # A header may be in every unit, and a large table takes too long to decode whole.
     is_at_hand = COMPILED.search(file) or library.lines.size < _LARGE_LINE_TABLE
-    is_ours = library.is_optimized and is_at_hand and not image.native.knows_statements
-    resolver = functools.partial(_among_inlined, image) if is_ours else image.native.resolve_line
-    found = await _ask(image, library, [file, line], lambda: resolver(library, file, line))
+    is_ours = library.is_optimized and is_at_hand and not target.native.knows_statements
+    resolver = functools.partial(_among_inlined, target) if is_ours else target.native.resolve_line
+    found = await _ask(target, library, [file, line], lambda: resolver(library, file, line))
     if not found and COMPILED.search(file):
         return _from_line_table(library, file, line)
 
@@ -164,33 +164,33 @@ async def _line(image: Image, library: Library, file: str, line: int) -> list[tu
     return [(address, line if at == line else line_at(address, at)) for address, _, at in found]
 
 
-async def _cython_line(image: Image, library: Library, wish: Wish) -> list[Binding]:
-    sources, found = image.code.sources, []
-    if wish.name.endswith(".pyx"):
+async def _cython_line(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
+    sources, found = target.code.sources, []
+    if spec.name.endswith(".pyx"):
         generated = [
             file
-            for name in cython.generated_names(os.path.basename(wish.name))
+            for name in cython.generated_names(os.path.basename(spec.name))
             for file in library.lines.files_called(name)
         ]
     else:
-        generated = list(library.lines.files()) if image.code.has_user_code(library) else []
+        generated = list(library.lines.files()) if target.code.has_user_code(library) else []
     for c_file in generated:
         mapping = sources.cython_map(c_file)
         for name in mapping.files() if mapping else ():
             path = sources.pyx_path(c_file, name)
-            if mapping and path and sources.is_same_text(path, wish.name):
-                for block in mapping.starts(name, wish.number):
-                    for address, line in await _line(image, library, c_file, block.start):
+            if mapping and path and sources.is_same_text(path, spec.name):
+                for block in mapping.starts(name, spec.number):
+                    for address, line in await _line(target, library, c_file, block.start):
                         if mapping.block_at(line).line == block.line:
-                            found.append(Binding(address, Location(wish.name, block.line)))
+                            found.append(Binding(address, Location(spec.name, block.line)))
     return found
 
 
-def _past_prologue(image: Image, library: Library, start: int) -> Binding:
+def _past_prologue(target: Target, library: Library, start: int) -> Binding:
     rows = library.rows(library.function(start) or range(start, start + 1))
     address = min(entries.landing_places(rows, [start], lambda *_: True), default=start)
     row = next((row for row in reversed(rows) if row.address == address), None)
-    return Binding(address, row and image.code.sources.location(row.file, row.line))
+    return Binding(address, row and target.code.sources.location(row.file, row.line))
 
 
 def _inherited(library: Library, name: str) -> list[int]:
@@ -214,12 +214,12 @@ def _functions_named(library: Library, name: str) -> list[int]:
     return starts
 
 
-async def _function(image: Image, library: Library, name: str) -> list[Binding]:
+async def _function(target: Target, library: Library, name: str) -> list[Binding]:
     starts = [start + library.bias for start in _functions_named(library, name)]
-    if not image.code.has_user_code(library):
+    if not target.code.has_user_code(library):
         return [Binding(start) for start in starts]
     if library.elf.is_replaced or (starts and library.is_huge and not library.is_optimized):
-        return [_past_prologue(image, library, start) for start in starts]
+        return [_past_prologue(target, library, start) for start in starts]
     debug, (*scopes, last) = library.elf.debug_file, [word.encode() for word in names.words(name)]
     # The function may exist only inlined. Split DWARF keeps its names in other files.
     is_unsure = ".debug_gnu_pubnames" in debug.sections or ".debug_str" not in debug.sections
@@ -232,12 +232,12 @@ async def _function(image: Image, library: Library, name: str) -> list[Binding]:
         return []
 
     async def resolver() -> list[int]:
-        await image.code.load_names(library)
-        return await image.native.resolve_function(library, name)
+        await target.code.load_names(library)
+        return await target.native.resolve_function(library, name)
 
-    found = await _ask(image, library, [name], resolver)
+    found = await _ask(target, library, [name], resolver)
     bindings = [
-        Binding(address, image.code.sources.location(file, line) if file else None)
+        Binding(address, target.code.sources.location(file, line) if file else None)
         for address, file, line in found
     ]
-    return bindings or [_past_prologue(image, library, start) for start in starts]
+    return bindings or [_past_prologue(target, library, start) for start in starts]

@@ -17,7 +17,7 @@ _NATIVE_FILE = re.compile(
 _PYTHON_FILE = re.compile(r"\.py[wi]?$")
 
 
-class Sort(enum.Enum):
+class BreakpointKind(enum.Enum):
     LINE = "breakpoint"
     FUNCTION = "function breakpoint"
     INSTRUCTION = "instruction breakpoint"
@@ -25,8 +25,8 @@ class Sort(enum.Enum):
 
 
 @frozen
-class Wish:
-    sort: Sort
+class BreakpointSpec:
+    kind: BreakpointKind
     # A path, a function's name, or for data the kind of access.
     name: str = ""
     # A line, or an address.
@@ -38,13 +38,13 @@ class Wish:
 
     @property
     def is_native(self) -> bool:
-        return self.sort is not Sort.LINE or (
+        return self.kind is not BreakpointKind.LINE or (
             bool(_NATIVE_FILE.search(self.name)) and not _PYTHON_FILE.search(self.name)
         )
 
     @property
     def is_python(self) -> bool:
-        if self.sort is Sort.FUNCTION:
+        if self.kind is BreakpointKind.FUNCTION:
             return all(part.isidentifier() for part in self.name.split("."))
         return not self.is_native
 
@@ -64,7 +64,7 @@ class Status:
 @define(eq=False)
 class Breakpoint:
     id: int
-    wish: Wish
+    spec: BreakpointSpec
     status: Status
     # None if the hit condition makes no sense, and the breakpoint is therefore not set.
     counts: Callable[[int], bool] | None
@@ -73,11 +73,11 @@ class Breakpoint:
     has_stopped_python: bool = field(default=False, init=False)
 
 
-class Ledger:
+class BreakpointTable:
     def __init__(self, on_change: Callable[[Breakpoint], None]) -> None:
         self._on_change = on_change
         self._ids = itertools.count(1)
-        self._groups: dict[tuple[Sort, str], list[Breakpoint]] = {}
+        self._groups: dict[tuple[BreakpointKind, str], list[Breakpoint]] = {}
         self.revision = 0
         # Exception filters, each with its condition.
         self.filters: dict[str, str] = {}
@@ -85,19 +85,19 @@ class Ledger:
     def __iter__(self) -> Iterator[Breakpoint]:
         return iter([each for group in self._groups.values() for each in group if each.counts])
 
-    def replace(self, sort: Sort, path: str, wishes: Sequence[Wish]) -> list[Breakpoint]:
+    def replace(self, kind: BreakpointKind, path: str, specs: Sequence[BreakpointSpec]) -> list[Breakpoint]:
         """A breakpoint that is asked for again keeps its id and its count."""
-        old = {each.wish: each for each in self._groups.get((sort, path), [])}
-        group = self._groups[sort, path] = [old.pop(it) if it in old else self._new(it) for it in wishes]
+        old = {each.spec: each for each in self._groups.get((kind, path), [])}
+        group = self._groups[kind, path] = [old.pop(it) if it in old else self._new(it) for it in specs]
         self.revision += 1
         return group
 
-    def _new(self, wish: Wish) -> Breakpoint:
+    def _new(self, spec: BreakpointSpec) -> Breakpoint:
         try:
-            counts = rules.hit_test(wish.hit_condition)
+            counts = rules.hit_test(spec.hit_condition)
         except ValueError as error:
-            return Breakpoint(next(self._ids), wish, Status(False, str(error)), None)
-        return Breakpoint(next(self._ids), wish, Status.pending(), counts)
+            return Breakpoint(next(self._ids), spec, Status(False, str(error)), None)
+        return Breakpoint(next(self._ids), spec, Status.pending(), counts)
 
     def update(self, breakpoint: Breakpoint, status: Status) -> None:
         if status != breakpoint.status:

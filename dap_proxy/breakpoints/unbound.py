@@ -11,13 +11,13 @@ from attrs import frozen
 
 from dap_proxy.binary import names
 from dap_proxy.breakpoints import resolving
-from dap_proxy.breakpoints.table import Breakpoint, Sort, Status, Wish
+from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointSpec, Status
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cython, projects, provenance
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.sources import Location, moved_folders
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 _DECLARED_MODULE = re.compile(r"\bPyInit_(\w+)|\b(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\s*\(\s*(\w+)")
 _IN_PYTHON = "It stops in any Python function of this name."
@@ -84,25 +84,25 @@ def _map_entries(recorded: Sequence[str], path: str) -> str:
 class Case:
     """What the libraries have had to say about one breakpoint. Each is examined once, as it loads."""
 
-    def __init__(self, image: Image, wish: Wish) -> None:
-        self._image = image
-        self._wish = wish
-        self._file = os.path.basename(wish.name)
+    def __init__(self, target: Target, spec: BreakpointSpec) -> None:
+        self._target = target
+        self._wish = spec
+        self._file = os.path.basename(spec.name)
         self._finding: _Finding | None = None
         # For the breakpoint once it has bound.
         self.warning = ""
 
     @functools.cached_property
     def _project(self) -> projects.Project:
-        return self._image.code.sources.project(self._wish.name)
+        return self._target.code.sources.project(self._wish.name)
 
     def explain(self) -> str:
-        wish = self._wish
-        if wish.sort is Sort.INSTRUCTION:
+        spec = self._wish
+        if spec.kind is BreakpointKind.INSTRUCTION:
             return "No library loaded so far has code at this address."
-        if wish.sort is Sort.FUNCTION:
-            missing = f"No library loaded so far has a function {wish.name}."
-            start = f"{_IN_PYTHON} No native one is loaded so far." if wish.is_python else missing
+        if spec.kind is BreakpointKind.FUNCTION:
+            missing = f"No library loaded so far has a function {spec.name}."
+            start = f"{_IN_PYTHON} No native one is loaded so far." if spec.is_python else missing
             return f"{start} {self._finding.text}" if self._finding else start
         if self._finding:
             return self._finding.text
@@ -110,15 +110,15 @@ class Case:
 
     def examine(self, library: Library) -> None:
         """Of a library where the breakpoint has not bound."""
-        if self._wish.sort is Sort.LINE:
+        if self._wish.kind is BreakpointKind.LINE:
             self._examine_for_line(library)
-        elif self._wish.sort is Sort.FUNCTION and kind_of(library) is Kind.THIRD_PARTY:
+        elif self._wish.kind is BreakpointKind.FUNCTION and kind_of(library) is Kind.THIRD_PARTY:
             self._examine_for_function(library)
 
     def check(self, library: Library, location: Location | None) -> str | None:
         """A warning about a library where it has bound."""
         path = location.path if location else None
-        found = warning(library, self._image.code.sources.project(path) if path else None, path)
+        found = warning(library, self._target.code.sources.project(path) if path else None, path)
         self.warning = found or self.warning
         return found
 
@@ -167,8 +167,8 @@ class Case:
             )
 
     def _examine_namesakes(self, library: Library, found: list[str]) -> None:
-        path, sources = self._wish.name, self._image.code.sources
-        if resolving.recorded_names(self._image, library, path):
+        path, sources = self._wish.name, self._target.code.sources
+        if resolving.recorded_names(self._target, library, path):
             doubt = self.check(library, Location(path, self._wish.number))
             text = (
                 f"{library.name} has no code for this line or a later one. Choose a line that is compiled in."
@@ -229,7 +229,7 @@ class Case:
     def _examine_cython(self, library: Library) -> None:
         for name in cython.generated_names(self._file):
             for file in library.lines.files_called(name):
-                if self._image.code.sources.local(file):
+                if self._target.code.sources.local(file):
                     text = (
                         f"{library.name} has no code for this line, or was built from another {self._file}."
                     )
@@ -249,24 +249,24 @@ class Case:
 
     @functools.cached_property
     def _declared(self) -> set[str]:
-        text = "\n".join(self._image.code.sources.text(self._wish.name))
+        text = "\n".join(self._target.code.sources.text(self._wish.name))
         return {one or other for one, other in _DECLARED_MODULE.findall(text)}
 
 
-def title(wish: Wish) -> str:
-    return f"The breakpoint at {wish.name}" + (f":{wish.number}" if wish.sort is Sort.LINE else "")
+def title(spec: BreakpointSpec) -> str:
+    return f"The breakpoint at {spec.name}" + (f":{spec.number}" if spec.kind is BreakpointKind.LINE else "")
 
 
-def heading(wish: Wish) -> str:
-    return f"{title(wish)} never bound."
+def heading(spec: BreakpointSpec) -> str:
+    return f"{title(spec)} never bound."
 
 
-def at_exit(image: Image, breakpoint: Breakpoint) -> str | None:
-    wish, status = breakpoint.wish, breakpoint.status
+def at_exit(target: Target, breakpoint: Breakpoint) -> str | None:
+    spec, status = breakpoint.spec, breakpoint.status
     reason = status.message
     if status.verified:
         # Only a stop proves that there is a Python function of that name.
-        always_stops = not (wish.condition or wish.hit_condition or wish.log_message)
+        always_stops = not (spec.condition or spec.hit_condition or spec.log_message)
         if not (reason.startswith(_IN_PYTHON) and always_stops) or breakpoint.has_stopped_python:
             return None
         reason = reason.replace(_IN_PYTHON, "No Python function of this name was called.")
@@ -274,6 +274,6 @@ def at_exit(image: Image, breakpoint: Breakpoint) -> str | None:
         return None
     reason = reason.replace(" loaded so far", " loaded").replace("one is loaded", "one was loaded")
     if reason.endswith(_WAITS):
-        fix = image.code.sources.project(wish.name).fix
+        fix = target.code.sources.project(spec.name).fix
         reason = reason.removesuffix(_WAITS) + f"Check that the program imports it. If it does: {fix}"
-    return f"{heading(wish)} {reason}\n"
+    return f"{heading(spec)} {reason}\n"

@@ -7,7 +7,7 @@ import re
 
 import anyio
 
-from dap_proxy.breakpoints.table import Sort, Wish
+from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.cli.serve import start_log
 from dap_proxy.cli.watching import Watcher
 from dap_proxy.protocol.wire import Json
@@ -48,18 +48,18 @@ def _find_file(name: str) -> str:
     return found[0]
 
 
-def _breakpoint(text: str) -> Wish:
+def _breakpoint(text: str) -> BreakpointSpec:
     match = re.fullmatch(r"(.+):([0-9]{1,9})", text, re.DOTALL)
     if match and int(match[2]):
-        return Wish(Sort.LINE, _find_file(match[1]), int(match[2]))
+        return BreakpointSpec(BreakpointKind.LINE, _find_file(match[1]), int(match[2]))
     name = text.strip().removesuffix("()")
     if match or not name or name.isdigit() or re.search(r"(?<!:):(?!:)|\.(py|c|cc|cpp|h)$", name):
         raise argparse.ArgumentTypeError(f"{text!r} is neither FILE:LINE nor the name of a function.")
-    return Wish(Sort.FUNCTION, name)
+    return BreakpointSpec(BreakpointKind.FUNCTION, name)
 
 
-def _is_in_library(wish: Wish) -> bool:
-    return wish.sort is Sort.LINE and wish.is_python and python_kind(wish.name, True) is Kind.GLUE
+def _is_in_library(spec: BreakpointSpec) -> bool:
+    return spec.kind is BreakpointKind.LINE and spec.is_python and python_kind(spec.name, True) is Kind.GLUE
 
 
 def _folder_pair(text: str) -> tuple[str, str]:
@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-b",
         "--break",
-        dest="wishes",
+        dest="specs",
         action="append",
         default=[],
         type=_breakpoint,
@@ -136,7 +136,7 @@ def main(argv: list[str]) -> int:
     parser = _parser()
     ours, theirs = _split(argv)
     options = parser.parse_args(ours)
-    if options.core and (theirs or options.wishes):
+    if options.core and (theirs or options.specs):
         parser.error("--core runs nothing, so it takes neither a program nor breakpoints.")
     if not options.core and not theirs:
         parser.error("name a script, -m MODULE, -c CODE or --core FILE.")
@@ -150,10 +150,10 @@ def main(argv: list[str]) -> int:
         "miDebuggerPath": options.debugger_path,
         "sourceFileMap": dict(options.source_map),
         "additionalSOLibSearchPath": options.library_path,
-        "justMyCode": not (options.all_frames or any(map(_is_in_library, options.wishes))),
+        "justMyCode": not (options.all_frames or any(map(_is_in_library, options.specs))),
         "subProcess": not options.no_children,
     }
     watcher = Watcher(
-        configuration, options.wishes, options.all_frames, options.all_threads or bool(options.core)
+        configuration, options.specs, options.all_frames, options.all_threads or bool(options.core)
     )
     return anyio.run(watcher.watch)

@@ -10,7 +10,7 @@ import anyio.abc
 from attrs import define, field
 
 from dap_proxy.breakpoints import unbound
-from dap_proxy.breakpoints.table import Sort, Wish
+from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.cli.client import Client, connect
 from dap_proxy.cli.report import Reporter
 from dap_proxy.cli.screen import Screen, Style, in_options
@@ -27,7 +27,7 @@ _EXIT_SECONDS = 5
 class Wanted:
     """A breakpoint, and what has become of it in all processes together."""
 
-    wish: Wish
+    spec: BreakpointSpec
     is_bound: bool = False
     is_reached: bool = False
     excuse: str = ""
@@ -42,9 +42,11 @@ class _Process:
 
 
 class Watcher:
-    def __init__(self, configuration: Json, wishes: list[Wish], all_frames: bool, all_threads: bool) -> None:
+    def __init__(
+        self, configuration: Json, specs: list[BreakpointSpec], all_frames: bool, all_threads: bool
+    ) -> None:
         self._configuration = configuration
-        self._wanted = [Wanted(wish) for wish in dict.fromkeys(wishes)]
+        self._wanted = [Wanted(spec) for spec in dict.fromkeys(specs)]
         self._all_frames, self._all_threads = all_frames, all_threads
         self._is_core = "coreDumpPath" in configuration
         self._out, self._errors = Screen(1), Screen(2)
@@ -92,7 +94,7 @@ class Watcher:
             if not wanted.is_bound and wanted.excuse:
                 self._complain(wanted.excuse)
             elif not wanted.is_reached:
-                self._complain(f"{unbound.title(wanted.wish)} was never reached.")
+                self._complain(f"{unbound.title(wanted.spec)} was never reached.")
 
     # One process
 
@@ -126,15 +128,17 @@ class Watcher:
         )
         groups: dict[str, list[Wanted]] = {}
         for wanted in self._wanted:
-            groups.setdefault(wanted.wish.name if wanted.wish.sort is Sort.LINE else "", []).append(wanted)
+            groups.setdefault(wanted.spec.name if wanted.spec.kind is BreakpointKind.LINE else "", []).append(
+                wanted
+            )
         sent = [
             client.post(
                 "setBreakpoints",
                 source={"path": path},
-                breakpoints=[{"line": it.wish.number} for it in group],
+                breakpoints=[{"line": it.spec.number} for it in group],
             )
             if path
-            else client.post("setFunctionBreakpoints", breakpoints=[{"name": it.wish.name} for it in group])
+            else client.post("setFunctionBreakpoints", breakpoints=[{"name": it.spec.name} for it in group])
             for path, group in groups.items()
         ]
         client.post("setExceptionBreakpoints", filters=["uncaught"])
@@ -193,7 +197,7 @@ class Watcher:
 
     def _output(self, process: _Process, text: str) -> None:
         """That a breakpoint never bound is held back: it may have bound in another process."""
-        wanted = next((it for it in self._wanted if text.startswith(unbound.heading(it.wish))), None)
+        wanted = next((it for it in self._wanted if text.startswith(unbound.heading(it.spec))), None)
         if wanted is None:
             self._complain(f"{process.name}: {text}" if process.name else text)
         elif not (wanted.excuse and process.name):

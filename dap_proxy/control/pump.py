@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Callable
 
 import anyio
 
-from dap_proxy.agent_client.client import PythonSide
+from dap_proxy.agent_client.client import AgentClient
 from dap_proxy.agent_client.connection import Report
 from dap_proxy.control.triage import Triage
 from dap_proxy.inspection.stacks import Stack
-from dap_proxy.native.records import Cause, Halt
+from dap_proxy.native.records import StopCause, StopEvent
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Arrival, Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 # For this long a step may finish before another thread's breakpoint takes over.
 _GRACE_SECONDS = 0.05
@@ -47,9 +47,9 @@ class Leaving(Exception):
 class Pump:
     """Whoever has the turn may use the debugger. Giving it up sets the threads going that should run."""
 
-    def __init__(self, image: Image, triage: Triage, python: PythonSide) -> None:
-        self._image = image
-        self._native = image.native
+    def __init__(self, target: Target, triage: Triage, python: AgentClient) -> None:
+        self._target = target
+        self._native = target.native
         self._triage = triage
         self._python = python
         self._turn = anyio.Semaphore(1, fast_acquire=True)
@@ -88,7 +88,7 @@ class Pump:
         self._awake = None
         if stepping and self.phase is Phase.NATIVE_STOP:
             # Resuming a pool of idle workers, only to halt it again, would take longer than most steps.
-            process = self._image.live
+            process = self._target.live
             self._awake = {tid for tid in process.threads() if tid == stepping or not process.is_dormant(tid)}
             if (agent := self._python.agent) and process.is_receiving(agent.listener):
                 self._awake.discard(agent.listener)
@@ -119,7 +119,7 @@ class Pump:
         await self._settle()
         self._give_turn()
         with anyio.CancelScope(deadline=deadline):
-            await self._image.changed.until(
+            await self._target.changed.until(
                 lambda: (
                     until()
                     or self._news() != news
@@ -135,14 +135,14 @@ class Pump:
 
     async def stay_stopped(self, until: Callable[[], object]) -> None:
         """At a Python stop native threads run on. One that reaches a breakpoint stays there for later."""
-        code, reading = self._image.code, anyio.current_time() + _READING_SECONDS
+        code, reading = self._target.code, anyio.current_time() + _READING_SECONDS
         while not until():
             has_work = self.phase is Phase.PYTHON_STOP and not code.is_prepared
             if has_work and anyio.current_time() >= reading:
                 code.prepare_steps()
                 continue
             if self.phase is Phase.PYTHON_STOP:
-                await self._image.attend(0, None, bool, 0)
+                await self._target.attend(0, None, bool, 0)
                 await self._python.serve()
             await self._sleep(until, self._news(), reading if has_work else math.inf)
 
@@ -163,15 +163,15 @@ class Pump:
                 event = await self._take(halt)
             elif self._python.needs_serving:
                 await self._python.serve()
-            elif stepping and not self._image.live.has_thread(stepping):
-                await triage.trap.lift()
+            elif stepping and not self._target.live.has_thread(stepping):
+                await triage.trap.remove_all()
                 stepping = 0
             else:
                 await self._idle(stepping, news, self._grace_ends if favoured else math.inf)
         return event
 
     async def _idle(self, stepping: int, news: tuple[int, int], deadline: float) -> None:
-        throws, process = self._triage.throws, self._image.live
+        throws, process = self._triage.throws, self._target.live
         await self._sleep(
             lambda: self.pause is not None or (stepping and not process.has_thread(stepping)),
             news,
@@ -180,18 +180,18 @@ class Pump:
         if throws.rests_until:
             await throws.update()
 
-    async def _next_halt(self, favoured: int) -> Halt | None:
+    async def _next_halt(self, favoured: int) -> StopEvent | None:
         """With a favoured thread, the hits of the others on the user's breakpoints wait."""
         for halt in list(self._native.halts):
-            if favoured in (0, halt.tid) or halt.cause is not Cause.BREAKPOINT:
+            if favoured in (0, halt.tid) or halt.cause is not StopCause.BREAKPOINT:
                 return halt
             if not self._triage.binder.has_site((await self._native.registers(halt.tid))["rip"]):
                 return halt
         return None
 
-    async def _take(self, halt: Halt) -> Stop | Arrival | None:
+    async def _take(self, halt: StopEvent) -> Stop | Arrival | None:
         self._native.halts.remove(halt)
-        if halt.cause is Cause.EXEC:
+        if halt.cause is StopCause.EXEC:
             # The new program must not run before the next runner has its breakpoints in.
             self.phase = Phase.NATIVE_STOP
             self._native.release(halt.tid)
@@ -204,14 +204,14 @@ class Pump:
 
     async def _halt_for_pause(self, wanted: int) -> Stop:
         """A thread in the middle of the interpreter is first brought to a point where Python can run."""
-        image, agent = self._image, self._python.agent
+        target, agent = self._target, self._python.agent
         await self._native.halt()
-        holder = image.gil_holder()
+        holder = target.gil_holder()
         if agent and holder and holder != agent.listener and holder not in self._native.parked:
-            top = next(iter(await (await Stack.read(image, holder)).upto(1)), None)
+            top = next(iter(await (await Stack.read(target, holder)).upto(1)), None)
             if not (isinstance(top, NativeFrame) and kind_of(top.machine.library) is Kind.THIRD_PARTY):
                 agent.seize()
-                await image.attend(0, None, lambda: agent.seized, _PAUSE_SECONDS)
+                await target.attend(0, None, lambda: agent.seized, _PAUSE_SECONDS)
                 await self._native.halt()
-        threads = [tid for tid in image.process.threads() if not agent or tid != agent.listener]
-        return Stop("pause", wanted if wanted in threads else (threads or [image.process.pid])[0])
+        threads = [tid for tid in target.process.threads() if not agent or tid != agent.listener]
+        return Stop("pause", wanted if wanted in threads else (threads or [target.process.pid])[0])

@@ -8,9 +8,9 @@ from typing import Any
 import anyio
 from attrs import frozen
 
-from dap_proxy.agent_client.client import PythonSide
+from dap_proxy.agent_client.client import AgentClient
 from dap_proxy.agent_client.connection import Report
-from dap_proxy.breakpoints.table import Ledger
+from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.control.pump import Leaving, Phase, Pump, Replaced
 from dap_proxy.control.triage import Triage
 from dap_proxy.errors import UserError
@@ -22,7 +22,7 @@ from dap_proxy.stepping.step import Step
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Arrival, Interrupted, Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 __all__ = ["Leaving", "Order", "Phase", "Replaced", "Runner"]
 
@@ -40,15 +40,17 @@ class Order:
 
 
 class Runner:
-    def __init__(self, image: Image, ledger: Ledger, address: str, on_stop: Callable[[Stop], None]) -> None:
-        self.image = image
-        self.triage = Triage(image, ledger)
-        self.python = PythonSide(image, ledger, address, self._others_ran)
-        self._pump = Pump(image, self.triage, self.python)
+    def __init__(
+        self, target: Target, table: BreakpointTable, address: str, on_stop: Callable[[Stop], None]
+    ) -> None:
+        self.target = target
+        self.triage = Triage(target, table)
+        self.python = AgentClient(target, table, address, self._others_ran)
+        self._pump = Pump(target, self.triage, self.python)
         self.turn = self._pump.turn
         # What the editor is looking at. None from the moment that it gives an order.
         self.stop: Stop | None = None
-        self._native = image.native
+        self._native = target.native
         self._on_stop = on_stop
         self._order: Order | None = None
         # A Python step may still be armed, if the native side finished first.
@@ -68,35 +70,35 @@ class Runner:
 
     @property
     def holds_main_thread(self) -> bool:
-        is_parked = self.image.process.pid in self._native.parked
+        is_parked = self.target.process.pid in self._native.parked
         return is_parked or self.phase in (Phase.STARTING, Phase.NATIVE_STOP)
 
     # For requests
 
     def order(self, order: Order) -> None:
-        self.image.must_be_live()
+        self.target.must_be_live()
         if order.kind:
             self._must_have(order.tid)
         self._order, self.stop = order, None
-        self.image.changed.notify()
+        self.target.changed.notify()
 
     def pause(self, tid: int) -> None:
         if self.stop is None:
             self._pump.pause = tid
-            self.image.changed.notify()
+            self.target.changed.notify()
 
     def leave(self) -> None:
         """Ends `drive` between two pieces of work, so that the program is fit to `detach` from."""
         self._pump.is_leaving = True
         self.cancel_evaluation()
-        self.image.changed.notify()
+        self.target.changed.notify()
 
     def cancel_evaluation(self) -> None:
         self.python.cancel()
         self._native.interrupt_evaluation()
 
     def _must_have(self, tid: int) -> None:
-        if not self.image.process.has_thread(tid):
+        if not self.target.process.has_thread(tid):
             raise UserError(f"There is no thread {tid}. Ask for the threads again.")
 
     async def stack(self, tid: int) -> Stack:
@@ -107,11 +109,11 @@ class Runner:
             return self._stacks[tid]
         self._must_have(tid)
         report = self.python.agent.parked.get(tid) if self.python.agent else None
-        stack = await Stack.read(self.image, tid, report, stop if stop and stop.tid == tid else None)
+        stack = await Stack.read(self.target, tid, report, stop if stop and stop.tid == tid else None)
         if not report and self.phase is Phase.PYTHON_STOP and tid not in self._native.parked:
             frames = await stack.upto(None)
             has_variables = any(isinstance(it, NativeFrame) and it.kind is Kind.USER for it in frames)
-            if has_variables and self.image.gil_holder() != tid and not await self.image.waits_for_gil(tid):
+            if has_variables and self.target.gil_holder() != tid and not await self.target.waits_for_gil(tid):
                 self._shown.add(tid)
                 self._native.parked.add(tid)
         self._stacks[tid] = stack
@@ -128,22 +130,22 @@ class Runner:
         return await self.python.ask(operation, arguments, tid, self.stop, frozen, seconds)
 
     async def begin(self, is_held: bool) -> None:
-        """`is_held` says that the image is only the script which waits to exec the program."""
-        if not isinstance(self.image.process, LiveProcess):
+        """`is_held` says that the target is only the script which waits to exec the program."""
+        if not isinstance(self.target.process, LiveProcess):
             self._pump.phase = Phase.NATIVE_STOP
         if not is_held:
-            await self.image.follow_libraries()
+            await self.target.follow_libraries()
             await self.update_breakpoints()
 
     async def update_breakpoints(self) -> None:
         """Python breakpoints may have to wait for the GIL: see `python.is_behind`."""
-        if not isinstance(self.image.process, LiveProcess) or not self.image.is_followed:
+        if not isinstance(self.target.process, LiveProcess) or not self.target.is_followed:
             return
         await self.triage.binder.update()
         await self.triage.throws.update()
         agent = self.python.agent
         if self.phase in (Phase.STARTING, Phase.RUNNING) and agent and not agent.waits:
-            self.image.changed.notify()
+            self.target.changed.notify()
         else:
             await self.python.flush(self.stop, self.phase is Phase.NATIVE_STOP)
 
@@ -152,7 +154,7 @@ class Runner:
         try:
             async with self.turn():
                 await self._native.halt()
-                await self.triage.trap.lift()
+                await self.triage.trap.remove_all()
                 await self._native.detach()
                 self._native.fail("The debugger has detached.")
         except UserError:
@@ -160,11 +162,11 @@ class Runner:
 
     def _repair(self) -> None:
         """The debugger has died, and left its breakpoints in a program that runs on."""
-        for address in self.image.sites.addresses():
-            if library := self.image.libraries.at(address):
+        for address in self.target.sites.addresses():
+            if library := self.target.libraries.at(address):
                 with contextlib.suppress(UserError):
-                    self.image.live.write(address, library.elf.read_loaded(address - library.bias, 1))
-        self._native.journal.lift_traps(self.image.process.pid)
+                    self.target.live.write(address, library.elf.read_loaded(address - library.bias, 1))
+        self._native.journal.remove_traps(self.target.process.pid)
 
     # From stop to stop
 
@@ -184,12 +186,12 @@ class Runner:
             return await running
         except UserError as error:
             with anyio.move_on_after(_DYING_SECONDS):
-                await self.image.changed.until(lambda: self._native.is_over)
+                await self.target.changed.until(lambda: self._native.is_over)
             self._native.check()
             # An interpreter that is not supported raises here again.
-            self.image.thread_states()
-            self.image.observer.say(f"The program is paused, since the debugger could not go on: {error}\n")
-            return Stop("pause", self.image.process.pid)
+            self.target.thread_states()
+            self.target.observer.say(f"The program is paused, since the debugger could not go on: {error}\n")
+            return Stop("pause", self.target.process.pid)
 
     async def _run_from_start(self, stop_on_entry: bool) -> Stop:
         self._pump.set_running(0)
@@ -206,7 +208,7 @@ class Runner:
         else:
             self._pump.phase = Phase.NATIVE_STOP
             await self._native.halt()
-        await self.triage.trap.lift()
+        await self.triage.trap.remove_all()
         self.stop = stop
         self._on_stop(stop)
 
@@ -219,8 +221,8 @@ class Runner:
             return _as_stop(await self._pump.next_event(0, 0))
         agent, trap = self.python.agent, self.triage.trap
         if order.by_instruction and order.kind != "out" and not (agent and order.tid in agent.parked):
-            return await step_instruction(self.image, trap, order.tid, order.kind, self._next_in_step)
-        step = Step(self.image, self.python, trap, order.tid, order.kind, serial, left)
+            return await step_instruction(self.target, trap, order.tid, order.kind, self._next_in_step)
+        step = Step(self.target, self.python, trap, order.tid, order.kind, serial, left)
         return await step.take(stack, self._next_in_step)
 
     async def _leave(self, stop: Stop, order: Order, serial: int) -> None:
@@ -229,8 +231,8 @@ class Runner:
         await self._native.forget()
         if self.phase is Phase.NATIVE_STOP:
             listener = self.python.agent and self.python.agent.listener
-            await self.image.calls.restart_interrupted(
-                it for it in self.image.process.threads() if it != listener
+            await self.target.calls.restart_interrupted(
+                it for it in self.target.process.threads() if it != listener
             )
         self._stacks.clear()
         self._others_ran()

@@ -13,8 +13,8 @@ from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Stop
-from dap_proxy.target.sites import Claim
-from dap_proxy.target.target import Image
+from dap_proxy.target.sites import Hook
+from dap_proxy.target.target import Target
 
 # By signal and `si_code`.
 _FAULTS = {
@@ -39,17 +39,17 @@ _SUMMARY = re.compile(
 class Crashes:
     """Stops once for each crash, however many signals and reports it makes."""
 
-    def __init__(self, image: Image) -> None:
-        self._image = image
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._shown: set[tuple[int, int]] = set()
-        self._hooks: dict[Library, Claim] = {}
-        if not isinstance(image.process, CoreFile):
-            image.watchers.append(self._libraries_changed)
+        self._hooks: dict[Library, Hook] = {}
+        if not isinstance(target.process, CoreFile):
+            target.watchers.append(self._libraries_changed)
 
     async def on_signal(self, tid: int, number: int) -> Stop | None:
-        image = self._image
-        code, address = await image.native.signal_details(tid)
-        frames = await _newest_frames(image, tid)
+        target = self._target
+        code, address = await target.native.signal_details(tid)
+        frames = await _newest_frames(target, tid)
         # A handler such as faulthandler's raises its signal again. A sanitizer may abort after its report.
         is_repeat = (tid, number) in self._shown and code <= 0 and number != signal.SIGTRAP
         is_sequel = (
@@ -60,44 +60,44 @@ class Crashes:
         )
         self._shown.add((tid, number))
         if is_repeat or is_sequel:
-            image.native.release(tid, number)
+            target.native.release(tid, number)
             return None
-        return await _crash(image, tid, frames, number, code, address)
+        return await _crash(target, tid, frames, number, code, address)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         for library in self._hooks.keys() & gone:
-            await self._image.sites.remove(self._hooks.pop(library))
+            await self._target.sites.remove(self._hooks.pop(library))
         for library in new:
             if hook := library.exported(SANITIZER_HOOK):
-                self._hooks[library] = Claim(hook, self._on_report)
-                await self._image.sites.add(self._hooks[library])
+                self._hooks[library] = Hook(hook, self._on_report)
+                await self._target.sites.add(self._hooks[library])
 
     async def _on_report(self, tid: int) -> Stop | None:
-        image = self._image
-        text = image.process.c_string((await image.native.registers(tid))["rdi"]).decode(errors="replace")
+        target = self._target
+        text = target.process.c_string((await target.native.registers(tid))["rdi"]).decode(errors="replace")
         if summary := _SUMMARY.match(text):
             self._shown.add((tid, 0))
             return _stop(tid, summary[1], summary[2], 0)
         return None
 
 
-async def in_core(image: Image, core: CoreFile) -> Stop:
+async def in_core(target: Target, core: CoreFile) -> Stop:
     """A core that gcore or a debugger wrote has no fatal signal."""
-    for library in image.libraries:
+    for library in target.libraries:
         if core.differs_from(library.elf, library.span.start):
-            image.observer.say(
+            target.observer.say(
                 f"{library.path} has changed since the core was written, so its frames and values are "
                 "not to be trusted. Put the original build back.\n"
             )
     if core.missing_bytes:
-        image.observer.say(
+        target.observer.say(
             f"The core file is cut short by {core.missing_bytes} bytes, so stacks and values may be missing. "
             "Raise `ulimit -c`, or make room on the disk.\n"
         )
     tid = core.threads()[0]
     if core.signal in (0, signal.SIGSTOP, signal.SIGTRAP):
         return Stop("pause", tid)
-    return await _crash(image, tid, await _newest_frames(image, tid), core.signal, *core.signal_details)
+    return await _crash(target, tid, await _newest_frames(target, tid), core.signal, *core.signal_details)
 
 
 def _stop(tid: int, name: str, description: str, number: int) -> Stop:
@@ -105,8 +105,8 @@ def _stop(tid: int, name: str, description: str, number: int) -> Stop:
     return Stop("exception", tid, exception=info, signal=number)
 
 
-async def _newest_frames(image: Image, tid: int) -> list[MachineFrame]:
-    machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
+async def _newest_frames(target: Target, tid: int) -> list[MachineFrame]:
+    machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
     return list(itertools.islice(machine, _DEPTH))
 
 
@@ -116,12 +116,12 @@ def _aborter(frames: list[MachineFrame]) -> MachineFrame | None:
 
 
 async def _crash(
-    image: Image, tid: int, frames: list[MachineFrame], number: int, code: int, address: int
+    target: Target, tid: int, frames: list[MachineFrame], number: int, code: int, address: int
 ) -> Stop:
     """`code` and `address` are those of the signal's `siginfo_t`."""
     name, cause = signal.Signals(number).name, ""
     if number == signal.SIGABRT:
-        cause = await _abort_message(image, tid, frames)
+        cause = await _abort_message(target, tid, frames)
     elif number == signal.SIGSEGV and code in (1, 2) and _is_in_frames(address, frames):
         cause = f"stack overflow, at address {address:#x}"
     elif code > 0:
@@ -133,21 +133,23 @@ async def _crash(
 
 def _is_in_frames(address: int, frames: list[MachineFrame]) -> bool:
     """A fault in the newest frames' own storage means that the stack has grown past its end."""
-    return any(frame.sp - _RED_ZONE - 8 <= address < (frame.end or frame.sp + 8) for frame in frames[:3])
+    return any(frame.sp - _RED_ZONE - 8 <= address < (frame.cfa or frame.sp + 8) for frame in frames[:3])
 
 
-async def _abort_message(image: Image, tid: int, frames: list[MachineFrame]) -> str:
+async def _abort_message(target: Target, tid: int, frames: list[MachineFrame]) -> str:
     """glibc keeps the text of a failed assertion or heap check. `std::terminate` has its exception."""
-    process = image.process
+    process = target.process
     try:
-        if (variable := image.libraries.exported("__abort_msg")) and (record := process.integer(variable)):
+        if (variable := target.libraries.exported("__abort_msg")) and (record := process.integer(variable)):
             return process.c_string(record + 4).decode(errors="replace").strip()
         caller = _aborter(frames)
         if not (caller and (library := caller.library) and (runtime := library.defined("__cxa_get_globals"))):
             return ""
         # The user's own library may have the C++ runtime linked in.
-        if kind_of(library) is Kind.SYSTEM or "terminate_handler" in (library.name_at(caller.site) or ""):
-            handled = None if isinstance(process, CoreFile) else await cxx.being_handled(image, tid, runtime)
+        if kind_of(library) is Kind.SYSTEM or "terminate_handler" in (
+            library.name_at(caller.lookup_pc) or ""
+        ):
+            handled = None if isinstance(process, CoreFile) else await cxx.being_handled(target, tid, runtime)
             return ": ".join(filter(None, ("ended by the C++ runtime", *(handled or ()))))
     except Ended:
         raise

@@ -5,7 +5,7 @@ from dap_proxy.binary.names import demangle_type
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.memory import Memory
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 # In the header that precedes a thrown object: back from the object, and back from the unwinder's record.
 _RECORD, _TYPE, _CAUGHT_AS = 32, 112, 40
@@ -42,15 +42,15 @@ def was_thrown(memory: Memory, thrown: int) -> bool:
     return bool(memory.integer(thrown - _CAUGHT_AS))
 
 
-async def what(image: Image, tid: int, thrown: int, type_info: int) -> str:
+async def what(target: Target, tid: int, thrown: int, type_info: int) -> str:
     """Empty for a type that has no `what()`."""
-    process = image.process
+    process = target.process
     offset = bases(process, type_info).get("std::exception")
     if offset is None:
         return ""
     try:
         function = process.integer(process.integer(thrown + offset) + 16)
-        text = (await image.call(tid, [Call(function, [thrown + offset], into=Slot(0))]))[0]
+        text = (await target.call(tid, [Call(function, [thrown + offset], into=Slot(0))]))[0]
         return process.c_string(text).decode(errors="replace")
     except Ended:
         raise
@@ -58,12 +58,12 @@ async def what(image: Image, tid: int, thrown: int, type_info: int) -> str:
         return ""
 
 
-async def being_handled(image: Image, tid: int, get_globals: int) -> tuple[str, str] | None:
+async def being_handled(target: Target, tid: int, get_globals: int) -> tuple[str, str] | None:
     """The type and `what()` of the thread's current exception. `get_globals` is `__cxa_get_globals`."""
-    process = image.process
-    header = process.integer((await image.call(tid, [Call(get_globals, [], into=Slot(0))]))[0])
+    process = target.process
+    header = process.integer((await target.call(tid, [Call(get_globals, [], into=Slot(0))]))[0])
     if not header:
         return None
     thrown = thrown_object(process, header + _HEADER)
     type_info = process.integer(thrown - _TYPE)
-    return type_name(process, type_info), await what(image, tid, thrown, type_info)
+    return type_name(process, type_info), await what(target, tid, thrown, type_info)

@@ -21,7 +21,7 @@ from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.memory import Unreadable
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 # Recording rests for REST_SECONDS after this many throws within BURST_SECONDS.
 # The stops themselves count towards that time, so it must hold them even on a very busy machine.
@@ -43,20 +43,20 @@ class Throw:
     machine: list[MachineFrame]
 
     @classmethod
-    async def read(cls, image: Image, tid: int) -> "Throw":
+    async def read(cls, target: Target, tid: int) -> "Throw":
         """Of a thread at the entry of `__cxa_throw`."""
-        registers, state = await image.native.registers(tid), image.thread_states().get(tid)
-        python = image.interpreter.frames(state) if image.interpreter and state else []
+        registers, state = await target.native.registers(tid), target.thread_states().get(tid)
+        python = target.interpreter.frames(state) if target.interpreter and state else []
         anchor = python[0].anchor if python else 0
-        machine = backtrace(image.process, image.libraries, registers)
-        above_python = itertools.takewhile(lambda frame: not frame.sp <= anchor < (frame.end or 0), machine)
+        machine = backtrace(target.process, target.libraries, registers)
+        above_python = itertools.takewhile(lambda frame: not frame.sp <= anchor < (frame.cfa or 0), machine)
         return cls(
-            cxx.type_name(image.process, registers["rsi"]), [*itertools.islice(above_python, 1, _DEPTH)]
+            cxx.type_name(target.process, registers["rsi"]), [*itertools.islice(above_python, 1, _DEPTH)]
         )
 
-    async def frames(self, image: Image) -> list[NativeFrame]:
+    async def frames(self, target: Target) -> list[NativeFrame]:
         """This has the debugger read symbols."""
-        frames = [frame for machine in self.machine for frame in await image.code.frames(machine)]
+        frames = [frame for machine in self.machine for frame in await target.code.frames(machine)]
         return [frame for frame in frames if frame.kind not in (Kind.SYSTEM, Kind.INTERPRETER)]
 
 
@@ -67,8 +67,8 @@ def _keep(kept: dict[int, _T], key: int, value: _T) -> None:
 
 
 class Origins:
-    def __init__(self, image: Image) -> None:
-        self._image = image
+    def __init__(self, target: Target) -> None:
+        self._target = target
         # By the address of the C++ object, and by that of the Python exception's message.
         self._thrown: dict[int, Throw] = {}
         self._translated: dict[int, Throw] = {}
@@ -89,32 +89,32 @@ class Origins:
         )
 
     def _pending(self, state: ThreadState | None) -> PendingError | None:
-        interpreter = self._image.interpreter
+        interpreter = self._target.interpreter
         error = (
-            PendingError(self._image.process, interpreter.version, state) if interpreter and state else None
+            PendingError(self._target.process, interpreter.version, state) if interpreter and state else None
         )
         return error if error and error.is_set() else None
 
     async def on_throw(self, tid: int) -> None:
-        image = self._image
+        target = self._target
         self._throws.append(anyio.current_time())
-        thrown = (await image.native.registers(tid))["rdi"]
+        thrown = (await target.native.registers(tid))["rdi"]
         self._thrown.pop(thrown, None)
         with contextlib.suppress(Unreadable):
-            if not self._pending(image.thread_states().get(tid)):
-                throw = await Throw.read(image, tid)
+            if not self._pending(target.thread_states().get(tid)):
+                throw = await Throw.read(target, tid)
                 if not _RELAY_TYPE.match(throw.type):
                     _keep(self._thrown, thrown, throw)
 
     async def on_caught(self, tid: int) -> None:
         """For a thread at the entry of `_Unwind_DeleteException`, with which a catch block ends."""
-        image, process = self._image, self._image.live
+        target, process = self._target, self._target.live
         self._catches.append(anyio.current_time())
-        record = (await image.native.registers(tid))["rdi"]
+        record = (await target.native.registers(tid))["rdi"]
         with contextlib.suppress(Unreadable):
             thrown, holder = (
                 cxx.thrown_object(process, record),
-                image.interpreter and image.interpreter.gil_holder(),
+                target.interpreter and target.interpreter.gil_holder(),
             )
             if thrown not in self._thrown or not holder or holder.tid != tid:
                 return

@@ -7,19 +7,19 @@ from dap_proxy.exceptions.origins import Origins
 from dap_proxy.symbols.frames import NativeFrame, Note
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 # Macros such as TORCH_CHECK throw through these, and it is their caller that matters.
 _CHECK_HELPER = re.compile(r"c10::(detail::torch\w+Fail|ThrowEnforce)|.*::LogFatal::")
 
 
-async def python_exception(image: Image, origins: Origins, report: Report) -> Stop:
+async def python_exception(target: Target, origins: Origins, report: Report) -> Stop:
     assert report.exception
     details = dict(report.exception["details"])
     description = details["message"]
     history: tuple[Note, ...] = ()
     throw = origins.of(report.exception["arguments"])
-    frames = await throw.frames(image) if throw else []
+    frames = await throw.frames(target) if throw else []
     # What a binding throws by itself, such as a failed conversion, has no origin worth showing.
     if throw and (shown := [frame for frame in frames if frame.kind is not Kind.GLUE]):
         history = (

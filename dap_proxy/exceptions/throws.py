@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
-from dap_proxy.breakpoints.table import Ledger
+from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.exceptions import cxx
 from dap_proxy.exceptions.crashes import SANITIZER_HOOK
 from dap_proxy.exceptions.origins import BURST_SECONDS, MOST_THROWS, REST_SECONDS, Origins, Throw
@@ -14,8 +14,8 @@ from dap_proxy.process.live import LiveProcess
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Stop
-from dap_proxy.target.sites import Claim
-from dap_proxy.target.target import Image
+from dap_proxy.target.sites import Hook
+from dap_proxy.target.target import Target
 
 _FILTER = "cpp_throw"
 _THROW, _CAUGHT = "__cxa_throw", "_Unwind_DeleteException"
@@ -25,7 +25,7 @@ _GLUE_TYPE = re.compile(
     r"(pybind11|nanobind|boost::python|swig|Swig)::|(torch::)?python_error$|.*EnvErrorAlreadySet"
 )
 
-_Hook = tuple[Library, str, Callable[[int], Awaitable[Stop | None]]]
+_Wanted = tuple[Library, str, Callable[[int], Awaitable[Stop | None]]]
 
 
 def _runtime_function(library: Library, name: str) -> int | None:
@@ -43,21 +43,21 @@ def _runtime_function(library: Library, name: str) -> int | None:
 
 
 class Throws:
-    def __init__(self, image: Image, ledger: Ledger) -> None:
-        self._image = image
-        self._ledger = ledger
-        self.origins = Origins(image)
-        self._claims: dict[_Hook, Claim | None] = {}
+    def __init__(self, target: Target, table: BreakpointTable) -> None:
+        self._target = target
+        self._table = table
+        self.origins = Origins(target)
+        self._hooks: dict[_Wanted, Hook | None] = {}
         self._has_rested = False
         self.rests_until: float | None = None
-        if isinstance(image.process, LiveProcess):
-            image.watchers.append(self._libraries_changed)
+        if isinstance(target.process, LiveProcess):
+            target.watchers.append(self._libraries_changed)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         await self.update()
 
     async def update(self) -> None:
-        image, filters = self._image, self._ledger.filters
+        target, filters = self._target, self._table.filters
         if self.rests_until and anyio.current_time() >= self.rests_until:
             self.rests_until = None
         handlers: list[tuple[str, Callable[[int], Awaitable[Stop | None]]]] = []
@@ -67,18 +67,18 @@ class Throws:
             self.origins.forget_throws()
         if _FILTER in filters:
             handlers.append((_THROW, self._stop))
-        wanted = [(library, *handler) for library in image.libraries for handler in handlers]
-        for hook in self._claims.keys() - wanted:
-            if claim := self._claims.pop(hook):
-                await image.sites.remove(claim)
-        for hook in wanted:
-            if hook not in self._claims:
-                library, name, on_hit = hook
+        wanted = [(library, *handler) for library in target.libraries for handler in handlers]
+        for key in self._hooks.keys() - wanted:
+            if hook := self._hooks.pop(key):
+                await target.sites.remove(hook)
+        for key in wanted:
+            if key not in self._hooks:
+                library, name, on_hit = key
                 address = _runtime_function(library, name)
-                claim = Claim(address, on_hit, is_routine=on_hit != self._stop) if address else None
-                self._claims[hook] = claim
-                if claim:
-                    await image.sites.add(claim)
+                hook = Hook(address, on_hit, is_routine=on_hit != self._stop) if address else None
+                self._hooks[key] = hook
+                if hook:
+                    await target.sites.add(hook)
 
     # Recording
 
@@ -97,7 +97,7 @@ class Throws:
         await self.update()
         if not self._has_rested:
             self._has_rested = True
-            self._image.observer.say(
+            self._target.observer.say(
                 f"The program has thrown {MOST_THROWS} C++ exceptions within {BURST_SECONDS} seconds. At "
                 f"that rate, recording where they are thrown rests for {REST_SECONDS} seconds at a time, "
                 "and a Python exception raised meanwhile shows no C++ origin.\n"
@@ -106,21 +106,21 @@ class Throws:
     # Stopping
 
     async def _stop(self, tid: int) -> Stop | None:
-        image, registers = self._image, await self._image.native.registers(tid)
+        target, registers = self._target, await self._target.native.registers(tid)
         thrown, type_info = registers["rdi"], registers["rsi"]
-        wanted = [name.strip() for name in self._ledger.filters[_FILTER].split(",") if name.strip()]
+        wanted = [name.strip() for name in self._table.filters[_FILTER].split(",") if name.strip()]
         if wanted and not any(
             f"::{base}".endswith(f"::{name.removeprefix('::')}")
-            for base in cxx.bases(image.process, type_info)
+            for base in cxx.bases(target.process, type_info)
             for name in wanted
         ):
             return None
-        throw = await Throw.read(image, tid)
-        frames = await throw.frames(image)
+        throw = await Throw.read(target, tid)
+        frames = await throw.frames(target)
         is_glues_own = _GLUE_TYPE.match(throw.type) and not (frames and frames[0].kind is Kind.USER)
         if is_glues_own or all(frame.kind is Kind.GLUE for frame in frames):
             return None
-        message = await cxx.what(image, tid, thrown, type_info)
+        message = await cxx.what(target, tid, thrown, type_info)
         details = {"typeName": throw.type, "message": message}
         info = {"exceptionId": throw.type, "description": message, "breakMode": "always", "details": details}
         return Stop("exception", tid, exception=info)

@@ -16,7 +16,7 @@ from dap_proxy.symbols import cython
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NULL = re.compile(rf"({_STRING})|\b(?:nullptr|NULL)\b")
@@ -28,12 +28,12 @@ CALL_SECONDS = 5
 _MOST_CLOSURE_VARIABLES = 1000
 
 
-async def prepare(image: Image, tid: int, frame: NativeFrame) -> FrameRef:
+async def prepare(target: Target, tid: int, frame: NativeFrame) -> FrameRef:
     """The debugger finds a frame by unwinding to it, for which it needs the libraries of all newer ones."""
-    await image.native.halt([tid])
-    for machine in backtrace(image.process, image.libraries, await image.native.registers(tid)):
+    await target.native.halt([tid])
+    for machine in backtrace(target.process, target.libraries, await target.native.registers(tid)):
         if machine.library:
-            await image.code.load(machine.library)
+            await target.code.load(machine.library)
         if machine.sp == frame.machine.sp:
             break
     return reference(tid, frame)
@@ -43,14 +43,14 @@ def is_cython(frame: NativeFrame) -> bool:
     return bool(frame.location and frame.location.path.endswith(cython.SUFFIXES))
 
 
-async def variables(image: Image, tid: int, frame: NativeFrame, hexadecimal: bool = False) -> list[Value]:
+async def variables(target: Target, tid: int, frame: NativeFrame, hexadecimal: bool = False) -> list[Value]:
     if frame.place is None:
         return []
-    values = await image.native.locals(await prepare(image, tid, frame), hexadecimal)
+    values = await target.native.locals(await prepare(target, tid, frame), hexadecimal)
     if not is_cython(frame):
         return values
     for closure in [value for value in values if value.name == cython.CLOSURE and value.reference]:
-        values += await image.native.children(closure.reference, 0, _MOST_CLOSURE_VARIABLES, hexadecimal)
+        values += await target.native.children(closure.reference, 0, _MOST_CLOSURE_VARIABLES, hexadecimal)
     return [
         attrs.evolve(value, name=value.name.removeprefix(cython.VARIABLE))
         for value in values
@@ -58,11 +58,11 @@ async def variables(image: Image, tid: int, frame: NativeFrame, hexadecimal: boo
     ]
 
 
-async def in_c(image: Image, tid: int, frame: NativeFrame, text: str) -> str:
+async def in_c(target: Target, tid: int, frame: NativeFrame, text: str) -> str:
     if not is_cython(frame):
         return text
     return cython.to_c(
-        text, {each.name: each.expression or "" for each in await variables(image, tid, frame)}
+        text, {each.name: each.expression or "" for each in await variables(target, tid, frame)}
     )
 
 
@@ -88,9 +88,13 @@ async def _with_texts_compared(native: Debugger, place: FrameRef, text: str) -> 
 
 
 async def evaluate(
-    image: Image, tid: int, frame: NativeFrame, text: str, may_call: bool = True, hexadecimal: bool = False
+    target: Target, tid: int, frame: NativeFrame, text: str, may_call: bool = True, hexadecimal: bool = False
 ) -> Value:
-    native, place, text = image.native, await prepare(image, tid, frame), await in_c(image, tid, frame, text)
+    native, place, text = (
+        target.native,
+        await prepare(target, tid, frame),
+        await in_c(target, tid, frame, text),
+    )
     text = await _with_texts_compared(native, place, without_null(text))
     try:
         # A try that fails at a call has already evaluated what comes before it.
@@ -102,25 +106,25 @@ async def evaluate(
         if not may_call:
             raise
         for word in set(re.findall(r"[A-Za-z_]\w{2,}", text)).intersection(re.findall(r"\w+", str(error))):
-            await image.code.load_name(word)
+            await target.code.load_name(word)
     # The name may be in a library not read yet, and a call lifts all breakpoints while it runs.
     await native.halt()
     words = set(re.findall(r"[A-Za-z_]\w*", text))
-    for library in list(image.libraries):
+    for library in list(target.libraries):
         is_runtime = kind_of(library) in (Kind.SYSTEM, Kind.INTERPRETER)
         if (
-            image.code.has_user_code(library)
+            target.code.has_user_code(library)
             or library.name.startswith("libc++")
             or (is_runtime and any(map(library.exported, {"malloc", "__cxa_throw", *words})))
         ):
-            await image.code.load(library)
+            await target.code.load(library)
 
     async def end_in_time() -> None:
         await anyio.sleep(CALL_SECONDS)
         native.interrupt_evaluation()
 
     outcome: Value | UserError
-    async with image.without_trap(), anyio.create_task_group() as tasks:
+    async with target.without_trap(), anyio.create_task_group() as tasks:
         tasks.start_soon(end_in_time)
         try:
             outcome = await native.evaluate(place, text, True, hexadecimal)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import attrs
 
 from dap_proxy.agent_client.connection import Report
-from dap_proxy.breakpoints.table import Sort
+from dap_proxy.breakpoints.table import BreakpointKind
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.live import SYS_FUTEX, LiveProcess
@@ -17,7 +17,7 @@ from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame, merge
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 _FIRST_BATCH = 48
 
@@ -26,12 +26,12 @@ def reference(tid: int, frame: NativeFrame) -> FrameRef:
     return FrameRef(tid, frame.machine.sp, frame.depth)
 
 
-def python_frames(image: Image, tid: int) -> list[PythonFrame]:
+def python_frames(target: Target, tid: int) -> list[PythonFrame]:
     @functools.cache
     def describe(file: str, line: int) -> tuple[Location, Kind]:
-        return Location(file, line), usercode.python_kind(file, image.code.just_my_code)
+        return Location(file, line), usercode.python_kind(file, target.code.just_my_code)
 
-    interpreter, frames = image.interpreter, []
+    interpreter, frames = target.interpreter, []
     for state in interpreter.threads() if interpreter else ():
         if interpreter and state.tid == tid:
             raw_frames = interpreter.frames(state)
@@ -48,18 +48,18 @@ class Stack:
 
     def __init__(
         self,
-        image: Image,
+        target: Target,
         tid: int,
         machine: Iterator[MachineFrame],
         report: Report | None,
         stop: Stop | None,
     ) -> None:
         """`report` is the agent's, if the thread is parked there. `stop` is the thread's own stop."""
-        self._image = image
+        self._target = target
         self._source = machine
         self._report = report
         self._stop = stop
-        self._python = python_frames(image, tid)
+        self._python = python_frames(target, tid)
         self._native: list[NativeFrame] = []
         self.machine: list[MachineFrame] = []
         self.frames: list[Frame] = []
@@ -67,26 +67,26 @@ class Stack:
 
     @classmethod
     async def read(
-        cls, image: Image, tid: int, report: Report | None = None, stop: Stop | None = None
+        cls, target: Target, tid: int, report: Report | None = None, stop: Stop | None = None
     ) -> "Stack":
         """Leaves the thread halted, unless it is asleep in the agent."""
-        machine = cls._while_asleep(image, tid) if report else None
+        machine = cls._while_asleep(target, tid) if report else None
         if machine is None:
-            await image.native.halt([tid])
-            machine = backtrace(image.process, image.libraries, await image.native.registers(tid))
+            await target.native.halt([tid])
+            machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
             # A parked thread runs again to answer requests, which changes its newest frames.
             machine = iter(list(machine)) if report else machine
-        return cls(image, tid, machine, report, stop)
+        return cls(target, tid, machine, report, stop)
 
     @staticmethod
-    def _while_asleep(image: Image, tid: int) -> Iterator[MachineFrame] | None:
-        process, interpreter = image.process, image.interpreter
+    def _while_asleep(target: Target, tid: int) -> Iterator[MachineFrame] | None:
+        process, interpreter = target.process, target.interpreter
         assert isinstance(process, LiveProcess) and interpreter
         asleep = process.syscall(tid)
         if not asleep or asleep.number != SYS_FUTEX or asleep.first_argument in interpreter.gil_range():
             return None
-        frames = list(backtrace(process, image.libraries, {"rip": asleep.pc, "rsp": asleep.sp}))
-        return iter(frames) if frames[-1].end and process.syscall(tid) == asleep else None
+        frames = list(backtrace(process, target.libraries, {"rip": asleep.pc, "rsp": asleep.sp}))
+        return iter(frames) if frames[-1].cfa and process.syscall(tid) == asleep else None
 
     async def upto(self, count: int | None) -> list[Frame]:
         """At least that many frames, if there are."""
@@ -95,7 +95,7 @@ class Stack:
             batch = list(itertools.islice(self._source, size))
             self.is_whole = len(batch) < size
             for machine in batch:
-                self._native += await self._image.code.frames(
+                self._native += await self._target.code.frames(
                     machine, is_top=not self.machine and not self._report
                 )
                 self.machine.append(machine)
@@ -119,12 +119,12 @@ class Stack:
             )
         if report and report.exception:
             frames[:0] = [self._finished(*entry) for entry in report.exception["frames"]]
-        if stop and stop.reason in ("exception", Sort.DATA.value):
+        if stop and stop.reason in ("exception", BreakpointKind.DATA.value):
             frames = _focused(frames)
         return [*frames, *stop.history] if stop and self.is_whole else frames
 
     def _finished(self, number: int, name: str, file: str, line: int) -> PythonFrame:
-        kind = usercode.python_kind(file, self._image.code.just_my_code)
+        kind = usercode.python_kind(file, self._target.code.just_my_code)
         return PythonFrame(name, Location(file, line), kind, (0, 0, number), None)
 
 

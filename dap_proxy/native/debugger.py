@@ -20,7 +20,7 @@ from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
 from dap_proxy.native.journal import Journal
-from dap_proxy.native.records import FrameRef, Halt, Instruction, Place, Value
+from dap_proxy.native.records import FrameRef, Instruction, Place, StopEvent, Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.waiting import Signal, process_gone
@@ -39,7 +39,7 @@ class Debugger(abc.ABC):
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path
-        self.halts: deque[Halt] = deque()
+        self.halts: deque[StopEvent] = deque()
         self.parked: set[int] = set()
         self.exit_code: int | None = None
         # The signal that has ended the program, or 0.
@@ -48,7 +48,7 @@ class Debugger(abc.ABC):
         self.journal = Journal(syscalls.memfd_create("dap-proxy-journal"))
         self.process: spawning.Spawned | None = None
         # Loaded libraries of which the debugger knows only the names in the units that it has met.
-        self.outlined: set[Library] = set()
+        self.partly_read: set[Library] = set()
         self._changed = changed
         self._signals: dict[int, int] = {}
         self._registers: dict[int, Registers] = {}
@@ -64,7 +64,7 @@ class Debugger(abc.ABC):
             ) from error
         return Stream(*self.process.take_pipes())
 
-    def _report(self, halt: Halt) -> None:
+    def _report(self, halt: StopEvent) -> None:
         self.parked.add(halt.tid)
         self.halts.append(halt)
         self._changed.notify()
@@ -186,7 +186,7 @@ class Debugger(abc.ABC):
         span = [library.span.start, library.span.stop]
         return {
             "path": library.elf.true_path,
-            "address": library.landmark,
+            "address": library.inner_address,
             "bias": library.bias,
             "span": span,
         }
@@ -195,8 +195,8 @@ class Debugger(abc.ABC):
         """Begins to read a shared library, around an address, if that holds up neither us nor the program."""
 
     async def load_names(self, library: Library) -> None:
-        """Makes every name of a library in `outlined` known, which may take long."""
-        self.outlined.discard(library)
+        """Makes every name of a library in `partly_read` known, which may take long."""
+        self.partly_read.discard(library)
 
     @abc.abstractmethod
     async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:

@@ -42,7 +42,7 @@ class Journal:
             self._size = _WORD
             os.ftruncate(self.fd, _WORD)
 
-    def lift_traps(self, pid: int) -> set[int]:
+    def remove_traps(self, pid: int) -> set[int]:
         """Gives their addresses. A thread that has sprung one stands a byte too far."""
         words = array.array("Q", os.pread(self.fd, os.fstat(self.fd).st_size, _WORD))
         with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:

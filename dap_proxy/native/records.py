@@ -5,7 +5,7 @@ import enum
 from attrs import field, frozen
 
 
-class Cause(enum.Enum):
+class StopCause(enum.Enum):
     BREAKPOINT = enum.auto()
     # One that the user made with a command of the debugger's own.
     OTHER_BREAKPOINT = enum.auto()
@@ -15,11 +15,11 @@ class Cause(enum.Enum):
 
 
 @frozen
-class Halt:
+class StopEvent:
     """A thread has stopped by itself. It is parked until released."""
 
     tid: int
-    cause: Cause
+    cause: StopCause
     # The signal's number, or the watch's handle.
     detail: int = 0
 

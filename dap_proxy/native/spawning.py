@@ -74,7 +74,7 @@ def drop_unused() -> None:
 
 
 def remove_leftovers(pid: int) -> None:
-    """A gdb that is killed while it reads an outline leaves that file's folder behind."""
+    """A gdb that is killed while it reads an address index leaves that file's folder behind."""
     import glob
     import shutil
     import tempfile

@@ -15,9 +15,9 @@ class MachineFrame:
     registers: Registers
     library: Library | None
     # Inside the call for a caller, since the return address may belong to the next line or function.
-    site: int
+    lookup_pc: int
     # The caller's stack pointer, which is the same all through a call. None where unwinding failed.
-    end: int | None
+    cfa: int | None
 
     @property
     def pc(self) -> int:
@@ -42,26 +42,28 @@ def backtrace(memory: Memory, libraries: Libraries, registers: Registers) -> Ite
 
     def has_no_frame(pc: int, sp: int) -> bool:
         """After a wild call, or in generated code with a return address on top of the stack."""
-        site = int.from_bytes(memory.read_some(sp, 8), "little") - 1
-        caller = None if libraries.at(pc) else libraries.at(site)
-        return not memory.read_some(pc, 1) or bool(caller and caller.unwind.recipe(site - caller.bias))
+        lookup_pc = int.from_bytes(memory.read_some(sp, 8), "little") - 1
+        caller = None if libraries.at(pc) else libraries.at(lookup_pc)
+        return not memory.read_some(pc, 1) or bool(caller and caller.unwind.row(lookup_pc - caller.bias))
 
     interrupted, signal_frames = True, set()
     while registers.get("rip") or (interrupted and "rip" in registers):
-        site = registers["rip"] - (not interrupted)
-        library = libraries.at(site)
-        recipe = library.unwind.recipe(site - library.bias) if library else None
-        if recipe is None:
-            recipe = FUNCTION_ENTRY if interrupted and has_no_frame(site, registers["rsp"]) else FRAME_POINTER
+        lookup_pc = registers["rip"] - (not interrupted)
+        library = libraries.at(lookup_pc)
+        row = library.unwind.row(lookup_pc - library.bias) if library else None
+        if row is None:
+            row = (
+                FUNCTION_ENTRY if interrupted and has_no_frame(lookup_pc, registers["rsp"]) else FRAME_POINTER
+            )
         try:
-            caller = recipe.caller(registers, read)
+            caller = row.caller(registers, read)
         except (LookupError, Unreadable):
             caller = {}
-        interrupted = recipe.is_signal_frame
+        interrupted = row.is_signal_frame
         # Only a signal frame may lead to another stack, and each does so once.
         if caller and (caller["rsp"] in signal_frames if interrupted else caller["rsp"] <= registers["rsp"]):
             caller = {}
         if caller and interrupted:
             signal_frames.add(caller["rsp"])
-        yield MachineFrame(registers, library, site, caller.get("rsp"))
+        yield MachineFrame(registers, library, lookup_pc, caller.get("rsp"))
         registers = caller

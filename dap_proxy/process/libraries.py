@@ -37,7 +37,7 @@ class Library:
         ]
 
     @property
-    def landmark(self) -> int:
+    def inner_address(self) -> int:
         """An address inside one of its sections, by which a debugger knows it."""
         dynamic = (segment.address for segment in self.elf.segments if segment.kind == PT_DYNAMIC)
         return next(dynamic, self.code[0].start - self.bias) + self.bias

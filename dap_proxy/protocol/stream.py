@@ -52,7 +52,7 @@ class Stream:
         self._tally: int | None = None
         os.set_blocking(write_fd, False)
 
-    def bequeath(self) -> tuple[int, int]:
+    def share(self) -> tuple[int, int]:
         """For a process that may have to go on writing: the output, and a file that counts the messages.
 
         The count is 0 while one of them is only partly written.

@@ -2,7 +2,7 @@
 
 import anyio
 
-from dap_proxy.agent_client.connection import AgentLink
+from dap_proxy.agent_client.connection import Connection
 from dap_proxy.errors import UserError
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
@@ -28,7 +28,7 @@ class Children:
             self._doors[pid] = address
             self._claimed.notify()
 
-    async def offer(self, child: AgentLink) -> None:
+    async def offer(self, child: Connection) -> None:
         """The child runs undebugged once its link closes with no answer."""
         role, pid, config = child.hello.get("role"), child.pid, self._config
         if role in (None, "resource tracker") or not self._editor.traits.get("supportsStartDebuggingRequest"):

@@ -28,7 +28,7 @@ _SYS_TGKILL = 234
 
 class Guardian:
     def __init__(self, editor: int, tally: int, journal: int) -> None:
-        """These are file descriptors: see `Stream.bequeath` and `native.journal`."""
+        """These are file descriptors: see `Stream.share` and `native.journal`."""
         fds = [editor, tally, journal]
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", _WAIT, "guardian", sys.executable, "-IS", "-c", _START, _ROOT, *map(str, fds)],

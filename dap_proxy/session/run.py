@@ -9,11 +9,11 @@ import anyio.abc
 import anyio.lowlevel
 
 from dap_proxy.agent_client.client import wanted_by
-from dap_proxy.agent_client.connection import AgentLink
+from dap_proxy.agent_client.connection import Connection
 from dap_proxy.agent_client.debugpy_adapter import ListeningDebugpy
-from dap_proxy.agent_client.listener import knock
+from dap_proxy.agent_client.listener import send_to_session
 from dap_proxy.breakpoints import unbound
-from dap_proxy.breakpoints.table import Ledger
+from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.control.runner import Leaving, Replaced, Runner
 from dap_proxy.errors import UserError
 from dap_proxy.exceptions import crashes
@@ -26,13 +26,13 @@ from dap_proxy.protocol.wire import log
 from dap_proxy.session import attaching, guardian, program, ptrace
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
-from dap_proxy.session.handshake import Reception
+from dap_proxy.session.handshake import Handshake
 from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
 from dap_proxy.session.reporter import Reporter
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.target.events import Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60
@@ -46,7 +46,7 @@ class Run:
         self,
         editor: Editor,
         config: Config,
-        ledger: Ledger,
+        table: BreakpointTable,
         configured: anyio.Event,
         on_stop: Callable[[Stop], None],
     ) -> None:
@@ -57,14 +57,14 @@ class Run:
         self.has_started = False
         self.error: UserError | None = None
         self._editor = editor
-        self._ledger = ledger
+        self._table = table
         self._configured = configured
         self._on_stop = on_stop
         self._changed = Signal()
         self._sources = Sources(config.source_map, config.source_roots)
         self._program = program.Program(editor)
         self._reporter = Reporter(editor, self._program)
-        self._reception = Reception(
+        self._handshake = Handshake(
             editor, config, self._program, self._changed, self._adopt, self._fail, self._reporter.log
         )
         self._native: Debugger | None = None
@@ -79,7 +79,7 @@ class Run:
 
     @property
     def pid(self) -> int:
-        return self._reception.pid
+        return self._handshake.pid
 
     def _stopped(self, stop: Stop) -> None:
         self._program.drain()
@@ -89,7 +89,7 @@ class Run:
 
     async def serve(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._reception.serve)
+            tasks.start_soon(self._handshake.serve)
             try:
                 with self._life:
                     await self._live(tasks)
@@ -121,7 +121,7 @@ class Run:
         await self._drive(native, tasks)
 
     def _announce(self) -> None:
-        launch = self._reception.launch
+        launch = self._handshake.launch
         name = launch.target[1 if launch.target[0] == "-m" else 0] if launch else str(self.pid)
         self._editor.event(
             "process",
@@ -155,13 +155,15 @@ class Run:
     def _guard(self) -> None:
         native = self._native
         self._guardian = self._guardian or guardian.Guardian(
-            *self._editor.channel.stream.bequeath(), native.journal.fd if native else -1
+            *self._editor.channel.stream.share(), native.journal.fd if native else -1
         )
         doomed = {self._program.pid, self.pid} if self.config.request == LAUNCH else set()
         self._guardian.watch(native.process.pid if native and native.process else 0, doomed)
 
     async def _start_program(self, tasks: anyio.abc.TaskGroup) -> None:
-        self._reception.launch = launch = Launch.of(self.config, self._editor, self._reception.door.address)
+        self._handshake.launch = launch = Launch.of(
+            self.config, self._editor, self._handshake.listener.address
+        )
         if launch.in_terminal:
             await launch.run_in_terminal(self.config, self._editor)
             await self._until(lambda: self._program.pid, "The editor's terminal did not start the program.")
@@ -192,11 +194,11 @@ class Run:
 
     async def _find_process(self, tasks: anyio.abc.TaskGroup) -> None:
         config = self.config
-        self._reception.pid, self._listening = await attaching.find_process(config, tasks)
+        self._handshake.pid, self._listening = await attaching.find_process(config, tasks)
         with contextlib.suppress(OSError):
-            self._reception.door.users.add(os.stat(f"/proc/{self.pid}").st_uid)
+            self._handshake.listener.users.add(os.stat(f"/proc/{self.pid}").st_uid)
         if parent := config.given.get(PARENT):
-            knock(str(parent), {"claims": self.pid, "address": self._reception.door.address})
+            send_to_session(str(parent), {"claims": self.pid, "address": self._handshake.listener.address})
             tasks.start_soon(self._watch_child)
 
     async def _watch_child(self) -> None:
@@ -210,7 +212,7 @@ class Run:
         await self._start_debugger(native, tasks)
         if is_launch or PARENT in self.config.given:
             await self._until(
-                lambda: self._reception.holder or (self._reception.agent and self._reception.agent.listener),
+                lambda: self._handshake.holder or (self._handshake.agent and self._handshake.agent.listener),
                 "The program did not start its interpreter.",
             )
         self._guard()
@@ -231,39 +233,39 @@ class Run:
             await native.attach(self.pid)
         except (OSError, UserError) as error:
             raise ptrace.refusal(self.pid, error) from error
-        runner = await self._take_image(process, native)
-        for path in runner.image.libraries.unreadable:
+        runner = await self._take_target(process, native)
+        for path in runner.target.libraries.unreadable:
             self._reporter.say(
                 f"{path} cannot be read or debugged. If it has been rebuilt, restart the program.\n"
             )
         if (
-            not self._reception.agent
-            and (interpreter := runner.image.interpreter)
+            not self._handshake.agent
+            and (interpreter := runner.target.interpreter)
             and interpreter.initialized()
-            and not self._reception.holder
+            and not self._handshake.holder
         ):
             async with runner.turn():
                 await runner.python.inject_now()
 
     async def _open_core(self, native: Debugger, tasks: anyio.abc.TaskGroup, path: str) -> None:
         core = CoreFile(path)
-        self._reception.pid, self._must_kill = core.pid, False
+        self._handshake.pid, self._must_kill = core.pid, False
         await self._start_debugger(native, tasks)
-        image = (await self._take_image(core, native)).image
-        for missing in image.libraries.unreadable:
+        target = (await self._take_target(core, native)).target
+        for missing in target.libraries.unreadable:
             self._reporter.say(
                 f'{missing} is missing. Name a folder with a copy in "additionalSOLibSearchPath".\n'
             )
-        if image.libraries.program is None:
+        if target.libraries.program is None:
             raise UserError(
                 'The core file\'s program is missing. Name its folder in "additionalSOLibSearchPath".'
             )
-        await native.open_core(image.libraries.program.path, path, self.config.library_folders)
-        self._first_stop = await crashes.in_core(image, core)
+        await native.open_core(target.libraries.program.path, path, self.config.library_folders)
+        self._first_stop = await crashes.in_core(target, core)
 
-    async def _take_image(self, process: Process, native: Debugger) -> Runner:
+    async def _take_target(self, process: Process, native: Debugger) -> Runner:
         config = self.config
-        image = Image(
+        target = Target(
             process,
             native,
             self._changed,
@@ -272,11 +274,11 @@ class Run:
             config["justMyCode"],
             config.library_folders,
         )
-        self.runner = runner = Runner(image, self._ledger, self._reception.door.address, self._stopped)
-        if self._reception.agent and not self._reception.agent.closed:
-            runner.python.adopt(self._reception.agent)
+        self.runner = runner = Runner(target, self._table, self._handshake.listener.address, self._stopped)
+        if self._handshake.agent and not self._handshake.agent.closed:
+            runner.python.adopt(self._handshake.agent)
         async with runner.turn():
-            await runner.begin(is_held=bool(self._reception.holder))
+            await runner.begin(is_held=bool(self._handshake.holder))
         return runner
 
     async def _drive(self, native: Debugger, tasks: anyio.abc.TaskGroup) -> None:
@@ -287,19 +289,19 @@ class Run:
         tasks.start_soon(relay_configured)
         await self._changed.until(lambda: self._configured.is_set() or native.is_over)
         stop_on_entry = self.config["stopOnEntry"]
-        if self._reception.holder and not native.is_over:
-            self._reception.holder.post("go")
+        if self._handshake.holder and not native.is_over:
+            self._handshake.holder.post("go")
         if self._listening:
             tasks.start_soon(self._let_listening_go, self._listening)
         while self.runner:
             try:
                 await self.runner.drive(stop_on_entry, self._first_stop)
             except Replaced:
-                stop_on_entry = stop_on_entry and not self._reception.agent
-                self._reception.holder = None
-                if self._reception.agent:
-                    self._reception.agent.close()
-                await self._take_image(LiveProcess(self.pid), native)
+                stop_on_entry = stop_on_entry and not self._handshake.agent
+                self._handshake.holder = None
+                if self._handshake.agent:
+                    self._handshake.agent.close()
+                await self._take_target(LiveProcess(self.pid), native)
             except Leaving:
                 return
             except Ended:
@@ -314,12 +316,12 @@ class Run:
         )
         listening.let_go()
 
-    def _adopt(self, agent: AgentLink) -> None:
+    def _adopt(self, agent: Connection) -> None:
         if self.runner:
             self.runner.python.adopt(agent)
         else:
             # Importing debugpy, if these need it, overlaps with the native debugger's start.
-            agent.post("breakpoints", wanted_by(self._ledger))
+            agent.post("breakpoints", wanted_by(self._table))
 
     # The end
 
@@ -352,11 +354,11 @@ class Run:
                 await runner.detach()
         if native and has_exited and not native.killed_by:
             with anyio.move_on_after(_ORPHAN_SECONDS):
-                await self._reception.children.settled()
+                await self._handshake.children.settled()
         for output in self._program.outputs if has_exited or not self._must_kill else ():
             output.abandon()
-        if self._reception.agent:
-            self._reception.agent.close()
+        if self._handshake.agent:
+            self._handshake.agent.close()
         if native:
             native.fail("The debug session has ended.")
             native.kill()
@@ -379,8 +381,8 @@ class Run:
     def _report_end(self, code: int | None, has_exited: bool) -> None:
         self._program.drain()
         if has_exited and self.runner and PARENT not in self.config.given:
-            for breakpoint in self._ledger:
-                if text := unbound.at_exit(self.runner.image, breakpoint):
+            for breakpoint in self._table:
+                if text := unbound.at_exit(self.runner.target, breakpoint):
                     self._reporter.say(text)
         if self._native and has_exited and self._native.killed_by and code == 128 + self._native.killed_by:
             self._reporter.killed(self._native.killed_by)

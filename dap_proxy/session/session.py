@@ -9,7 +9,7 @@ import anyio
 import anyio.abc
 from attrs import define, field, frozen
 
-from dap_proxy.breakpoints.table import Breakpoint, Ledger
+from dap_proxy.breakpoints.table import Breakpoint, BreakpointTable
 from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
@@ -64,7 +64,7 @@ class Session:
         self.editor = editor
         self.tasks = tasks
         self.capabilities: Json = {}
-        self.ledger = Ledger(self._breakpoint_changed)
+        self.breakpoint_table = BreakpointTable(self._breakpoint_changed)
         self.configured = anyio.Event()
         self.run: Run | None = None
         self.frames: Handles[tuple[int, Frame]] = Handles("frame")

@@ -1,20 +1,20 @@
 """A step by one machine instruction."""
 
-from dap_proxy.stepping.traps import Trap
+from dap_proxy.stepping.traps import Traps
 from dap_proxy.target.events import Interrupted, NextEvent, Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 
-async def step_instruction(image: Image, trap: Trap, tid: int, kind: str, next_event: NextEvent) -> Stop:
-    await image.native.halt()
-    registers = await image.native.registers(tid)
-    instruction = (await image.native.disassemble(registers["rip"], 1))[0]
+async def step_instruction(target: Target, trap: Traps, tid: int, kind: str, next_event: NextEvent) -> Stop:
+    await target.native.halt()
+    registers = await target.native.registers(tid)
+    instruction = (await target.native.disassemble(registers["rip"], 1))[0]
     is_long = "syscall" in instruction.text or (
         kind == "over" and "call" in instruction.text.partition("0x")[0]
     )
     if not is_long:
-        await image.native.step_instruction(tid)
-        if not any(halt.tid == tid for halt in image.native.halts):
+        await target.native.step_instruction(tid)
+        if not any(halt.tid == tid for halt in target.native.halts):
             return Stop("step", tid)
     trap.arm(tid, 0)
     await trap.keep(instruction.address + instruction.size, registers["rsp"])

@@ -9,18 +9,18 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
-from dap_proxy.agent_client.client import PythonSide
+from dap_proxy.agent_client.client import AgentClient
 from dap_proxy.agent_client.connection import Report
 from dap_proxy.inspection.stacks import Stack
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.stepping import inlining
-from dap_proxy.stepping.traps import Trap
+from dap_proxy.stepping.traps import Traps
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import Frame, NativeFrame, Note, PythonFrame
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Interrupted, NextEvent, Stop
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 _FRAMES_SEARCHED, _HANDLER_FRAMES = 128, 8
 _EVALUATOR, _THROWS, _CATCH = (
@@ -39,16 +39,18 @@ class _Exit:
 
 
 def _interrupted(frames: Iterable[MachineFrame]) -> set[tuple[int, int]]:
-    return {(frame.sp, frame.pc) for frame in itertools.islice(frames, 1, None) if frame.site == frame.pc}
+    return {
+        (frame.sp, frame.pc) for frame in itertools.islice(frames, 1, None) if frame.lookup_pc == frame.pc
+    }
 
 
 class Step:
     def __init__(
-        self, image: Image, python: PythonSide, trap: Trap, tid: int, kind: str, serial: int, at: Stop
+        self, target: Target, python: AgentClient, trap: Traps, tid: int, kind: str, serial: int, at: Stop
     ) -> None:
         """`kind` is in, over or out. `at` is the stop that the step leaves, perhaps another thread's."""
-        self._image = image
-        self._code = image.code
+        self._target = target
+        self._code = target.code
         self._python = python
         self._trap = trap
         self._tid = tid
@@ -64,7 +66,7 @@ class Step:
         self._exits: dict[int, _Exit] = {}
         # The starting frame, while a deeper call of its function runs.
         self._comeback: MachineFrame | None = None
-        self._landmarks: dict[int, str] = {}
+        self._runtime_hooks: dict[int, str] = {}
         # While an exception unwinds, the places passed in clean-up code.
         self._passed: set[int] | None = None
         # The sp and pc of the frames that a signal had interrupted when the step began.
@@ -74,7 +76,7 @@ class Step:
     async def take(self, stack: Stack, next_event: NextEvent) -> Stop:
         agent = self._python.agent
         self._trap.arm(self._tid, agent.listener if agent else 0)
-        self._image.watchers.append(self._libraries_changed)
+        self._target.watchers.append(self._libraries_changed)
         try:
             await self._begin(stack)
             while True:
@@ -82,13 +84,13 @@ class Step:
                 if isinstance(event, Report):
                     stop = self._reported(event)
                 elif (stop := await self._arrived(event.address)) is None:
-                    self._image.native.release(self._tid)
+                    self._target.native.release(self._tid)
                 if stop:
                     return stop
         except Interrupted as interrupted:
             return interrupted.stop
         finally:
-            self._image.watchers.remove(self._libraries_changed)
+            self._target.watchers.remove(self._libraries_changed)
             self._python.disarm()
 
     # Setting the trap
@@ -108,12 +110,12 @@ class Step:
         ]
         start = next((it for it in live if is_chosen or self._is_stoppable(it)), live[0] if live else None)
         if self._kind == "in":
-            await self._libraries_changed(list(self._image.libraries), [])
+            await self._libraries_changed(list(self._target.libraries), [])
         if isinstance(start, NativeFrame):
             await self._begin_native(stack, start)
         elif isinstance(start, PythonFrame) and start.raw:
             self._floor = start.raw.anchor
-            await self._plant_exits(stack, start)
+            await self._trap_exits(stack, start)
         if agent and is_parked:
             agent.resume(self._tid, self._kind, self._serial)
             agent.release(self._serial, always=False)
@@ -123,22 +125,22 @@ class Step:
     async def _begin_native(self, stack: Stack, start: NativeFrame) -> None:
         chain = await self._code.frames(start.machine, is_top=start.machine is stack.machine[0])
         self._start = [*reversed(chain[len(chain) - start.depth :]), start]
-        self._floor = (start.machine.end or start.machine.sp + 1) - 1
+        self._floor = (start.machine.cfa or start.machine.sp + 1) - 1
         if self._kind != "out" or start.depth:
-            await self._plant_own_lines(start)
-        await self._plant_exits(stack, start)
+            await self._trap_own_lines(start)
+        await self._trap_exits(stack, start)
         if self._kind == "in" and self._python.agent:
-            await self._plant_landmarks(stack, _EVALUATOR)
+            await self._trap_runtime(stack, _EVALUATOR)
 
     def _extent(self, machine: MachineFrame) -> list[range]:
         library = machine.library
-        main = library and library.function(machine.site)
+        main = library and library.function(machine.lookup_pc)
         if not library or not main:
             return []
         other = library.symbols.cold_part(main.start - library.bias)
         return list(filter(None, [main, library.function(other + library.bias) if other else None]))
 
-    async def _plant_own_lines(self, frame: NativeFrame) -> None:
+    async def _trap_own_lines(self, frame: NativeFrame) -> None:
         """The statements of the frame's function, but for those of the line that it is on."""
         library, sources = frame.machine.library, self._code.sources
         self._own_code = self._extent(frame.machine)
@@ -161,9 +163,9 @@ class Step:
             body = min(self._code.entries(library, function), default=function.start)
             self._own_lines -= set(range(function.start, body))
         await self._trap.remove({row.address for row in rows} - self._own_lines)
-        await self._trap.plant(self._own_lines)
+        await self._trap.insert(self._own_lines)
 
-    async def _plant_exits(self, stack: Stack, start: Frame) -> None:
+    async def _trap_exits(self, stack: Stack, start: Frame) -> None:
         """The returns to the nearest native caller worth a stop, and to the Python code beyond it."""
         frames = stack.frames[stack.frames.index(start) + 1 :]
         own = start.machine if isinstance(start, NativeFrame) else None
@@ -189,24 +191,24 @@ class Step:
             older = stack.machine[stack.machine.index(last) + 1 :]
             if back := next((it for it in older if self._is_interpreter(it, python)), None):
                 self._exits.setdefault(back.pc, _Exit(back.sp, python))
-        await self._trap.plant(self._exits)
-        await self._plant_landmarks(stack, *_THROWS, _CATCH)
+        await self._trap.insert(self._exits)
+        await self._trap_runtime(stack, *_THROWS, _CATCH)
 
     def _is_interpreter(self, machine: MachineFrame, caller: PythonFrame) -> bool:
         """Not a module such as ctypes, which may have let go of the GIL."""
-        if machine.library is not self._image.interpreter_library or not caller.raw:
+        if machine.library is not self._target.interpreter_library or not caller.raw:
             return False
         return kind_of(machine.library) is Kind.INTERPRETER or machine.sp <= caller.raw.anchor < (
-            machine.end or 0
+            machine.cfa or 0
         )
 
-    async def _plant_landmarks(self, stack: Stack, *names: str) -> None:
+    async def _trap_runtime(self, stack: Stack, *names: str) -> None:
         on_stack = {machine.library for machine in stack.machine}
-        for library, name in itertools.product(self._image.libraries, names):
+        for library, name in itertools.product(self._target.libraries, names):
             is_users = library in on_stack and self._code.has_user_code(library)
             if address := library.defined(name) if is_users else library.exported(name):
-                self._landmarks[address] = name
-        await self._trap.plant(self._landmarks)
+                self._runtime_hooks[address] = name
+        await self._trap.insert(self._runtime_hooks)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         for library in gone:
@@ -229,10 +231,10 @@ class Step:
         return Stop("step", self._tid, report)
 
     async def _arrived(self, address: int) -> Stop | None:
-        if landmark := self._landmarks.get(address):
-            await self._at_landmark(landmark, address)
+        if name := self._runtime_hooks.get(address):
+            await self._at_runtime_hook(name, address)
             return None
-        sp = (await self._image.native.registers(self._tid))["rsp"]
+        sp = (await self._target.native.registers(self._tid))["rsp"]
         if (exit := self._exits.get(address)) and sp >= exit.sp:
             return await self._returned(exit.frame)
         if self._comeback and address == self._comeback.pc:
@@ -240,7 +242,7 @@ class Step:
                 return None
             self._comeback = None
             await self._trap.remove([address])
-            await self._trap.plant(self._own_lines | self._exits.keys())
+            await self._trap.insert(self._own_lines | self._exits.keys())
         is_statement = address in self._own_lines or (self._kind == "in" and not exit)
         if self._passed is not None:
             self._passed.add(address)
@@ -254,44 +256,44 @@ class Step:
             await self._trap.remove([address])
         return None
 
-    async def _at_landmark(self, name: str, address: int) -> None:
+    async def _at_runtime_hook(self, name: str, address: int) -> None:
         if name == _EVALUATOR:
             await self._trap.remove([address])
-            del self._landmarks[address]
+            del self._runtime_hooks[address]
             await self._enter_python()
             return
         await self._trap.keep(address)
         if name in _THROWS:
             self._passed = self._passed or set()
             return
-        await self._trap.plant(self._passed or ())
+        await self._trap.insert(self._passed or ())
         self._passed = None
-        stack = await Stack.read(self._image, self._tid)
+        stack = await Stack.read(self._target, self._tid)
         await stack.upto(_FRAMES_SEARCHED)
         catcher = next(
             (it for it in stack.frames if isinstance(it, NativeFrame) and it.machine is stack.machine[1]),
             None,
         )
-        if catcher and (catcher.machine.end or 0) > self._floor:
+        if catcher and (catcher.machine.cfa or 0) > self._floor:
             await self._caught(stack, catcher)
 
     async def _caught(self, stack: Stack, catcher: NativeFrame) -> None:
         """An exception has come to rest in the starting frame or an older one."""
         await self._trap.remove(self._exits)
         self._exits, self._comeback = {}, None
-        if not self._start or catcher.machine.end != self._start[0].machine.end:
+        if not self._start or catcher.machine.cfa != self._start[0].machine.cfa:
             await self._trap.remove(self._own_lines)
-            self._start, self._floor = [], (catcher.machine.end or 0) - 1
+            self._start, self._floor = [], (catcher.machine.cfa or 0) - 1
         if self._kind != "out" or not self._start:
             owners = [
                 it for it in stack.frames if isinstance(it, NativeFrame) and it.machine is catcher.machine
             ]
             if owner := next(filter(self._is_stoppable, owners), None):
-                await self._plant_own_lines(owner)
-        await self._plant_exits(stack, catcher)
+                await self._trap_own_lines(owner)
+        await self._trap_exits(stack, catcher)
 
     async def _enter_python(self) -> None:
-        if state := self._image.thread_states().get(self._tid):
+        if state := self._target.thread_states().get(self._tid):
             here = Stop("step", self._tid, between_calls=True)
             await self._python.arm((state.ident, 0, 0), "in", self._serial, here)
 
@@ -310,8 +312,8 @@ class Step:
         return None
 
     async def _chain(self) -> list[NativeFrame]:
-        image = self._image
-        machine = next(backtrace(image.process, image.libraries, await image.native.registers(self._tid)))
+        target = self._target
+        machine = next(backtrace(target.process, target.libraries, await target.native.registers(self._tid)))
         return await self._code.frames(machine, is_top=True)
 
     def _is_statement(self, frame: NativeFrame) -> bool:
@@ -323,17 +325,17 @@ class Step:
     async def _at_statement(self, address: int) -> Stop | None:
         chain = await self._chain()
         machine, start = chain[0].machine, self._start
-        if self._kind != "in" and (machine.end or 0) <= self._floor:
+        if self._kind != "in" and (machine.cfa or 0) <= self._floor:
             await self._wait_out_recursion(machine)
             return None
         if self._kind == "in" and self._collects() and not self._began_collecting:
             return None
-        older = backtrace(self._image.process, self._image.libraries, machine.registers)
+        older = backtrace(self._target.process, self._target.libraries, machine.registers)
         if self._kind == "in" and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
             return None
         is_same_call = (
             bool(start)
-            and machine.end == start[0].machine.end
+            and machine.cfa == start[0].machine.cfa
             and any(address in it for it in self._own_code)
         )
         candidates = [
@@ -348,16 +350,16 @@ class Step:
 
     def _collects(self) -> bool:
         """A garbage collection may start on any line, and calls the types' native code."""
-        interpreter = self._image.interpreter
-        return bool(interpreter and interpreter.collecting() and self._image.gil_holder() == self._tid)
+        interpreter = self._target.interpreter
+        return bool(interpreter and interpreter.collecting() and self._target.gil_holder() == self._tid)
 
     def _is_in_new_handler(self, frames: Iterable[MachineFrame]) -> bool:
         """A timer's signal waits during each stop, and would draw every step into its handler."""
         new = _interrupted(frames) - self._interrupted
         origin = self._start[0].machine if self._start else None
-        if origin and (origin.sp, origin.pc) in new and self._image.sites.at(origin.pc):
+        if origin and (origin.sp, origin.pc) in new and self._target.sites.at(origin.pc):
             # The debugger has forgotten by now that the thread was leaving this breakpoint.
-            self._image.sites.excused.add((self._tid, origin.pc))
+            self._target.sites.excused.add((self._tid, origin.pc))
         return bool(new)
 
     def _only_glue(self, library: Library, address: int) -> list[int]:
@@ -369,8 +371,8 @@ class Step:
 
     async def _wait_out_recursion(self, machine: MachineFrame) -> None:
         """A deeper call of the same function would spring the trap on each of its lines."""
-        frames = backtrace(self._image.process, self._image.libraries, machine.registers)
-        if own := next((frame for frame in frames if (frame.end or 0) > self._floor), None):
+        frames = backtrace(self._target.process, self._target.libraries, machine.registers)
+        if own := next((frame for frame in frames if (frame.cfa or 0) > self._floor), None):
             await self._trap.remove(self._own_lines - self._exits.keys())
             self._comeback = own
             await self._trap.keep(own.pc, own.sp)

@@ -17,7 +17,7 @@ from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Observer
 
 # The largest line table that is decoded whole for a step.
-MOST_PLANTED_LINE_BYTES = 512 << 10
+MOST_TRAPPED_LINE_BYTES = 512 << 10
 _MOST_PREPARED = 3
 
 
@@ -52,13 +52,13 @@ class Code:
     async def load_names(self, library: Library) -> None:
         """A huge library's names are read only when one is asked for that is not at hand."""
         await self.load(library)
-        if library in self._native.outlined:
+        if library in self._native.partly_read:
             async with self._observer.progress(f"Reading all names in {library.name}"):
                 await self._native.load_names(library)
 
     async def load_name(self, name: str) -> bool:
         """Reads the huge libraries that have a function, a variable or a class of this name, if any."""
-        wanted = [library for library in self._native.outlined if library.symbols.has_word(name)]
+        wanted = [library for library in self._native.partly_read if library.symbols.has_word(name)]
         for library in wanted:
             await self.load_names(library)
         return bool(wanted)
@@ -106,10 +106,10 @@ class Code:
         if kind is Kind.INTERPRETER and not is_top:
             return [NativeFrame("", None, kind, machine)]
         wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
-        chain = await self.places(library, machine.site) if library and wanted else []
-        if library and chain and machine.site == machine.pc and library.is_optimized:
-            chain = self._at_statement(library, machine.site, chain)
-        symbol = library.name_at(machine.site) if library else None
+        chain = await self.places(library, machine.lookup_pc) if library and wanted else []
+        if library and chain and machine.lookup_pc == machine.pc and library.is_optimized:
+            chain = self._at_statement(library, machine.lookup_pc, chain)
+        symbol = library.name_at(machine.lookup_pc) if library else None
         if not chain:
             unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
             name = qualified(symbol).partition("@")[0] if symbol else unnamed
@@ -144,7 +144,7 @@ class Code:
         """Does the slow part of a first Step Into while the user reads, for a few modest libraries."""
         self.is_prepared = True
         shared = (each for each in self._libraries if each is not self._libraries.program)
-        modest = (each for each in shared if each.lines.size <= MOST_PLANTED_LINE_BYTES and not each.is_huge)
+        modest = (each for each in shared if each.lines.size <= MOST_TRAPPED_LINE_BYTES and not each.is_huge)
         for library in itertools.islice(filter(self.has_user_code, modest), _MOST_PREPARED):
             entries = [address for span in library.code for address in self.entries(library, span)]
             if entries and library not in self.loaded:

@@ -85,7 +85,7 @@ def merge(
         machine, start = frame.machine, at
         while at < len(python) and frame.depth == 0 and frame.kind is not Kind.SYSTEM:
             raw = python[at].raw
-            if raw and raw.anchor and not machine.sp <= raw.anchor < (machine.end or 0):
+            if raw and raw.anchor and not machine.sp <= raw.anchor < (machine.cfa or 0):
                 break
             at += 1
         if at == start or (keep_top and frame is native[0]):

@@ -51,7 +51,7 @@ class Calls:
         return address
 
     async def syscall_of(self, tid: int) -> Syscall | None:
-        """The system call that a halted thread is in, or is about to make again after an interlude."""
+        """The system call that a halted thread is in, or is about to make again after an injected call."""
         registers = await self._native.registers(tid)
         if self._process.read_some(registers["rip"], 2) == SYSCALL:
             return Syscall(registers["rax"], (registers["rdi"],), registers["rsp"], registers["rip"])
@@ -137,7 +137,7 @@ class Calls:
         if top not in self._spare_stack and self._process.stack_room(tid, top) < _CALL_STACK_BYTES:
             top = await self._spare_top(tid)
         free = self._free
-        entry, end = await self._place(tid, lambda address: assembler.interlude(calls, address, find_errno))
+        entry, end = await self._place(tid, lambda address: assembler.call_stub(calls, address, find_errno))
         try:
             async with self._borrow(tid):
                 sp = top - RED_ZONE - assembler.FRAME & -64

@@ -7,7 +7,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 _ALLOCATOR = re.compile(
     r"_*(GI_+)?(libc_|int_|je_|tc_|mi_)?(malloc|calloc|realloc|free|cfree|memalign|posix_memalign|aligned_alloc)\b"
@@ -25,19 +25,19 @@ class Unsafe(UserError):
         self.reason = reason
 
 
-async def hazard(image: Image, tid: int, between_calls: bool = False) -> str | None:
+async def hazard(target: Target, tid: int, between_calls: bool = False) -> str | None:
     """`between_calls` vouches for a place in the interpreter, such as the return from a native function."""
-    registers = await image.native.registers(tid)
-    frames = list(itertools.islice(backtrace(image.process, image.libraries, registers), _DEPTH))
-    syscall, top = await image.calls.syscall_of(tid), frames[0]
-    names = (frame.library.name_at(frame.site) for frame in frames if frame.library)
+    registers = await target.native.registers(tid)
+    frames = list(itertools.islice(backtrace(target.process, target.libraries, registers), _DEPTH))
+    syscall, top = await target.calls.syscall_of(tid), frames[0]
+    names = (frame.library.name_at(frame.lookup_pc) for frame in frames if frame.library)
     if any(name and _ALLOCATOR.match(name) for name in names) or (
         syscall and syscall.number in _MEMORY_CALLS
     ):
         return "the thread is stopped inside the memory allocator"
-    if image.live.stack_room(tid, top.sp) < _PYTHON_STACK_BYTES:
+    if target.live.stack_room(tid, top.sp) < _PYTHON_STACK_BYTES:
         return "the thread is on a small stack, such as a signal handler's"
-    if await image.waits_for_gil(tid):
+    if await target.waits_for_gil(tid):
         return "the thread is waiting for the GIL"
     if syscall or between_calls or top.library is None:
         return None

@@ -11,7 +11,7 @@ from dap_proxy.arch.assembler import Call
 from dap_proxy.cpython.interpreter import Interpreter, ThreadState, find_version
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
-from dap_proxy.native.records import Cause, Halt
+from dap_proxy.native.records import StopCause, StopEvent
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import SYS_FUTEX, LiveProcess
 from dap_proxy.process.process import Process
@@ -19,7 +19,7 @@ from dap_proxy.symbols.code import Code
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.target.calls import SYS_RESTART, SYSCALL, Calls
 from dap_proxy.target.events import Observer
-from dap_proxy.target.sites import Claim, Sites
+from dap_proxy.target.sites import Hook, Sites
 from dap_proxy.waiting import Signal
 
 # Told of the libraries that have come, and of those that have gone.
@@ -27,7 +27,7 @@ LibraryWatcher = Callable[[list[Library], list[Library]], Awaitable[None]]
 _SHORT_CALL_SECONDS = 2
 
 
-class Image:
+class Target:
     def __init__(
         self,
         process: Process,
@@ -72,9 +72,9 @@ class Image:
         return bool(self._known)
 
     async def follow_libraries(self) -> None:
-        if isinstance(self.process, LiveProcess) and (hook := self.libraries.change_hook):
-            claim = Claim(hook, self._on_load, self.libraries.settled_condition, is_routine=True)
-            await self.sites.add(claim)
+        if isinstance(self.process, LiveProcess) and (address := self.libraries.change_hook):
+            hook = Hook(address, self._on_load, self.libraries.settled_condition, is_routine=True)
+            await self.sites.add(hook)
         await self._on_load(0)
 
     async def _on_load(self, tid: int) -> None:
@@ -129,7 +129,7 @@ class Image:
 
     async def attend(
         self, tid: int, only: Collection[int] | None, done: Callable[[], object], seconds: float
-    ) -> Halt | None:
+    ) -> StopEvent | None:
         """Runs threads until `done`, until the time is up, or until `tid` gets a signal, which is returned.
 
         That thread passes breakpoints. Other threads stay parked at theirs, for later.
@@ -147,18 +147,18 @@ class Image:
                         lambda: len(native.halts) > len(seen) or done() or native.is_over
                     )
                 continue
-            claims = []
-            if halt.cause is Cause.BREAKPOINT and (only is None or halt.tid in only):
-                claims = self.sites.at((await native.registers(halt.tid))["rip"])
-            if halt.tid != tid and not (claims and all(claim.is_routine for claim in claims)):
+            hooks = []
+            if halt.cause is StopCause.BREAKPOINT and (only is None or halt.tid in only):
+                hooks = self.sites.at((await native.registers(halt.tid))["rip"])
+            if halt.tid != tid and not (hooks and all(hook.is_routine for hook in hooks)):
                 seen.add(id(halt))
                 continue
             native.halts.remove(halt)
-            if halt.cause in (Cause.SIGNAL, Cause.EXEC):
+            if halt.cause in (StopCause.SIGNAL, StopCause.EXEC):
                 return halt
-            for claim in claims:
-                if claim.is_routine:
-                    await claim.on_hit(halt.tid)
+            for hook in hooks:
+                if hook.is_routine:
+                    await hook.on_hit(halt.tid)
             native.release(halt.tid)
 
     async def call(

@@ -23,14 +23,14 @@ def after_prefix(text: str) -> str | None:
 
 async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str) -> Variable:
     names, wanted = {}, set(_WORD.findall(text))
-    for value in await expressions.variables(context.runner.image, context.tid, frame):
+    for value in await expressions.variables(context.runner.target, context.tid, frame):
         if value.name in wanted:
             names[value.name] = await _source(context, frame, value)
     return await python.evaluate(context, await _caller(context, frame), text, purpose, names)
 
 
 async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]:
-    values = await expressions.variables(context.runner.image, context.tid, frame)
+    values = await expressions.variables(context.runner.target, context.tid, frame)
     owner = re.search(r"([^\W\d]\w*)\.[\w.]*$", text)
     if owner:
         names = {each.name: await _source(context, frame, each) for each in values if each.name == owner[1]}

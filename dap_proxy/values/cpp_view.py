@@ -58,14 +58,14 @@ async def _views(context: Context, address: int) -> list[Variable]:
 async def _bound(context: Context, name: str, held: instances.Bound) -> Variable:
     if not held.address:
         return Variable(name, "<not constructed>", held.type_name)
-    image = context.runner.image
+    target = context.runner.target
     # The dynamic type may be another library's.
     is_virtual = probes.dynamic_type(context, held.address)
     hints = (*held.hints, context.memory.integer(held.address)) if is_virtual else held.hints
-    libraries = [each for each in dict.fromkeys(map(image.libraries.at, hints)) if each and each.lines.size]
-    libraries = [each for each in libraries if each is not image.interpreter_library]
+    libraries = [each for each in dict.fromkeys(map(target.libraries.at, hints)) if each and each.lines.size]
+    libraries = [each for each in libraries if each is not target.interpreter_library]
     for library in libraries:
-        await image.code.load(library)
+        await target.code.load(library)
     for library in libraries:
         if value := await _value_at(context, library, held.type_name, held.address):
             return await _present(context, name, library, value)
@@ -75,12 +75,12 @@ async def _bound(context: Context, name: str, held: instances.Bound) -> Variable
 
 async def _struct(context: Context, address: int, kind: Type) -> tuple[Library, Value] | None:
     """Nothing ties a class to its struct, so one is taken only if it is a Python object of the right size."""
-    image, code = context.runner.image, instances.functions(context, kind)
+    target, code = context.runner.target, instances.functions(context, kind)
     if not code:
         return None
     libraries = list(dict.fromkeys(code.values()))
     for library in libraries:
-        await image.code.load(library)
+        await target.code.load(library)
 
     async def first_fit(names: Sequence[str]) -> tuple[Library, Value] | None:
         for name in names:
@@ -92,16 +92,16 @@ async def _struct(context: Context, address: int, kind: Type) -> tuple[Library, 
 
     if found := await first_fit(instances.conventional_names(kind, code)):
         return found
-    used = {name for name, size in await image.native.pointed_types(list(code)) if size == kind.basic_size}
+    used = {name for name, size in await target.native.pointed_types(list(code)) if size == kind.basic_size}
     fits = [found for name in used if (found := await first_fit([name]))]
     return fits[0] if len(fits) == 1 else None
 
 
 async def _value_at(context: Context, library: Library, name: str, address: int) -> Value | None:
-    native = context.runner.image.native
+    native = context.runner.target.native
     await native.halt([context.tid])
     value = await native.value_at(context.tid, library, name, address, context.hexadecimal)
-    if value is None and await context.runner.image.code.load_name(names.words(name)[-1]):
+    if value is None and await context.runner.target.code.load_name(names.words(name)[-1]):
         return await _value_at(context, library, name, address)
     return value
 

@@ -64,17 +64,17 @@ def is_constructed(context: Context, address: int, lineage: Sequence[Type]) -> b
 
 async def is_in_constructor(context: Context, lineage: Sequence[Type]) -> bool:
     """Whether the thread is in an extension's `tp_new` or `tp_init` for this class."""
-    image = context.runner.image
+    target = context.runner.target
     if _pybind11_base(lineage) or (lineage and _is_nanobind(context, lineage)):
         return False
     slots = {context.memory.integer(kind.address + slot) for kind in lineage for slot in (_INIT, _NEW)}
-    libraries = {at: image.libraries.at(at) for at in slots}
+    libraries = {at: target.libraries.at(at) for at in slots}
     spans = [it.function(at) for at, it in libraries.items() if it and kind_of(it) is Kind.THIRD_PARTY]
     if not any(spans):
         return False
-    await image.native.halt([context.tid])
-    frames = backtrace(image.process, image.libraries, await image.native.registers(context.tid))
-    sites = [frame.site for frame in itertools.islice(frames, _NEAREST_FRAMES)]
+    await target.native.halt([context.tid])
+    frames = backtrace(target.process, target.libraries, await target.native.registers(context.tid))
+    sites = [frame.lookup_pc for frame in itertools.islice(frames, _NEAREST_FRAMES)]
     return any(site in span for span in spans if span for site in sites)
 
 
@@ -105,7 +105,7 @@ def _pybind11(context: Context, address: int, lineage: Sequence[Type]) -> list[B
     memory, base = context.memory, _pybind11_base(lineage)
     assert base
     # The module that made the base class also made the table of classes.
-    maker = context.runner.image.libraries.at(memory.integer(base.address + _NEW))
+    maker = context.runner.target.libraries.at(memory.integer(base.address + _NEW))
     head = maker and probes.find_static(context, maker, _pybind11_classes)
     classes = dict(_entries(context, head)) if head else {}
     found, slot = [], _pybind11_values(context, address)
@@ -179,7 +179,7 @@ def _nanobind(context: Context, address: int, kind: Type) -> list[Bound]:
 
 def functions(context: Context, kind: Type) -> dict[int, Library]:
     """Some functions of a class, as far as they are an extension's and have debug information."""
-    memory, libraries = context.memory, context.runner.image.libraries
+    memory, libraries = context.memory, context.runner.target.libraries
     addresses = [memory.integer(kind.address + slot) for slot in (_DEALLOC, _REPR, _INIT, _NEW)]
     for table, size in ((_METHODS, _METHOD_SIZE), (_GETTERS, _GETTER_SIZE)):
         entry = memory.integer(kind.address + table)

@@ -53,18 +53,20 @@ def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
 
 
 async def _assign(context: Context, origin: Origin, reference: int, name: str, text: str) -> Variable:
-    image, frame = context.runner.image, origin.frame
-    image.live  # noqa: B018
+    target, frame = context.runner.target, origin.frame
+    target.live  # noqa: B018
     if frame is None:
-        await image.native.halt([context.tid])
-        place = FrameRef(context.tid, (await image.native.registers(context.tid))["rsp"], 0)
+        await target.native.halt([context.tid])
+        place = FrameRef(context.tid, (await target.native.registers(context.tid))["rsp"], 0)
     else:
-        place = await expressions.prepare(image, context.tid, frame)
-        text = await expressions.in_c(image, context.tid, frame, text)
+        place = await expressions.prepare(target, context.tid, frame)
+        text = await expressions.in_c(target, context.tid, frame, text)
     if frame and expressions.is_cython(frame) and not reference:
-        target = await expressions.in_c(image, context.tid, frame, name)
-        return await present(context, origin, await image.native.evaluate(place, f"{target} = {text}", False))
-    return await present(context, origin, await image.native.assign(place, reference, name, text))
+        name_in_c = await expressions.in_c(target, context.tid, frame, name)
+        return await present(
+            context, origin, await target.native.evaluate(place, f"{name_in_c} = {text}", False)
+        )
+    return await present(context, origin, await target.native.assign(place, reference, name, text))
 
 
 @frozen
@@ -79,12 +81,12 @@ class Members(Node):
         return () if self.value.length is None else await self._page(context, start, count)
 
     async def _page(self, context: Context, start: int, count: int) -> list[Variable]:
-        native = context.runner.image.native
+        native = context.runner.target.native
         await native.halt([context.tid])
         values = await native.children(self.value.reference, start, count, context.hexadecimal)
         # The class may be only declared in the part of a huge library that has been read.
         is_opaque = not values and self.value.length is None and self.value.layout
-        if is_opaque and await context.runner.image.code.load_name(names.words(self.value.layout[0])[-1]):
+        if is_opaque and await context.runner.target.code.load_name(names.words(self.value.layout[0])[-1]):
             return await self._page(context, start, count)
         return await _present_all(context, self.origin, values)
 
@@ -98,7 +100,7 @@ class Locals(Node):
 
     async def named(self, context: Context) -> Sequence[Variable]:
         values = await expressions.variables(
-            context.runner.image, context.tid, self.frame, context.hexadecimal
+            context.runner.target, context.tid, self.frame, context.hexadecimal
         )
         return await _present_all(context, _in(self.frame), values)
 
@@ -119,15 +121,15 @@ def registers(frame: NativeFrame, is_innermost: bool) -> Node:
 
 async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str) -> Variable:
     """A hover never calls a function."""
-    image = context.runner.image
+    target = context.runner.target
     value = await expressions.evaluate(
-        image, context.tid, frame, text, purpose != "hover", context.hexadecimal
+        target, context.tid, frame, text, purpose != "hover", context.hexadecimal
     )
     return await present(context, _in(frame), value)
 
 
 async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]:
-    image = context.runner.image
+    target = context.runner.target
     if expressions.is_cython(frame):
-        return [each.name for each in await expressions.variables(image, context.tid, frame)]
-    return await image.native.complete(await expressions.prepare(image, context.tid, frame), text)
+        return [each.name for each in await expressions.variables(target, context.tid, frame)]
+    return await target.native.complete(await expressions.prepare(target, context.tid, frame), text)

@@ -21,7 +21,7 @@ _found: WeakKeyDictionary[Library, dict[object, Any]] = WeakKeyDictionary()
 
 def type_name(context: Context, type_info: int) -> str:
     """The name in a `std::type_info`."""
-    if not context.runner.image.libraries.at(type_info):
+    if not context.runner.target.libraries.at(type_info):
         raise Corrupt(type_info)
     return demangle_type(context.memory.c_string(context.memory.integer(type_info + 8)))
 
@@ -30,7 +30,7 @@ def dynamic_type(context: Context, address: int) -> str:
     """The class of an object with virtual functions. Empty if there is no such object."""
     try:
         table = context.memory.integer(address)
-        if not context.runner.image.libraries.at(table):
+        if not context.runner.target.libraries.at(table):
             return ""
         return type_name(context, context.memory.integer(table - 8))
     except Unreadable:

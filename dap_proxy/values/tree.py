@@ -24,11 +24,11 @@ class Context:
 
     @property
     def memory(self) -> Reader:
-        return Reader(self.runner.image.process)
+        return Reader(self.runner.target.process)
 
     @property
     def objects(self) -> Objects:
-        interpreter = self.runner.image.interpreter
+        interpreter = self.runner.target.interpreter
         if interpreter is None:
             raise UserError("The program has no Python interpreter yet.")
         return interpreter.objects

@@ -19,7 +19,7 @@ def is_one_unit(elf: Elf) -> bool:
     return info is not None and int.from_bytes(elf.read(info.offset, 4), "little") + 4 == info.size
 
 
-def outline(elf: Elf) -> bytes | None:
+def address_index(elf: Elf) -> bytes | None:
     """None where gdb is quick by itself, or the file lacks what this is made from."""
     info, text = elf.sections.get(".debug_info"), elf.sections.get(".text")
     has_index = {".gdb_index", ".debug_names", ".debug_types", ".gnu_debugaltlink"} & elf.sections.keys()

@@ -17,9 +17,9 @@ from dap_proxy.errors import UserError
 from dap_proxy.native import journal, spawning
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.gdb import mi, startup
-from dap_proxy.native.gdb.address_index import first_address, is_one_unit, outline
+from dap_proxy.native.gdb.address_index import address_index, first_address, is_one_unit
 from dap_proxy.native.gdb.conversation import Conversation, script
-from dap_proxy.native.records import Cause, FrameRef, Halt
+from dap_proxy.native.records import FrameRef, StopCause, StopEvent
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.waiting import Signal
@@ -63,7 +63,7 @@ class Gdb(Debugger):
         self._moved: set[int] = set()
         self._maybe_trapped: set[int] = set()
         self._memory: LiveProcess | None = None
-        self._has_outlines = False
+        self._has_indexes = False
         self._evaluating = 0
         self._calls = 0
         # Threads that have been sent a SIGTRAP to end a call, and have not stopped for it yet.
@@ -137,29 +137,31 @@ class Gdb(Debugger):
             return
         if is_our_signal:
             # The call had ended by itself. Nobody claims this halt, so the thread just goes on.
-            self._report(Halt(tid, Cause.BREAKPOINT))
+            self._report(StopEvent(tid, StopCause.BREAKPOINT))
             return
         if reason == "breakpoint-hit":
             is_ours = int(fields["bkptno"]) in self._made
-            self._report(Halt(tid, Cause.BREAKPOINT if is_ours else Cause.OTHER_BREAKPOINT))
+            self._report(StopEvent(tid, StopCause.BREAKPOINT if is_ours else StopCause.OTHER_BREAKPOINT))
         elif watch:
             self._report(
-                Halt(tid, Cause.WATCH, int((watch[0] if isinstance(watch, list) else watch)["number"]))
+                StopEvent(
+                    tid, StopCause.WATCH, int((watch[0] if isinstance(watch, list) else watch)["number"])
+                )
             )
         elif reason == "exec":
             self._addresses.clear()
             with contextlib.suppress(OSError):
                 self._memory = LiveProcess(self._pid)
-            self._report(Halt(tid, Cause.EXEC))
+            self._report(StopEvent(tid, StopCause.EXEC))
         elif number in spawning.STOP_SIGNALS:
-            self._report(Halt(tid, Cause.SIGNAL, number))
+            self._report(StopEvent(tid, StopCause.SIGNAL, number))
         elif reason == "signal-received" and not number:
             pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
             # gdb drops the SIGTRAP of an int3 that comes just as the thread is being interrupted.
             if self._memory and self._memory.read_some(pc - 1, 1) == b"\xcc":
                 self._maybe_trapped.add(tid)
         elif reason not in ("", "end-stepping-range"):
-            self._report(Halt(tid, Cause.OTHER_BREAKPOINT))
+            self._report(StopEvent(tid, StopCause.OTHER_BREAKPOINT))
 
     async def _mi(self, command: str) -> dict[str, Any]:
         self.check()
@@ -198,7 +200,7 @@ class Gdb(Debugger):
 
     async def gone(self) -> None:
         await super().gone()
-        if self.process and self._has_outlines:
+        if self.process and self._has_indexes:
             spawning.remove_leftovers(self.process.pid)
 
     # Threads
@@ -262,7 +264,7 @@ class Gdb(Debugger):
             tid = self._maybe_trapped.pop()
             if tid in self._numbers and await self._ask("has_trapped", tid=tid):
                 self._caught_at.pop(tid, None)
-                self._report(Halt(tid, Cause.SIGNAL, signal.SIGTRAP))
+                self._report(StopEvent(tid, StopCause.SIGNAL, signal.SIGTRAP))
 
     async def step_instruction(self, tid: int) -> None:
         pc = (await self.registers(tid))["rip"]
@@ -278,7 +280,7 @@ class Gdb(Debugger):
         finally:
             if in_the_way:
                 self._talk.post(f"-break-enable {' '.join(in_the_way)}")
-        arrival = Halt(tid, Cause.BREAKPOINT)
+        arrival = StopEvent(tid, StopCause.BREAKPOINT)
         if arrival in list(self.halts)[before:]:
             self.halts.remove(arrival)
             if not was_parked:
@@ -308,15 +310,15 @@ class Gdb(Debugger):
         """The operation that loads a shared library, and its arguments."""
         # Scanning a library's only unit for names is wasted if gdb then reads that unit, and searches it.
         is_whole = self._version < _SEARCHES_INDEX_ONLY and is_one_unit(library.elf)
-        index = outline(library.elf) if library.is_huge or is_whole else None
+        index = address_index(library.elf) if library.is_huge or is_whole else None
         arguments = self._whereabouts(library)
         if index is None:
             return "load_symbols", {**arguments, "is_program": False}
-        self._has_outlines = True
+        self._has_indexes = True
         if not is_whole:
-            self.outlined.add(library)
+            self.partly_read.add(library)
         unit = first_address(index) + library.bias if is_whole else 0
-        return "load_outline", {
+        return "load_with_index", {
             **arguments,
             "build_id": library.elf.build_id,
             "index": index.hex(),

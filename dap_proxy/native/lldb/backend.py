@@ -21,7 +21,7 @@ from dap_proxy.binary.names import demangle
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
-from dap_proxy.native.records import Cause, FrameRef, Halt, Place
+from dap_proxy.native.records import FrameRef, Place, StopCause, StopEvent
 from dap_proxy.native.spawning import STOP_SIGNALS
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries, Library
@@ -123,12 +123,12 @@ class Lldb(Debugger):
             self._in_force = None
             for tid, cause, detail in message["halts"]:
                 self._halts_seen += 1
-                if Cause[cause] is Cause.EXEC:
+                if StopCause[cause] is StopCause.EXEC:
                     self._image = None
                     self._libraries.clear()
                     self.parked.clear()
                     self._registers.clear()
-                self._report(Halt(tid, Cause[cause], detail))
+                self._report(StopEvent(tid, StopCause[cause], detail))
         elif message["id"] in self._replies:
             self._replies[message["id"]] = message
 
@@ -161,7 +161,7 @@ class Lldb(Debugger):
         self._image[1].refresh()
         for frame in backtrace(*self._image, await self.registers(tid)):
             if frame.sp == sp:
-                return {**frame.registers, "rip": frame.site}, frame.end
+                return {**frame.registers, "rip": frame.lookup_pc}, frame.cfa
         return None
 
     # Life cycle

@@ -1,4 +1,4 @@
-"""Breakpoints of every sort, and exception filters."""
+"""Breakpoints of every kind, and exception filters."""
 
 import itertools
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from dap_proxy.breakpoints.table import Breakpoint, Sort, Wish
+from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointSpec
 from dap_proxy.control.runner import Phase
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
@@ -50,14 +50,16 @@ async def _apply(session: Session) -> None:
         except Ended:
             return
         with anyio.move_on_after(_GIL_SECONDS):
-            await runner.image.changed.until(
+            await runner.target.changed.until(
                 lambda: runner.phase is not Phase.RUNNING or not runner.python.is_behind
             )
 
 
-async def _replace(session: Session, sort: Sort, path: str, wishes: Sequence[Wish]) -> Json:
-    known = set(session.ledger)
-    group: list[Breakpoint] = session.ledger.replace(sort, path, wishes)
+async def _replace(
+    session: Session, kind: BreakpointKind, path: str, specs: Sequence[BreakpointSpec]
+) -> Json:
+    known = set(session.breakpoint_table)
+    group: list[Breakpoint] = session.breakpoint_table.replace(kind, path, specs)
     fresh = set(group) - known
     session.unannounced |= fresh
     try:
@@ -90,26 +92,33 @@ async def set_breakpoints(session: Session, arguments: Arguments) -> Json:
     shift = 1 - session.editor.first_line
     older_form = Arguments({"lines": [{"line": line} for line in arguments.get("lines", list, [])]})
     items = arguments.each("breakpoints") if "breakpoints" in arguments.data else older_form.each("lines")
-    wishes = [Wish(Sort.LINE, path, item.need("line", int) + shift, **_options(item)) for item in items]
-    return await _replace(session, Sort.LINE, path, wishes)
+    specs = [
+        BreakpointSpec(BreakpointKind.LINE, path, item.need("line", int) + shift, **_options(item))
+        for item in items
+    ]
+    return await _replace(session, BreakpointKind.LINE, path, specs)
 
 
 @requests.handles("setFunctionBreakpoints", Needs.NOTHING, "supportsFunctionBreakpoints")
 async def set_function_breakpoints(session: Session, arguments: Arguments) -> Json:
-    wishes = [
-        Wish(Sort.FUNCTION, _EMPTY_PARAMETERS.sub("", item.need("name", str).strip()), **_options(item))
+    specs = [
+        BreakpointSpec(
+            BreakpointKind.FUNCTION,
+            _EMPTY_PARAMETERS.sub("", item.need("name", str).strip()),
+            **_options(item),
+        )
         for item in arguments.each("breakpoints")
     ]
-    return await _replace(session, Sort.FUNCTION, "", wishes)
+    return await _replace(session, BreakpointKind.FUNCTION, "", specs)
 
 
 @requests.handles("setInstructionBreakpoints", Needs.NOTHING, "supportsInstructionBreakpoints")
 async def set_instruction_breakpoints(session: Session, arguments: Arguments) -> Json:
-    wishes = [
-        Wish(Sort.INSTRUCTION, "", item.address("instructionReference"), **_options(item))
+    specs = [
+        BreakpointSpec(BreakpointKind.INSTRUCTION, "", item.address("instructionReference"), **_options(item))
         for item in arguments.each("breakpoints")
     ]
-    return await _replace(session, Sort.INSTRUCTION, "", wishes)
+    return await _replace(session, BreakpointKind.INSTRUCTION, "", specs)
 
 
 def _registers_for(address: int, size: int) -> int:
@@ -124,7 +133,7 @@ def _registers_for(address: int, size: int) -> int:
 @requests.handles("dataBreakpointInfo", Needs.STOP, "supportsDataBreakpoints", "supportsDataBreakpointBytes")
 async def data_breakpoint_info(session: Session, arguments: Arguments) -> Json:
     name = arguments.need("name", str)
-    if not isinstance(session.runner.image.process, LiveProcess):
+    if not isinstance(session.runner.target.process, LiveProcess):
         return {"dataId": None, "description": "Nothing changes in a core file."}
     if arguments.get("asAddress", bool, False):
         storage: range | None = range(
@@ -145,25 +154,25 @@ async def data_breakpoint_info(session: Session, arguments: Arguments) -> Json:
     }
 
 
-def _data_wish(item: Arguments) -> Wish:
+def _data_spec(item: Arguments) -> BreakpointSpec:
     access = item.get("accessType", str, "write")
     place = re.fullmatch(r"(0x[0-9a-f]{1,16})/([1-9][0-9]{0,3})", item.need("dataId", str))
     if not place:
         raise UserError('"dataId" must be one that dataBreakpointInfo has given.')
     if access not in _ACCESSES:
         raise UserError(f'"accessType" must be {" or ".join(_ACCESSES)}: x86-64 cannot watch reads alone.')
-    return Wish(Sort.DATA, access, int(place[1], 16), int(place[2]), **_options(item))
+    return BreakpointSpec(BreakpointKind.DATA, access, int(place[1], 16), int(place[2]), **_options(item))
 
 
 @requests.handles("setDataBreakpoints")
 async def set_data_breakpoints(session: Session, arguments: Arguments) -> Json:
     """gdb accepts more than the processor can watch, and then fails to resume. So they are counted here."""
-    wishes = [_data_wish(item) for item in arguments.each("breakpoints")]
-    used = itertools.accumulate(_registers_for(wish.number, wish.size) for wish in wishes)
+    specs = [_data_spec(item) for item in arguments.each("breakpoints")]
+    used = itertools.accumulate(_registers_for(spec.number, spec.size) for spec in specs)
     fitting = sum(count <= _DEBUG_REGISTERS for count in used)
-    accepted = (await _replace(session, Sort.DATA, "", wishes[:fitting]))["breakpoints"]
+    accepted = (await _replace(session, BreakpointKind.DATA, "", specs[:fitting]))["breakpoints"]
     refused = {"verified": False, "message": f"{_WATCH_LIMIT}. Remove another data breakpoint."}
-    return {"breakpoints": accepted + [refused] * (len(wishes) - fitting)}
+    return {"breakpoints": accepted + [refused] * (len(specs) - fitting)}
 
 
 @requests.handles(
@@ -180,7 +189,9 @@ async def set_exception_breakpoints(session: Session, arguments: Arguments) -> J
     ]
     known = [each["filter"] for each in _FILTERS]
     conditions = {name: [it for other, it in wanted if other == name] for name, _ in wanted if name in known}
-    session.ledger.filters = {name: ", ".join(each) if all(each) else "" for name, each in conditions.items()}
+    session.breakpoint_table.filters = {
+        name: ", ".join(each) if all(each) else "" for name, each in conditions.items()
+    }
     await _apply(session)
     unknown = {"verified": False, "message": f"The exception filters are {', '.join(known)}."}
     return {"breakpoints": [{"verified": True} if name in known else unknown for name, _ in wanted]}

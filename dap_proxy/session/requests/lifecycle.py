@@ -2,7 +2,7 @@
 
 import os
 
-from dap_proxy.breakpoints.table import Sort, Status
+from dap_proxy.breakpoints.table import BreakpointKind, Status
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
@@ -33,7 +33,7 @@ async def _start(session: Session, config: Config) -> None:
         editor.say(warning, category="important")
     session.leave_stop()
     session.thread_names.clear()
-    session.run = run = Run(editor, config, session.ledger, session.configured, session.show_stop)
+    session.run = run = Run(editor, config, session.breakpoint_table, session.configured, session.show_stop)
     session.tasks.start_soon(run.serve)
     if not session.configured.is_set():
         editor.event("initialized")
@@ -68,12 +68,16 @@ async def restart(session: Session, arguments: Arguments) -> None:
     config = Config(config.request, newer) if newer else config
     await session.run.end(quietly=True)
     # An address means nothing in the new process.
-    for breakpoint in [each for each in session.ledger if each.wish.sort in (Sort.DATA, Sort.INSTRUCTION)]:
-        session.ledger.replace(breakpoint.wish.sort, "", [])
+    for breakpoint in [
+        each
+        for each in session.breakpoint_table
+        if each.spec.kind in (BreakpointKind.DATA, BreakpointKind.INSTRUCTION)
+    ]:
+        session.breakpoint_table.replace(breakpoint.spec.kind, "", [])
         session.editor.event("breakpoint", {"reason": "removed", "breakpoint": session.describe(breakpoint)})
-    for breakpoint in session.ledger:
+    for breakpoint in session.breakpoint_table:
         breakpoint.hits = 0
-        session.ledger.update(breakpoint, Status.pending())
+        session.breakpoint_table.update(breakpoint, Status.pending())
     session.editor.event("continued", {"threadId": session.run.pid, "allThreadsContinued": True})
     try:
         await _start(session, config)

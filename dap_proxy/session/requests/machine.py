@@ -10,7 +10,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.modules import describe_module
 from dap_proxy.session.session import Family, Needs, Session
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 requests = Family()
 
@@ -19,11 +19,11 @@ MOST_INSTRUCTIONS = 2000
 _LONGEST_INSTRUCTION = 15
 
 
-def _original(image: Image, address: int, size: int) -> bytes:
+def _original(target: Target, address: int, size: int) -> bytes:
     """Memory without the breakpoints in it."""
-    data = bytearray(image.process.read_some(address, size))
-    for site in image.sites.addresses():
-        if 0 <= site - address < len(data) and (library := image.libraries.at(site)):
+    data = bytearray(target.process.read_some(address, size))
+    for site in target.sites.addresses():
+        if 0 <= site - address < len(data) and (library := target.libraries.at(site)):
             data[site - address] = library.elf.read_loaded(site - library.bias, 1)[0]
     return bytes(data)
 
@@ -33,7 +33,7 @@ async def read_memory(session: Session, arguments: Arguments) -> Json:
     address, count = arguments.address("memoryReference"), arguments.count("count")
     if count > MOST_BYTES:
         raise UserError(f'"count" is above the limit of {MOST_BYTES} bytes. Read in pieces.')
-    data = _original(session.runner.image, address, count)
+    data = _original(session.runner.target, address, count)
     return {
         "address": f"{address:#x}",
         "data": base64.b64encode(data).decode(),
@@ -47,22 +47,22 @@ async def write_memory(session: Session, arguments: Arguments) -> Json:
         data = base64.b64decode(arguments.need("data", str), validate=True)
     except (binascii.Error, ValueError) as error:
         raise UserError('"data" must be base64.') from error
-    image, address = session.runner.image, arguments.address("memoryReference")
-    if any(0 <= site - address < len(data) for site in image.sites.addresses()):
+    target, address = session.runner.target, arguments.address("memoryReference")
+    if any(0 <= site - address < len(data) for site in target.sites.addresses()):
         raise UserError("A breakpoint is in that memory. Remove it first.")
-    if len(image.live.read_some(address, len(data))) < len(data):
+    if len(target.live.read_some(address, len(data))) < len(data):
         raise UserError(f"The memory at {address:#x} cannot be written: not all of it is mapped.")
-    image.live.write(address, data)
-    await image.native.halt()
-    await image.native.write_memory(address, data)
+    target.live.write(address, data)
+    await target.native.halt()
+    await target.native.write_memory(address, data)
     return {"bytesWritten": len(data)}
 
 
-async def _from(image: Image, address: int, count: int) -> list[Instruction]:
-    count = min(count, len(image.process.read_some(address, count * _LONGEST_INSTRUCTION)))
+async def _from(target: Target, address: int, count: int) -> list[Instruction]:
+    count = min(count, len(target.process.read_some(address, count * _LONGEST_INSTRUCTION)))
     while count:
         try:
-            return await image.native.disassemble(address, count)
+            return await target.native.disassemble(address, count)
         except Ended:
             raise
         except UserError:
@@ -70,30 +70,30 @@ async def _from(image: Image, address: int, count: int) -> list[Instruction]:
     return []
 
 
-async def _before(image: Image, address: int, count: int) -> list[Instruction]:
+async def _before(target: Target, address: int, count: int) -> list[Instruction]:
     """x86-64 cannot be decoded backwards, so this decodes forwards from the starts of earlier functions."""
     found: list[Instruction] = []
-    library = image.libraries.at(address)
+    library = target.libraries.at(address)
     while library and len(found) < count:
         starts = library.function_starts(range(library.span.start, address))[-1:]
         if not starts:
             break
         # Decoding falls into step within a few instructions, so a long function is entered part-way.
         start = max(starts[0], address - (count + 16) * _LONGEST_INSTRUCTION)
-        found[:0] = [each for each in await _from(image, start, address - start) if each.address < address]
+        found[:0] = [each for each in await _from(target, start, address - start) if each.address < address]
         address = start
     return found[-count:] if count else []
 
 
 @requests.handles("disassemble", Needs.STOP, "supportsDisassembleRequest")
 async def disassemble(session: Session, arguments: Arguments) -> Json:
-    image, address = session.runner.image, arguments.address("memoryReference")
+    target, address = session.runner.target, arguments.address("memoryReference")
     first, count = arguments.get("instructionOffset", int, 0), arguments.count("instructionCount")
     if max(count, abs(first)) > MOST_INSTRUCTIONS:
         raise UserError(f"A request may span {MOST_INSTRUCTIONS} instructions. Disassemble in pieces.")
     before, after = (
-        await _before(image, address, max(-first, 0)),
-        await _from(image, address, max(first + count, 0)),
+        await _before(target, address, max(-first, 0)),
+        await _from(target, address, max(first + count, 0)),
     )
     known = dict(enumerate(before + after, -len(before)))
     low, high = (
@@ -103,7 +103,7 @@ async def disassemble(session: Session, arguments: Arguments) -> Json:
     instructions = []
     for index in range(first, first + count):
         if index in known:
-            instructions.append(await _describe(session, image, known[index]))
+            instructions.append(await _describe(session, target, known[index]))
         else:
             at = (
                 low.address + index + len(before)
@@ -116,17 +116,19 @@ async def disassemble(session: Session, arguments: Arguments) -> Json:
     return {"instructions": instructions}
 
 
-async def _describe(session: Session, image: Image, instruction: Instruction) -> Json:
-    address, library = instruction.address, image.libraries.at(instruction.address)
+async def _describe(session: Session, target: Target, instruction: Instruction) -> Json:
+    address, library = instruction.address, target.libraries.at(instruction.address)
     result = {
         "address": f"{address:#x}",
         "instruction": instruction.text,
-        "instructionBytes": _original(image, address, instruction.size).hex(" "),
+        "instructionBytes": _original(target, address, instruction.size).hex(" "),
     }
     if library and (name := library.symbols.name_at(address - library.bias)):
         result["symbol"] = name
-    chain = await image.code.places(library, address) if library and image.code.has_user_code(library) else []
-    if chain and (location := image.code.sources.location(chain[0].file, chain[0].line)):
+    chain = (
+        await target.code.places(library, address) if library and target.code.has_user_code(library) else []
+    )
+    if chain and (location := target.code.sources.location(chain[0].file, chain[0].line)):
         position = session.editor.position(location)
         return {**result, "location": position["source"], "line": position["line"]}
     return result
@@ -134,10 +136,10 @@ async def _describe(session: Session, image: Image, instruction: Instruction) ->
 
 @requests.handles("modules", Needs.PROGRAM, "supportsModulesRequest")
 async def modules(session: Session, arguments: Arguments) -> Json:
-    image, start = session.runner.image, arguments.count("startModule")
-    libraries = list(image.libraries)
+    target, start = session.runner.target, arguments.count("startModule")
+    libraries = list(target.libraries)
     page = libraries[start:][: arguments.count("moduleCount") or None]
     return {
-        "modules": [describe_module(library, library in image.code.loaded) for library in page],
+        "modules": [describe_module(library, library in target.code.loaded) for library in page],
         "totalModules": len(libraries),
     }

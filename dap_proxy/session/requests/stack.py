@@ -11,7 +11,7 @@ from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Session
 from dap_proxy.symbols.frames import Frame, NativeFrame
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.target import Image
+from dap_proxy.target.target import Target
 
 requests = Family()
 
@@ -22,11 +22,11 @@ _MOST_ATTRIBUTES = 100
 _MORE = 20
 
 
-def _python_name(image: Image, state: ThreadState) -> str | None:
+def _python_name(target: Target, state: ThreadState) -> str | None:
     """From the Thread object, which is `self` in a thread's oldest frames."""
-    interpreter = image.interpreter
+    interpreter = target.interpreter
     assert interpreter
-    if state.tid == image.process.pid:
+    if state.tid == target.process.pid:
         return "MainThread"
     for frame in interpreter.frames(state)[:-4:-1]:
         if frame.name == "_bootstrap" and (thread := dict(interpreter.locals(frame)).get("self")):
@@ -38,22 +38,22 @@ def _python_name(image: Image, state: ThreadState) -> str | None:
 @requests.handles("threads", Needs.PROGRAM)
 async def threads(session: Session, arguments: Arguments) -> Json:
     runner, names = session.runner, session.thread_names
-    image, agent = runner.image, runner.python.agent
-    states, holder, listener = image.thread_states(), image.gil_holder(), agent and agent.listener
+    target, agent = runner.target, runner.python.agent
+    states, holder, listener = target.thread_states(), target.gil_holder(), agent and agent.listener
     shows_gil = runner.phase is Phase.NATIVE_STOP and holder not in (None, listener)
     listed = []
-    for tid in (each for each in image.process.threads() if each != listener):
-        if tid not in names and tid in states and (name := _python_name(image, states[tid])):
+    for tid in (each for each in target.process.threads() if each != listener):
+        if tid not in names and tid in states and (name := _python_name(target, states[tid])):
             names[tid] = name
-        name = names.get(tid) or f"{image.process.thread_name(tid)} ({tid})"
+        name = names.get(tid) or f"{target.process.thread_name(tid)} ({tid})"
         if name.startswith("pydevd."):
             continue
         if shows_gil and tid == holder:
             name += " [holds the GIL]"
-        elif shows_gil and tid in states and await image.waits_for_gil(tid):
+        elif shows_gil and tid in states and await target.waits_for_gil(tid):
             name += " [waits for the GIL]"
         listed.append({"id": tid, "name": name})
-    for tid in names.keys() - states.keys() if isinstance(image.process, LiveProcess) else ():
+    for tid in names.keys() - states.keys() if isinstance(target.process, LiveProcess) else ():
         del names[tid]
     return {"threads": listed}
 

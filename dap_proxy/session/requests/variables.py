@@ -71,7 +71,7 @@ async def scopes(session: Session, arguments: Arguments) -> Json:
             ]
         }
     if isinstance(frame, NativeFrame):
-        registers = native.registers(frame, frame.machine.site == frame.machine.pc)
+        registers = native.registers(frame, frame.machine.lookup_pc == frame.machine.pc)
         return {
             "scopes": [
                 scope("Locals", native.Locals(frame), "locals"),
@@ -153,10 +153,10 @@ async def evaluate(session: Session, arguments: Arguments) -> Json:
     (tid, frame), runner = _selected(session, arguments), session.runner
     if (command := _DEBUGGER_COMMAND.match(text)) and purpose != "hover":
         place = (
-            await expressions.prepare(runner.image, tid, frame) if isinstance(frame, NativeFrame) else None
+            await expressions.prepare(runner.target, tid, frame) if isinstance(frame, NativeFrame) else None
         )
         return {
-            "result": (await runner.image.native.command(command[1], place)).rstrip(),
+            "result": (await runner.target.native.command(command[1], place)).rstrip(),
             "variablesReference": 0,
         }
     if runner.stop is None:
@@ -167,10 +167,10 @@ async def evaluate(session: Session, arguments: Arguments) -> Json:
 
 @requests.handles("setExpression", Needs.STOP, "supportsSetExpression")
 async def set_expression(session: Session, arguments: Arguments) -> Json:
-    target = arguments.need("expression", str)
-    session.runner.image.live  # noqa: B018
-    await _evaluate(session, arguments, f"{target} = {arguments.need('value', str)}", "repl")
-    variable = await _evaluate(session, arguments, target, "watch")
+    place = arguments.need("expression", str)
+    session.runner.target.live  # noqa: B018
+    await _evaluate(session, arguments, f"{place} = {arguments.need('value', str)}", "repl")
+    variable = await _evaluate(session, arguments, place, "watch")
     return {"value": variable.text, **_details(session, _selected(session, arguments)[0], variable)}
 
 

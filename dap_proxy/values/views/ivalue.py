@@ -79,7 +79,7 @@ class _Items(Node):
         return ()
 
     async def indexed(self, context: Context, start: int, count: int) -> Sequence[Variable]:
-        native, library, found = context.runner.image.native, self.library, []
+        native, library, found = context.runner.target.native, self.library, []
         await native.halt([context.tid])
         for index in range(start, min(start + count, self.length)):
             value = library and await native.value_at(context.tid, library, _NAME, self.data + index * _SIZE)

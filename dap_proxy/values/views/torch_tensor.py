@@ -72,7 +72,7 @@ def of_implementation(context: Context, address: int) -> Shown:
             array = _with_keys(_with_data(context, address, array, offset), keys)
         except UserError as error:
             array = attrs.evolve(array, withheld=str(error))
-    wrap = context.runner.image.libraries.exported(_WRAP)
+    wrap = context.runner.target.libraries.exported(_WRAP)
     return attrs.evolve(array.shown(context), python={"torch": address, "wrap": wrap} if wrap else None)
 
 

@@ -52,7 +52,7 @@ class Subject:
 
     async def members(self, of: Value | None = None) -> dict[str, Value]:
         reference = (of or self.value).reference
-        native = self.context.runner.image.native
+        native = self.context.runner.target.native
         found = await native.children(reference, 0, _MOST_MEMBERS) if reference else []
         return {each.name: each for each in found}
 

@@ -1,4 +1,4 @@
-"""Runs inside gdb, on its own Python: huge libraries, read a unit at a time through `native.gdb.outline`.
+"""Runs inside gdb, on its own Python: huge libraries, read a unit at a time through an address index.
 
 Their symbols are not demangled either, which would take seconds. That leaves gdb unable to tell an object's
 dynamic type, and to find a class whose definition is in a unit not yet read, so both are done here.

@@ -203,7 +203,7 @@ class Operations:
             self.load_again(path, bias)
             _added[span[0]] = span[1], address
 
-    def load_outline(self, build_id: str, index: str, unit: int, **whereabouts: Any) -> None:
+    def load_with_index(self, build_id: str, index: str, unit: int, **whereabouts: Any) -> None:
         """`unit` is an address in the library's only unit, which is then read at once, or 0."""
         with address_index.loading(build_id, bytes.fromhex(index), is_partial=not unit):
             self.load_symbols(**whereabouts, is_program=False)
@@ -214,7 +214,7 @@ class Operations:
         return int(re.findall(r"\d+(?=\.\d)", gdb.VERSION)[0])
 
     def load_again(self, path: str, bias: int) -> None:
-        """Unloading the outline would lose track of breakpoints. So gdb reads the file a second time."""
+        """Unloading the indexed copy would lose track of breakpoints. So gdb reads the file a second time."""
         _run("maint set bfd-sharing off")
         _run(f"add-symbol-file {_private_name(path)} -o {bias:#x}")
 

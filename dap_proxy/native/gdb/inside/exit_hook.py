@@ -12,11 +12,11 @@ import gdb
 def prepare(operations: Any, module_path: str, journal_path: str) -> None:
     fd = os.open(journal_path, os.O_RDONLY)
 
-    def lift_traps(event: Any) -> None:
+    def remove_traps(event: Any) -> None:
         import runpy
 
         inferior = gdb.selected_inferior()
-        traps = runpy.run_path(module_path)["Journal"](fd).lift_traps(inferior.pid)
+        traps = runpy.run_path(module_path)["Journal"](fd).remove_traps(inferior.pid)
         for thread in inferior.threads() if traps else ():
             # A thread that runs has no registers.
             with contextlib.suppress(gdb.error):
@@ -25,4 +25,4 @@ def prepare(operations: Any, module_path: str, journal_path: str) -> None:
                 if back in traps and operations.has_trapped(tid):
                     operations.set_registers(tid, {"rip": back})
 
-    gdb.events.gdb_exiting.connect(lift_traps)
+    gdb.events.gdb_exiting.connect(remove_traps)

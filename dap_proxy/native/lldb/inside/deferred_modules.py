@@ -17,13 +17,13 @@ _LARGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 16 << 20))
 _NEEDED = ("ld-", "libc.")
 
 
-class Shelf:
+class DeferredModules:
     def __init__(self, target: lldb.SBTarget) -> None:
         self._target = target
         self._seen: list[str] = []
         self._hidden: list[tuple[lldb.SBModule, range, int]] = []
 
-    def put_away(self) -> None:
+    def defer_new(self) -> None:
         """Takes the libraries that are new."""
         count, kept = self._target.GetNumModules(), len(self._seen)
         while kept and (kept > count or self._path(kept - 1) != self._seen[kept - 1]):
@@ -53,7 +53,7 @@ class Shelf:
         if start != lldb.LLDB_INVALID_ADDRESS and self._target.ClearModuleLoadAddress(module).Success():
             self._hidden.append((module, range(start, start + size), start - header.GetFileAddress()))
 
-    def take_down(self, addresses: list[int] | None = None) -> None:
+    def restore(self, addresses: list[int] | None = None) -> None:
         """The libraries that may have code at these addresses, or all."""
         for each in list(self._hidden):
             module, span, bias = each
@@ -61,6 +61,6 @@ class Shelf:
                 self._hidden.remove(each)
                 self._target.SetModuleLoadAddress(module, bias)
 
-    def leave_new(self) -> None:
+    def keep_new(self) -> None:
         """The libraries that are new are in use, and stay where they are."""
         self._seen = list(map(self._path, range(self._target.GetNumModules())))

@@ -11,7 +11,7 @@ import lldb
 
 from . import arithmetic, expressions, frames, lookup, sanitizers, symbols, syntax, values
 from .breakpoints import Breakpoints
-from .deferred_modules import Shelf
+from .deferred_modules import DeferredModules
 from .frames import Failure, Lost, check
 from .threads import Threads
 
@@ -28,8 +28,8 @@ class Operations:
         self._debugger = debugger
         self._target = debugger.CreateTarget("")
         self._breakpoints = Breakpoints(self._target)
-        self._shelf = Shelf(self._target)
-        self.threads = Threads(debugger, send, self._shelf.put_away)
+        self._deferred = DeferredModules(self._target)
+        self.threads = Threads(debugger, send, self._deferred.defer_new)
         self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
         self._values = values.Values()
 
@@ -51,7 +51,7 @@ class Operations:
         Before version 21, lldb cannot unwind a function that gcc has split into a hot and a cold part.
         """
         tid, sp, depth, *unwound = place
-        self._shelf.take_down()
+        self._deferred.restore()
         thread = self._thread(tid)
         frame = frames.find(thread, sp, depth)
         if frame and (
@@ -71,7 +71,7 @@ class Operations:
         with sanitizers.unsought(self._target):
             process = self._target.Attach(lldb.SBAttachInfo(pid), error)
         check(error)
-        self._shelf.put_away()
+        self._deferred.defer_new()
         self.threads.adopt(process, self._breakpoints, stop_signals, journal)
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
@@ -123,7 +123,7 @@ class Operations:
     def insert(self, address: int, condition: str, tid: int) -> int:
         tree = condition and syntax.parse(condition)
         if condition and (not tree or any(syntax.names(tree))):
-            self._shelf.take_down()
+            self._deferred.restore()
         test = self._evaluator.condition(condition, address) if condition else None
         return self._breakpoints.insert(address, tid, test)
 
@@ -137,13 +137,13 @@ class Operations:
 
     def load_symbols(self, path: str, address: int, bias: int, span: list[int], is_program: bool) -> None:
         """lldb reads a library's symbols when it first needs them, but may not have found the file."""
-        self._shelf.take_down([address])
+        self._deferred.restore([address])
         if not is_program and symbols.ensure_module(self._target, path, address, bias):
-            self._shelf.leave_new()
+            self._deferred.keep_new()
             self._breakpoints.renew(range(*span))
 
     def _module_at(self, address: int) -> lldb.SBModule:
-        self._shelf.take_down([address])
+        self._deferred.restore([address])
         return symbols.module_at(self._target, address)
 
     def resolve_line(self, address: int, file: str, line: int) -> list[int]:
@@ -155,7 +155,7 @@ class Operations:
         return symbols.resolve_function(self._target, module, name) if module.IsValid() else []
 
     def describe(self, addresses: list[int]) -> list[tuple[list[tuple[str, str, int]], bool]]:
-        self._shelf.take_down(addresses)
+        self._deferred.restore(addresses)
         return [
             (symbols.describe(self._target, each), symbols.starts_row(self._target, each))
             for each in addresses
@@ -219,19 +219,19 @@ class Operations:
         return [name for name in names if name.startswith(typed)]
 
     def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
-        self._shelf.take_down()
+        self._deferred.restore()
         value = lookup.value_at(self._target, self._module_at(code), name, address)
         return None if value is None else self._values.describe(name, value, None, hexadecimal)
 
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
-        self._shelf.take_down(functions)
+        self._deferred.restore(functions)
         return [found for function in functions for found in lookup.pointed_types(self._target, function)]
 
     def forget(self) -> None:
         self._values.forget()
 
     def command(self, text: str, frame: list[int] | None) -> str:
-        self._shelf.take_down()
+        self._deferred.restore()
         interpreter, result = self._debugger.GetCommandInterpreter(), lldb.SBCommandReturnObject()
         interpreter.ResolveCommand(text, result)
         if _RESUMES.match(result.GetOutput() or ""):

@@ -230,18 +230,18 @@ class Process:
         # Nothing else ends a process whose threads are all stopped.
         return status if status >= 0 else -signal.SIGKILL
 
-    def _lift_traps(self) -> None:
+    def _remove_traps(self) -> None:
         """There are some only if the proxy has died."""
         import runpy
 
-        traps = runpy.run_path(_JOURNAL)["Journal"](self._journal).lift_traps(self.pid)
+        traps = runpy.run_path(_JOURNAL)["Journal"](self._journal).remove_traps(self.pid)
         for thread in self.threads().values() if traps else ():
             frame = thread.GetFrameAtIndex(0)
             if stop_signal(thread) == signal.SIGTRAP and frame.GetPC() - 1 in traps:
                 frame.SetPC(frame.GetPC() - 1)
 
     def detach(self) -> None:
-        self._lift_traps()
+        self._remove_traps()
         self._target.DeleteAllBreakpoints()
         self._target.DeleteAllWatchpoints()
         self.suspend(set())
