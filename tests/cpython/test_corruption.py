@@ -4,7 +4,7 @@ import random
 
 from dap_proxy.cpython.interpreter import Interpreter
 from dap_proxy.process.memory import Memory
-from tests.test_cpython_child import Child, every_python
+from tests.cpython.test_child import Child, every_python
 
 SOURCE = """
     class Plain:

@@ -5,8 +5,8 @@ import runpy
 import attrs
 
 from dap_proxy.cpython.layout import LAYOUTS, with_published_offsets
+from tests.cpython.test_child import Child, every_python
 from tests.harness.toolchain import ROOT
-from tests.test_cpython_child import Child, every_python
 
 measure = runpy.run_path(str(ROOT / "scripts/cpython_layout.py"))["measure"]
 

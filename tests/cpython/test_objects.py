@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from dap_proxy.cpython.interpreter import Patch
 from dap_proxy.cpython.objects import Description
+from tests.cpython.test_child import Child
 from tests.harness.toolchain import VERSIONS
-from tests.test_cpython_child import Child
 
 SERVER = """
     import collections, pickle

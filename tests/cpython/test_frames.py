@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pystack.engine import get_process_threads
 
-from tests.test_cpython_child import Child, every_python, rows, thread_of
+from tests.cpython.test_child import Child, every_python, rows, thread_of
 
 PLACES = """
     class Outer:

@@ -13,7 +13,7 @@ from tests.harness import toolchain
 from tests.harness.client import SERVER, TIMEOUT, Client
 from tests.harness.markers import Source
 from tests.harness.story import Breakpoint
-from tests.test_faults import doors
+from tests.reliability.test_faults import doors
 
 CORE = Source("core/core.cpp")
 SIMPLE = Source("core/simple.py")

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from tests.test_cpython_child import Child, every_python, thread_of
+from tests.cpython.test_child import Child, every_python, thread_of
 
 
 @every_python

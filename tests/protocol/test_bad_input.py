@@ -18,7 +18,7 @@ from dap_proxy.session.server import _HANDLERS
 from tests.harness import toolchain
 from tests.harness.client import SERVER
 from tests.harness.markers import Source
-from tests.test_faults import SECONDS
+from tests.reliability.test_faults import SECONDS
 
 CORE = Source("core/core.cpp")
 SIMPLE = Source("core/simple.py")
