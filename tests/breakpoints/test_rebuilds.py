@@ -5,7 +5,7 @@ import pytest
 from tests.harness import toolchain
 from tests.harness.markers import Source
 
-SOURCE = Source("edges/rebuilt.cpp")
+SOURCE = Source("breakpoints/rebuilt.cpp")
 CODE = """
 import _ctypes, ctypes
 library = ctypes.CDLL("./rebuilt.so")

@@ -1,14 +1,11 @@
-// Ordinary things that native code does, and that get in a debugger's way.
+// Native code that a stop can easily disturb.
 #include <sys/epoll.h>
-#include <sys/time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstring>
-#include <memory>
-#include <string>
 #include <thread>
 
 static char area[1 << 18];
@@ -54,27 +51,3 @@ extern "C" int beside_epoll(int gate) {
     waiter.join();
     return result;
 }
-
-static int twice(int number) {
-    return 2 * number;  // @twice
-}
-
-extern "C" int with_handler() {
-    std::signal(SIGUSR1, cramped);
-    int result = twice(21);  // @handled
-    return result;
-}
-
-static void visit(int turn, const std::string& name, int* pointer, const std::shared_ptr<int>& shared) {
-    sink = turn;  // @visit
-}
-
-extern "C" int visits() {
-    for (int turn = 0; turn < 4; turn++) {
-        bool is_odd = turn % 2;
-        visit(turn, is_odd ? "odd" : "even", is_odd ? &turn : nullptr, is_odd ? std::make_shared<int>() : nullptr);
-    }
-    return 0;
-}
-
-extern "C" void on_collection(void*, void*) { sink = 1; }

@@ -1,0 +1,48 @@
+"""Native breakpoints in optimised code and in a library that has no file."""
+
+import re
+
+from dap_proxy.binary.elf import Elf
+from dap_proxy.binary.lines import LineTable
+from tests.harness import toolchain
+from tests.harness.ctypes_calls import call, library
+from tests.harness.markers import Source
+from tests.harness.story import Breakpoint
+
+VISITS = Source("breakpoints/visits.cpp")
+OPTIMISED = Source("breakpoints/optimised.cpp")
+
+
+def test_a_library_from_memory(debug):
+    code = (
+        "import ctypes, os\nfd = os.memfd_create('visits')\n"
+        f"os.write(fd, open({str(library(VISITS))!r}, 'rb').read())\n"
+        "ctypes.CDLL(f'/proc/self/fd/{fd}').with_handler()"
+    )
+    debug.run_to(VISITS.at("twice"), code=code, python=toolchain.interpreter("debian"))
+
+    assert debug.locals() == {"number": "21"}
+
+
+def test_breakpoints_in_optimised_code_hit_in_order(debug):
+    places = [Breakpoint(OPTIMISED.at("square"), "turn == 1"), OPTIMISED.at("leaf")]
+    call(debug, library(OPTIMISED, toolchain.GCC_O2), "top(2)", *places)
+
+    assert debug.wait_stop().where == "optimised.cpp:leaf"
+    assert debug.output() == "square 0\n"
+    assert debug.resume().where == "optimised.cpp:square"
+    assert debug.output() == "square 0\nleaf 0\n"
+    assert debug.resume().where == "optimised.cpp:leaf"
+    assert debug.finish() == 0
+
+
+def test_an_optimised_line_table_has_the_statements_that_readelf_finds():
+    path = library(OPTIMISED, toolchain.GCC_O2)
+    listing = toolchain.run("readelf", "--wide", "--debug-dump=decodedline", path)
+    expected = re.findall(r"optimised\.cpp +(\d+) +0x(\w+) .* x$", listing, re.MULTILINE)
+
+    rows = LineTable(Elf(str(path))).rows(range(1 << 32))
+
+    found = {(row.line, row.address) for row in rows if row.is_statement and row.file == str(OPTIMISED.path)}
+    assert found == {(int(line), int(address, 16)) for line, address in expected}
+    assert found
