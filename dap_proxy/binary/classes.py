@@ -5,7 +5,7 @@ They are read from the file because a library is not yet relocated when its brea
 
 import struct
 
-from dap_proxy.binary import names
+from dap_proxy.binary import rtti
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import Elf
 from dap_proxy.binary.symbols import Symbols, occurrences
@@ -29,21 +29,16 @@ def _pointer(elf: Elf, address: int) -> tuple[int, bytes]:
     return _word(elf, address), b""
 
 
-def _parents(elf: Elf, record: int) -> list[int]:
-    kind = _pointer(elf, record)[1]
-    if b"__si_class" in kind:
-        places = [record + 16]
-    else:
-        count = _word(elf, record + 16) >> 32 if b"__vmi_class" in kind else 0
-        places = [record + 24 + 16 * index for index in range(count)]
-    return [parent for place in places if (parent := _pointer(elf, place)[0])]
-
-
 def ancestors(elf: Elf, symbols: Symbols, wanted: str) -> list[str]:
     """Nearest first. `wanted` may leave out namespaces."""
+    reader = rtti.Records(
+        elf.read_loaded,
+        pointer=lambda address: _pointer(elf, address)[0],
+        string=lambda address: elf.read_loaded(address, _LONGEST_NAME).partition(b"\0")[0],
+        record_class=lambda record: _pointer(elf, record)[1],
+    )
     records = symbols.type_infos(wanted)
     own = len(records)
     for record in records:
-        records += [parent for parent in _parents(elf, record) if parent not in records]
-    mangled = (elf.read_loaded(_pointer(elf, record + 8)[0], _LONGEST_NAME) for record in records[own:])
-    return [names.demangle_type(name.partition(b"\0")[0]) for name in mangled]
+        records += [base for base, _ in reader.direct_bases(record) if base and base not in records]
+    return [reader.name(record) for record in records[own:]]

@@ -1,7 +1,7 @@
 """C++ exception objects, as the Itanium ABI lays them out."""
 
 from dap_proxy.arch.assembler import Call, Slot
-from dap_proxy.binary.names import demangle_type
+from dap_proxy.binary import rtti
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.memory import Memory
@@ -15,21 +15,11 @@ _DEPENDENT = 1
 
 
 def type_name(memory: Memory, type_info: int) -> str:
-    return demangle_type(memory.c_string(memory.integer(type_info + 8)))
+    return rtti.in_memory(memory).name(type_info)
 
 
-def bases(memory: Memory, type_info: int, offset: int = 0) -> dict[str, int | None]:
-    """A type and its bases, each with its offset. That of a virtual base, and of its own bases, is None."""
-    found: dict[str, int | None] = {type_name(memory, type_info): offset}
-    shape = type_name(memory, memory.integer(memory.integer(type_info) - 8))
-    if shape.endswith("__si_class_type_info"):
-        found |= bases(memory, memory.integer(type_info + 16), offset)
-    elif shape.endswith("__vmi_class_type_info"):
-        for entry in range(type_info + 24, type_info + 24 + 16 * memory.integer(type_info + 20, 4), 16):
-            flags = memory.integer(entry + 8, signed=True)
-            inherited = bases(memory, memory.integer(entry), offset + (flags >> 8))
-            found |= dict.fromkeys(inherited) if flags & 1 else inherited
-    return found
+def bases(memory: Memory, type_info: int) -> dict[str, int | None]:
+    return rtti.in_memory(memory).offsets(type_info)
 
 
 def thrown_object(memory: Memory, record: int) -> int:
