@@ -2,7 +2,6 @@
 
 import re
 
-from dap_proxy.inspection import expressions
 from dap_proxy.native.records import Value
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import NativeFrame, PythonFrame
@@ -23,14 +22,14 @@ def after_prefix(text: str) -> str | None:
 
 async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str) -> Variable:
     names, wanted = {}, set(_WORD.findall(text))
-    for value in await expressions.variables(context.runner.target, context.tid, frame):
+    for value in await context.inspector.variables(frame):
         if value.name in wanted:
             names[value.name] = await _source(context, frame, value)
     return await python.evaluate(context, await _caller(context, frame), text, purpose, names)
 
 
 async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]:
-    values = await expressions.variables(context.runner.target, context.tid, frame)
+    values = await context.inspector.variables(frame)
     owner = re.search(r"([^\W\d]\w*)\.[\w.]*$", text)
     if owner:
         names = {each.name: await _source(context, frame, each) for each in values if each.name == owner[1]}
@@ -52,6 +51,6 @@ async def _source(context: Context, frame: NativeFrame, value: Value) -> Json:
 
 async def _caller(context: Context, frame: NativeFrame) -> PythonFrame | None:
     """The nearest Python frame below, which lends its names."""
-    frames = await (await context.runner.stack(context.tid)).upto(None)
+    frames = await context.inspector.frames()
     below = frames[frames.index(frame) :] if frame in frames else frames
     return next((each for each in below if isinstance(each, PythonFrame)), None)

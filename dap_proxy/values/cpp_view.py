@@ -3,9 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 
-import attrs
-
-from dap_proxy.binary import names
 from dap_proxy.cpython.heap import Type
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
@@ -51,63 +48,47 @@ async def _views(context: Context, address: int) -> list[Variable]:
     with contextlib.suppress(Unreadable):
         for kind in lineage:
             if found := await _struct(context, address, kind):
-                return [await _present(context, NAME, *found)]
+                return [Variable(NAME, found[1].text, unviewed=found)]
     return []
 
 
 async def _bound(context: Context, name: str, held: instances.Bound) -> Variable:
     if not held.address:
         return Variable(name, "<not constructed>", held.type_name)
-    target = context.runner.target
     # The dynamic type may be another library's.
     is_virtual = probes.dynamic_type(context, held.address)
     hints = (*held.hints, context.memory.integer(held.address)) if is_virtual else held.hints
-    libraries = [each for each in dict.fromkeys(map(target.libraries.at, hints)) if each and each.lines.size]
-    libraries = [each for each in libraries if each is not target.interpreter_library]
+    libraries = [each for each in dict.fromkeys(map(context.libraries.at, hints)) if each and each.lines.size]
+    libraries = [each for each in libraries if not each.exported("PyEval_EvalCode")]
     for library in libraries:
-        await target.code.load(library)
+        await context.inspector.load(library)
     for library in libraries:
-        if value := await _value_at(context, library, held.type_name, held.address):
-            return await _present(context, name, library, value)
+        value = await context.inspector.value_at(library, held.type_name, held.address, context.hexadecimal)
+        if value:
+            return Variable(name, value.text, unviewed=(library, value))
     text = f"<at {held.address:#x}; no debug information was found for it. Is the extension built with -g?>"
     return Variable(name, text, is_virtual or held.type_name, memory=held.address)
 
 
 async def _struct(context: Context, address: int, kind: Type) -> tuple[Library, Value] | None:
     """Nothing ties a class to its struct, so one is taken only if it is a Python object of the right size."""
-    target, code = context.runner.target, instances.functions(context, kind)
+    inspector, code = context.inspector, instances.functions(context, kind)
     if not code:
         return None
     libraries = list(dict.fromkeys(code.values()))
     for library in libraries:
-        await target.code.load(library)
+        await inspector.load(library)
 
     async def first_fit(names: Sequence[str]) -> tuple[Library, Value] | None:
         for name in names:
             for library in libraries:
-                value = await _value_at(context, library, name, address)
+                value = await inspector.value_at(library, name, address, context.hexadecimal)
                 if value and value.size == kind.basic_size and "_object" in value.layout[1:]:
                     return library, value
         return None
 
     if found := await first_fit(instances.conventional_names(kind, code)):
         return found
-    used = {name for name, size in await target.native.pointed_types(list(code)) if size == kind.basic_size}
+    used = {name for name, size in await inspector.pointed_types(list(code)) if size == kind.basic_size}
     fits = [found for name in used if (found := await first_fit([name]))]
     return fits[0] if len(fits) == 1 else None
-
-
-async def _value_at(context: Context, library: Library, name: str, address: int) -> Value | None:
-    native = context.runner.target.native
-    await native.halt([context.tid])
-    value = await native.value_at(context.tid, library, name, address, context.hexadecimal)
-    if value is None and await context.runner.target.code.load_name(names.words(name)[-1]):
-        return await _value_at(context, library, name, address)
-    return value
-
-
-async def _present(context: Context, name: str, library: Library, value: Value) -> Variable:
-    # The two languages' values hold each other.
-    from dap_proxy.values import native
-
-    return await native.present(context, native.Origin(library), attrs.evolve(value, name=name))

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from dap_proxy.cpython.heap import Type
-from dap_proxy.process.backtrace import backtrace
+from dap_proxy.cpython import slots
+from dap_proxy.cpython.heap import BODY, Type
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.memory import Unreadable
 from dap_proxy.symbols.code import kind_of
@@ -17,17 +17,13 @@ from dap_proxy.symbols.usercode import Kind
 from dap_proxy.values import probes
 from dap_proxy.values.tree import Context
 
-# Offsets in a PyTypeObject, the same in every version.
-_NAME, _METHODS, _GETTERS, _BASE, _NEW = 24, 232, 248, 256, 312
-_DEALLOC, _REPR, _INIT = 48, 88, 296
-_METHOD_SIZE, _GETTER_SIZE, _MOST_METHODS = 32, 40, 16
 _NEAREST_FRAMES = 16
 
 _PYBIND11_BASE = "pybind11_object"
-_PYBIND11_INSTANCE = struct.Struct("<16xQ24xB")
+_PYBIND11_INSTANCE = struct.Struct(f"<{BODY}xQ24xB")
 _SIMPLE_LAYOUT = 2
 _SEARCHED_BYTES, _MOST_CLASSES, _MOST_BASES = 256, 100_000, 64
-_NANOBIND_INSTANCE = struct.Struct("<16xiB")
+_NANOBIND_INSTANCE = struct.Struct(f"<{BODY}xiB")
 _STATE, _DIRECT = 3, 4
 
 
@@ -64,18 +60,15 @@ def is_constructed(context: Context, address: int, lineage: Sequence[Type]) -> b
 
 async def is_in_constructor(context: Context, lineage: Sequence[Type]) -> bool:
     """Whether the thread is in an extension's `tp_new` or `tp_init` for this class."""
-    target = context.runner.target
     if _pybind11_base(lineage) or (lineage and _is_nanobind(context, lineage)):
         return False
-    slots = {context.memory.integer(kind.address + slot) for kind in lineage for slot in (_INIT, _NEW)}
-    libraries = {at: target.libraries.at(at) for at in slots}
+    starts = {start for kind in lineage for start in slots.constructors(context.memory, kind.address)}
+    libraries = {at: context.libraries.at(at) for at in starts}
     spans = [it.function(at) for at, it in libraries.items() if it and kind_of(it) is Kind.THIRD_PARTY]
     if not any(spans):
         return False
-    await target.native.halt([context.tid])
-    frames = backtrace(target.process, target.libraries, await target.native.registers(context.tid))
-    sites = [frame.lookup_pc for frame in itertools.islice(frames, _NEAREST_FRAMES)]
-    return any(site in span for span in spans if span for site in sites)
+    frames = await context.inspector.machine_frames(_NEAREST_FRAMES)
+    return any(frame.lookup_pc in span for span in spans if span for frame in frames)
 
 
 def is_native(context: Context, lineage: Sequence[Type]) -> bool:
@@ -98,14 +91,14 @@ def _pybind11_base(lineage: Sequence[Type]) -> Type | None:
 def _pybind11_values(context: Context, address: int) -> int:
     """Where the pointer to the first C++ object is. Its holder follows, and then the next pointer."""
     first, flags = _PYBIND11_INSTANCE.unpack(context.memory.read(address, _PYBIND11_INSTANCE.size))
-    return address + 16 if flags & _SIMPLE_LAYOUT else int(first)
+    return address + BODY if flags & _SIMPLE_LAYOUT else int(first)
 
 
 def _pybind11(context: Context, address: int, lineage: Sequence[Type]) -> list[Bound]:
     memory, base = context.memory, _pybind11_base(lineage)
     assert base
     # The module that made the base class also made the table of classes.
-    maker = context.runner.target.libraries.at(memory.integer(base.address + _NEW))
+    maker = context.libraries.at(slots.new(memory, base.address))
     head = maker and probes.find_static(context, maker, _pybind11_classes)
     classes = dict(_entries(context, head)) if head else {}
     found, slot = [], _pybind11_values(context, address)
@@ -126,17 +119,10 @@ def _pybind11_classes(context: Context, pointer: int) -> int | None:
             return None
         with contextlib.suppress(Unreadable):
             for _, records in itertools.islice(_entries(context, head), 1):
-                if records and _derives_from_pybind11(context, context.memory.integer(records[0])):
+                kind = records and context.memory.integer(records[0])
+                if kind and _PYBIND11_BASE in slots.base_names(context.memory, kind):
                     return head
     return None
-
-
-def _derives_from_pybind11(context: Context, kind: int) -> bool:
-    for _ in range(_MOST_BASES):
-        kind = context.memory.integer(kind + _BASE)
-        if context.memory.c_string(context.memory.integer(kind + _NAME), 32) == _PYBIND11_BASE.encode():
-            return True
-    return False
 
 
 def _entries(context: Context, head: int) -> Iterator[tuple[int, tuple[int, ...]]]:
@@ -179,18 +165,12 @@ def _nanobind(context: Context, address: int, kind: Type) -> list[Bound]:
 
 def functions(context: Context, kind: Type) -> dict[int, Library]:
     """Some functions of a class, as far as they are an extension's and have debug information."""
-    memory, libraries = context.memory, context.runner.target.libraries
-    addresses = [memory.integer(kind.address + slot) for slot in (_DEALLOC, _REPR, _INIT, _NEW)]
-    for table, size in ((_METHODS, _METHOD_SIZE), (_GETTERS, _GETTER_SIZE)):
-        entry = memory.integer(kind.address + table)
-        for at in range(entry, entry + size * _MOST_METHODS, size) if entry else ():
-            if not memory.integer(at):
-                break
-            addresses.append(memory.integer(at + 8))
     return {
         address: library
-        for address in addresses
-        if (library := libraries.at(address)) and kind_of(library) is Kind.THIRD_PARTY and library.lines.size
+        for address in slots.functions(context.memory, kind.address)
+        if (library := context.libraries.at(address))
+        and kind_of(library) is Kind.THIRD_PARTY
+        and library.lines.size
     }
 
 

@@ -20,7 +20,7 @@ CONSOLE_SECONDS = 60
 
 
 async def ask(context: Context, operation: str, seconds: float = LOOK_SECONDS, /, **arguments: Any) -> Any:
-    return await context.runner.ask_python(operation, arguments, context.tid, seconds)
+    return await context.inspector.ask_python(operation, arguments, seconds)
 
 
 def style(context: Context) -> Json | None:

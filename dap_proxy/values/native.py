@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import attrs
 from attrs import frozen
 
-from dap_proxy.binary import names
-from dap_proxy.inspection import expressions
-from dap_proxy.native.records import FrameRef, Value
+from dap_proxy.control.inspector import known_registers
+from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.values import live
@@ -32,6 +31,16 @@ async def present(context: Context, origin: Origin, value: Value) -> Variable:
     return (await _present_all(context, origin, [value]))[0]
 
 
+async def with_views(context: Context, variables: Sequence[Variable]) -> list[Variable]:
+    """Python objects and native values hold each other, so Python's side leaves the native ones to this."""
+    found = list(variables)
+    for at, each in enumerate(found):
+        if each.unviewed:
+            library, value = each.unviewed
+            found[at] = await present(context, Origin(library), attrs.evolve(value, name=each.name))
+    return found
+
+
 async def _present_all(context: Context, origin: Origin, values: Sequence[Value]) -> list[Variable]:
     views = [await registry.show(Subject(context, value, origin.library)) for value in values]
     lines = await live.with_reprs(context, views)
@@ -52,23 +61,6 @@ def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
     return attrs.evolve(viewed, expression=value.expression, memory=shown.memory or memory, storage=storage)
 
 
-async def _assign(context: Context, origin: Origin, reference: int, name: str, text: str) -> Variable:
-    target, frame = context.runner.target, origin.frame
-    target.live  # noqa: B018
-    if frame is None:
-        await target.native.halt([context.tid])
-        place = FrameRef(context.tid, (await target.native.registers(context.tid))["rsp"], 0)
-    else:
-        place = await expressions.prepare(target, context.tid, frame)
-        text = await expressions.in_c(target, context.tid, frame, text)
-    if frame and expressions.is_cython(frame) and not reference:
-        name_in_c = await expressions.in_c(target, context.tid, frame, name)
-        return await present(
-            context, origin, await target.native.evaluate(place, f"{name_in_c} = {text}", False)
-        )
-    return await present(context, origin, await target.native.assign(place, reference, name, text))
-
-
 @frozen
 class Members(Node):
     origin: Origin
@@ -81,17 +73,12 @@ class Members(Node):
         return () if self.value.length is None else await self._page(context, start, count)
 
     async def _page(self, context: Context, start: int, count: int) -> list[Variable]:
-        native = context.runner.target.native
-        await native.halt([context.tid])
-        values = await native.children(self.value.reference, start, count, context.hexadecimal)
-        # The class may be only declared in the part of a huge library that has been read.
-        is_opaque = not values and self.value.length is None and self.value.layout
-        if is_opaque and await context.runner.target.code.load_name(names.words(self.value.layout[0])[-1]):
-            return await self._page(context, start, count)
+        values = await context.inspector.children(self.value, start, count, context.hexadecimal)
         return await _present_all(context, self.origin, values)
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
-        return await _assign(context, self.origin, self.value.reference, name, text)
+        value = await context.inspector.assign(self.origin.frame, self.value, name, text)
+        return await present(context, self.origin, value)
 
 
 @frozen
@@ -99,37 +86,22 @@ class Locals(Node):
     frame: NativeFrame
 
     async def named(self, context: Context) -> Sequence[Variable]:
-        values = await expressions.variables(
-            context.runner.target, context.tid, self.frame, context.hexadecimal
-        )
+        values = await context.inspector.variables(self.frame, context.hexadecimal)
         return await _present_all(context, _in(self.frame), values)
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
-        return await _assign(context, _in(self.frame), 0, name, text)
+        value = await context.inspector.assign(self.frame, None, name, text)
+        return await present(context, _in(self.frame), value)
 
 
-def registers(frame: NativeFrame, is_innermost: bool) -> Node:
-    """Of an older frame, only the registers that a call preserves are known."""
-    preserved = ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15", "rip")
-    known = {
-        name: value for name, value in frame.machine.registers.items() if is_innermost or name in preserved
-    }
+def machine_state(frame: NativeFrame) -> Node:
+    known = known_registers(frame).items()
     return Fixed(
-        [Variable(name, f"{value:#x}", expression=f"${name}", memory=value) for name, value in known.items()]
+        [Variable(name, f"{value:#x}", expression=f"${name}", memory=value) for name, value in known]
     )
 
 
 async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str) -> Variable:
     """A hover never calls a function."""
-    target = context.runner.target
-    value = await expressions.evaluate(
-        target, context.tid, frame, text, purpose != "hover", context.hexadecimal
-    )
+    value = await context.inspector.evaluate(frame, text, purpose != "hover", context.hexadecimal)
     return await present(context, _in(frame), value)
-
-
-async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]:
-    target = context.runner.target
-    if expressions.is_cython(frame):
-        return [each.name for each in await expressions.variables(target, context.tid, frame)]
-    return await target.native.complete(await expressions.prepare(target, context.tid, frame), text)

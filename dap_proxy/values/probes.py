@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from dap_proxy.binary import rtti
 from dap_proxy.binary.elf import PT_LOAD
-from dap_proxy.binary.names import demangle_type
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.memory import Unreadable
@@ -21,18 +21,17 @@ _found: WeakKeyDictionary[Library, dict[object, Any]] = WeakKeyDictionary()
 
 def type_name(context: Context, type_info: int) -> str:
     """The name in a `std::type_info`."""
-    if not context.runner.target.libraries.at(type_info):
+    if not context.libraries.at(type_info):
         raise Corrupt(type_info)
-    return demangle_type(context.memory.c_string(context.memory.integer(type_info + 8)))
+    return rtti.in_memory(context.memory).name(type_info)
 
 
 def dynamic_type(context: Context, address: int) -> str:
     """The class of an object with virtual functions. Empty if there is no such object."""
     try:
-        table = context.memory.integer(address)
-        if not context.runner.target.libraries.at(table):
+        if not context.libraries.at(context.memory.integer(address)):
             return ""
-        return type_name(context, context.memory.integer(table - 8))
+        return type_name(context, rtti.in_memory(context.memory).of_object(address))
     except Unreadable:
         return ""
 

@@ -30,7 +30,7 @@ class Scope(Node):
         return [from_agent(data) for data in found]
 
     async def _from_memory(self, context: Context, error: UserError) -> list[Variable]:
-        interpreter, raw = context.runner.target.interpreter, self.frame.raw
+        interpreter, raw = context.inspector.interpreter, self.frame.raw
         pairs = (
             (interpreter.locals if self.which == "locals" else interpreter.globals)(raw)
             if interpreter and raw
@@ -69,7 +69,7 @@ async def evaluate(
             )
         )
     except Unsafe:
-        interpreter = context.runner.target.interpreter
+        interpreter = context.inspector.interpreter
         if frame and frame.raw and interpreter and names is None:
             known = dict(interpreter.globals(frame.raw) + interpreter.locals(frame.raw))
             if text.strip() in known:

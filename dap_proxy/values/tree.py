@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from dap_proxy.control.runner import Runner
+from dap_proxy.control.inspector import Inspector
 from dap_proxy.cpython.objects import Objects
 from dap_proxy.cpython.reader import Reader
 from dap_proxy.errors import UserError
+from dap_proxy.native.records import Value
+from dap_proxy.process.libraries import Libraries, Library
 
 # The most children that one request gives.
 MOST_CHILDREN = 10_000
@@ -18,17 +20,20 @@ MOST_CHILDREN = 10_000
 class Context:
     """Where a value is looked at from."""
 
-    runner: Runner
-    tid: int
+    inspector: Inspector
     hexadecimal: bool = False
 
     @property
     def memory(self) -> Reader:
-        return Reader(self.runner.target.process)
+        return self.inspector.memory
+
+    @property
+    def libraries(self) -> Libraries:
+        return self.inspector.libraries
 
     @property
     def objects(self) -> Objects:
-        interpreter = self.runner.target.interpreter
+        interpreter = self.inspector.interpreter
         if interpreter is None:
             raise UserError("The program has no Python interpreter yet.")
         return interpreter.objects
@@ -49,6 +54,8 @@ class Variable:
     storage: range | None = None
     # How many named children come before those that page. An editor asks for them only if it is told of any.
     named: int = 0
+    # A native value that was found behind a Python object. `native.with_views` makes the rest of it.
+    unviewed: tuple[Library, Value] | None = None
 
 
 class Node(abc.ABC):

@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from dap_proxy import lazy
+from dap_proxy.control.inspector import Inspector
 from dap_proxy.errors import UserError
 from dap_proxy.inspection import expressions
 from dap_proxy.protocol.wire import Json
@@ -27,7 +28,7 @@ _UNPAGED = 1000
 
 
 def _context(session: Session, arguments: Arguments, tid: int) -> Context:
-    return Context(session.runner, tid, arguments.child("format").get("hex", bool, False))
+    return Context(Inspector(session.runner, tid), arguments.child("format").get("hex", bool, False))
 
 
 def _selected(session: Session, arguments: Arguments) -> tuple[int, Frame | None]:
@@ -71,11 +72,10 @@ async def scopes(session: Session, arguments: Arguments) -> Json:
             ]
         }
     if isinstance(frame, NativeFrame):
-        registers = native.registers(frame, frame.machine.lookup_pc == frame.machine.pc)
         return {
             "scopes": [
                 scope("Locals", native.Locals(frame), "locals"),
-                scope("Registers", registers, "registers", True),
+                scope("Registers", native.machine_state(frame), "registers", True),
             ]
         }
     return {"scopes": []}
@@ -100,6 +100,7 @@ async def variables(session: Session, arguments: Arguments) -> Json:
             context, start + count, 1
         ):
             found.append(Variable("[more]", "...", node=Rest(opened.node, start + count)))
+    found = await native.with_views(context, found)
     opened.shown.update((variable.name, variable) for variable in found)
     return {
         "variables": [
@@ -138,9 +139,9 @@ async def find_variable(session: Session, arguments: Arguments, name: str) -> Va
     if reference := arguments.get("variablesReference", int, 0):
         opened = session.nodes[reference]
         if name not in opened.shown:
-            opened.shown.update(
-                (each.name, each) for each in await opened.node.named(Context(session.runner, opened.tid))
-            )
+            context = _context(session, arguments, opened.tid)
+            found = await native.with_views(context, await opened.node.named(context))
+            opened.shown.update((each.name, each) for each in found)
         if name not in opened.shown:
             raise UserError(f"There is no variable {name} there.")
         return opened.shown[name]
@@ -186,7 +187,7 @@ async def completions(session: Session, arguments: Arguments) -> Json:
         if isinstance(frame, NativeFrame) and (code := bridge.after_prefix(text)) is not None:
             names = await bridge.complete(context, frame, code)
         elif isinstance(frame, NativeFrame):
-            names = await native.complete(context, frame, text)
+            names = await context.inspector.complete(frame, text)
         else:
             names = await python.complete(context, frame if isinstance(frame, PythonFrame) else None, text)
     except UserError:

@@ -23,5 +23,5 @@ async def show(subject: Subject) -> Shown | None:
 
 
 def _name_at(subject: Subject, address: int) -> str:
-    library = subject.context.runner.target.libraries.at(address)
+    library = subject.context.libraries.at(address)
     return (library and library.name_at(address)) or ""

@@ -79,10 +79,9 @@ class _Items(Node):
         return ()
 
     async def indexed(self, context: Context, start: int, count: int) -> Sequence[Variable]:
-        native, library, found = context.runner.target.native, self.library, []
-        await native.halt([context.tid])
+        library, found = self.library, []
         for index in range(start, min(start + count, self.length)):
-            value = library and await native.value_at(context.tid, library, _NAME, self.data + index * _SIZE)
+            value = library and await context.inspector.value_at(library, _NAME, self.data + index * _SIZE)
             shown = await show(Subject(context, value, library), is_item=True) if value else None
             found.append(variable(f"[{index}]", _NAME, shown or Shown("<no debug information>")))
         return found

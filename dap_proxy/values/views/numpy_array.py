@@ -2,15 +2,16 @@
 
 import struct
 
+from dap_proxy.cpython import slots
+from dap_proxy.cpython.heap import BODY
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.values.arrays import MOST_DIMENSIONS, Array
 from dap_proxy.values.tree import Context
 from dap_proxy.values.views.view import Shown
 
 TYPE = "numpy.ndarray"
-_ARRAY = struct.Struct("<16xQi4xQQ8xQ")
-_DESCRIPTOR = struct.Struct("<16xQxcc")
-_TYPE_NAME = 24
+_ARRAY = struct.Struct(f"<{BODY}xQi4xQQ8xQ")
+_DESCRIPTOR = struct.Struct(f"<{BODY}xQxcc")
 _RENAMED = {"bool_": "bool", "longlong": "int64", "ulonglong": "uint64"}
 
 
@@ -20,8 +21,7 @@ def of_object(context: Context, address: int) -> Shown:
     if not 0 <= rank <= MOST_DIMENSIONS:
         raise Corrupt(address)
     scalar_type, _, order = _DESCRIPTOR.unpack(memory.read(descriptor, _DESCRIPTOR.size))
-    name = memory.c_string(memory.integer(scalar_type + _TYPE_NAME)).decode(errors="replace")
-    name = name.rpartition(".")[2]
+    name = slots.name(memory, scalar_type).rpartition(".")[2]
     shape, strides = (struct.unpack(f"<{rank}q", memory.read(at, 8 * rank)) for at in (shape, strides))
     dtype = _RENAMED.get(name, name)
     return Array(

@@ -9,6 +9,7 @@ import struct
 
 import attrs
 
+from dap_proxy.cpython.heap import BODY
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.errors import UserError
 from dap_proxy.process.memory import Unreadable
@@ -47,7 +48,7 @@ async def show(subject: Subject) -> Shown | None:
 
 def of_object(context: Context, address: int) -> Shown:
     """Some releases keep a flag before the tensor."""
-    for pointer in context.memory.words(address + 16, 2):
+    for pointer in context.memory.words(address + BODY, 2):
         if "Tensor" in probes.dynamic_type(context, pointer):
             return of_implementation(context, pointer)
     raise Corrupt(address)
@@ -72,7 +73,7 @@ def of_implementation(context: Context, address: int) -> Shown:
             array = _with_keys(_with_data(context, address, array, offset), keys)
         except UserError as error:
             array = attrs.evolve(array, withheld=str(error))
-    wrap = context.runner.target.libraries.exported(_WRAP)
+    wrap = context.libraries.exported(_WRAP)
     return attrs.evolve(array.shown(context), python={"torch": address, "wrap": wrap} if wrap else None)
 
 

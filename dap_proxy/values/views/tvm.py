@@ -35,7 +35,7 @@ async def show(subject: Subject) -> Shown | None:
 
 def _any(context: Context, index: int, length: int, payload: bytes) -> Shown:
     memory, pointer = context.memory, int.from_bytes(payload, "little")
-    libraries = context.runner.target.libraries
+    libraries = context.libraries
     library = next((each for each in libraries if each.exported(_TO_OWNED)), None)
     if index == _NONE:
         return Shown("None", python={"value": None})

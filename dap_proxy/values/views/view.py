@@ -51,9 +51,7 @@ class Subject:
         return bool(self.value.layout and re.fullmatch(pattern, self.value.layout[0]))
 
     async def members(self, of: Value | None = None) -> dict[str, Value]:
-        reference = (of or self.value).reference
-        native = self.context.runner.target.native
-        found = await native.children(reference, 0, _MOST_MEMBERS) if reference else []
+        found = await self.context.inspector.children(of or self.value, 0, _MOST_MEMBERS)
         return {each.name: each for each in found}
 
     async def member(self, name: str) -> Value:

@@ -1,0 +1,124 @@
+"""What the code that shows values may do with a stopped program.
+
+It can read, ask the native debugger about values, and ask Python. It cannot halt or resume a thread: an
+operation that needs its thread to stand still sees to that by itself.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from dap_proxy.binary import names
+from dap_proxy.control.runner import Runner
+from dap_proxy.cpython.interpreter import Interpreter
+from dap_proxy.cpython.reader import Reader
+from dap_proxy.inspection import expressions
+from dap_proxy.native.records import FrameRef, Value
+from dap_proxy.process.backtrace import MachineFrame, backtrace
+from dap_proxy.process.libraries import Library
+from dap_proxy.protocol.wire import Json
+from dap_proxy.symbols.frames import Frame, NativeFrame
+
+_CALLEE_SAVED = ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15", "rip")
+
+
+def known_registers(frame: NativeFrame) -> dict[str, int]:
+    """Of a frame that has made a call, only the registers that a call preserves are known."""
+    is_innermost = frame.machine.lookup_pc == frame.machine.pc
+    return {name: it for name, it in frame.machine.registers.items() if is_innermost or name in _CALLEE_SAVED}
+
+
+class Inspector:
+    """Looks at the program from one of its threads."""
+
+    def __init__(self, runner: Runner, tid: int) -> None:
+        self._runner = runner
+        self._target = runner.target
+        self._tid = tid
+        self.memory = Reader(runner.target.process)
+        self.libraries = runner.target.libraries
+
+    @property
+    def interpreter(self) -> Interpreter | None:
+        return self._target.interpreter
+
+    # Frames
+
+    async def frames(self) -> list[Frame]:
+        return await (await self._runner.stack(self._tid)).upto(None)
+
+    async def machine_frames(self, count: int) -> list[MachineFrame]:
+        """The newest ones, those of the interpreter included."""
+        target = self._target
+        await self._hold()
+        registers = await target.native.registers(self._tid)
+        return list(itertools.islice(backtrace(target.process, target.libraries, registers), count))
+
+    async def _hold(self) -> None:
+        await self._target.native.halt([self._tid])
+
+    # Native values
+
+    async def variables(self, frame: NativeFrame, hexadecimal: bool = False) -> list[Value]:
+        return await expressions.variables(self._target, self._tid, frame, hexadecimal)
+
+    async def evaluate(self, frame: NativeFrame, text: str, may_call: bool, hexadecimal: bool) -> Value:
+        return await expressions.evaluate(self._target, self._tid, frame, text, may_call, hexadecimal)
+
+    async def complete(self, frame: NativeFrame, text: str) -> list[str]:
+        if expressions.is_cython(frame):
+            return [each.name for each in await self.variables(frame)]
+        place = await expressions.prepare(self._target, self._tid, frame)
+        return await self._target.native.complete(place, text)
+
+    async def children(self, value: Value, start: int, count: int, hexadecimal: bool = False) -> list[Value]:
+        if not value.reference:
+            return []
+        await self._hold()
+        found = await self._target.native.children(value.reference, start, count, hexadecimal)
+        # The class may be only declared in the part of a huge library that has been read.
+        if not found and value.length is None and value.layout and await self._load_type(value.layout[0]):
+            return await self.children(value, start, count, hexadecimal)
+        return found
+
+    async def assign(self, frame: NativeFrame | None, owner: Value | None, name: str, text: str) -> Value:
+        """Sets a child of `owner`, or else a variable of the frame. A [C++ view] has no frame."""
+        target, reference = self._target, owner.reference if owner else 0
+        target.must_be_live()
+        if frame is None:
+            place = FrameRef(self._tid, (await self.machine_frames(1))[0].sp, 0)
+            return await target.native.assign(place, reference, name, text)
+        place = await expressions.prepare(target, self._tid, frame)
+        text = await expressions.in_c(target, self._tid, frame, text)
+        if expressions.is_cython(frame) and not owner:
+            name_in_c = await expressions.in_c(target, self._tid, frame, name)
+            return await target.native.evaluate(place, f"{name_in_c} = {text}", False)
+        return await target.native.assign(place, reference, name, text)
+
+    async def value_at(
+        self, library: Library, type_name: str, address: int, hexadecimal: bool = False
+    ) -> Value | None:
+        """The struct at an address, as its dynamic type. None if the library does not describe the type."""
+        await self.load(library)
+        await self._hold()
+        value = await self._target.native.value_at(self._tid, library, type_name, address, hexadecimal)
+        if value is None and await self._load_type(type_name):
+            return await self.value_at(library, type_name, address, hexadecimal)
+        return value
+
+    async def pointed_types(self, functions: Sequence[int]) -> list[tuple[str, int]]:
+        """The name and size of each struct that the arguments and outermost variables there point to."""
+        return await self._target.native.pointed_types(functions)
+
+    async def load(self, library: Library) -> None:
+        """Makes the native debugger read a library's debug information."""
+        await self._target.code.load(library)
+
+    async def _load_type(self, name: str) -> bool:
+        return await self._target.code.load_name(names.words(name)[-1])
+
+    # Python
+
+    async def ask_python(self, operation: str, arguments: Json, seconds: float) -> Any:
+        """Raises Unsafe where Python cannot run."""
+        return await self._runner.ask_python(operation, arguments, self._tid, seconds)
