@@ -177,7 +177,7 @@ def test_breakpoints_that_cannot_bind_leave_the_others_working(debug, core, tmp_
 def test_breakpoint_builtin_stops_in_the_editor(debug, core):
     debug.launch(Source("core/endings.py"), "ask", path=core)
 
-    assert debug.wait_stop().where in ("endings.py:breakpoint", "endings.py:after_breakpoint")
+    assert debug.wait_stop().where == "endings.py:breakpoint"
     assert debug.finish() == 0
     assert debug.output() == "asked\n"
 

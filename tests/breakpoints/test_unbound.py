@@ -306,7 +306,8 @@ def test_source_newer_than_its_library_binds_with_one_warning(debug, tmp_path):
     debug.launch(USE, path=[tmp_path], breakpoints=[source.at("triple"), "gadget::run"])
     debug.wait_stop()
     warning = f"gadget.cpp is newer than {library}"
-    assert all(warning in event["breakpoint"]["message"] for event in debug.client.events("breakpoint")[-2:])
+    changes = debug.client.events("breakpoint")[-2:]
+    assert [warning in event["breakpoint"]["message"] for event in changes] == [True, True]
     assert debug.output("console").count(warning) == 1
 
 

@@ -29,7 +29,7 @@ def test_cpp_throw_stops_for_the_users_exceptions_only(debug):
     info = exception_info(debug)
     assert (info["exceptionId"], info["description"]) == ("shop::SoldOut", "only 2 left")
     assert focus(debug).where == "errors.cpp:buy"
-    assert debug.places() == ["errors.cpp:buy", "raising.py:attempt", *debug.places()[2:3], "raising.py:main"]
+    assert debug.places() == ["errors.cpp:buy", "raising.py:attempt", "raising.py:buy", "raising.py:main"]
     assert debug.locals(focus(debug))["count"] == "3"
 
     debug.resume()

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from tests.harness import toolchain
-from tests.harness.client import SERVER, TIMEOUT, Client, RequestFailed
+from tests.harness.client import SERVER, TIMEOUT, Client
 from tests.harness.markers import Source
 from tests.harness.processes import Family, is_alive, wait_gone
 from tests.harness.story import Debug
@@ -172,13 +172,10 @@ def test_denied_ptrace_is_refused_before_user_code_runs(new_debug):
 
 @one_backend
 def test_unknown_key_is_named_with_the_nearest_known_one(debug):
-    try:
-        debug.launch(REPORT, stopOnEntri=True)
-        debug.wait_exit()
-        told = debug.output(None)
-    except RequestFailed as error:
-        told = error.message
+    debug.launch(REPORT, stopOnEntri=True)
 
+    assert debug.wait_exit() == 3
+    told = debug.output("important")
     assert "stopOnEntri" in told
     assert "stopOnEntry" in told
 
@@ -256,13 +253,7 @@ def test_restart_from_every_state(debug, core, tmp_path):
 
     def restart():
         old = debug.pid
-        seq = client.send("restart")
-        # A server may keep the breakpoints, or ask for them again.
-        client.wait(lambda: client.untaken("initialized") or client.untaken("stopped"), "the new run")
-        if client.untaken("initialized"):
-            client.wait_event("initialized")
-            debug.configure(breakpoints)
-        client.result(seq)
+        client.request("restart")
         assert debug.wait_stop().where == "spin.py:main"
         assert debug.pid != old
         assert not is_alive(old)

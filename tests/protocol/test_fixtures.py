@@ -87,6 +87,7 @@ def test_the_last_line_of_a_dying_gdb_may_end_anywhere(version):
     for end in range(len(longest)):
         record = mi.parse(longest[:end])
         assert record is None or record.fields.items() <= whole.items()
+    assert whole["reason"]
 
 
 def test_no_fixture_names_a_folder_of_the_recording_machine():

@@ -105,6 +105,7 @@ def test_any_order_of_requests(launch_defaults, core, tmp_path, sessions):
         max_examples=sessions,
         stateful_step_count=60,
         deadline=None,
+        derandomize=True,
         database=None,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),

@@ -106,8 +106,7 @@ def test_one_name_in_two_languages_and_references_that_expire(debug, values):
 
     debug.resume()
     assert debug.scopes("inspect")["Locals"]["variablesReference"] != old
-    late = debug.client.response(debug.client.send("variables", {"variablesReference": old}))
-    assert not late["success"] or late["body"]["variables"] == []
+    assert f"no variable {old} at this stop" in debug.client.refusal("variables", {"variablesReference": old})
 
 
 @pytest.mark.backend("lldb")

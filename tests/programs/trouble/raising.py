@@ -22,7 +22,7 @@ def throws():
     print(list(shelf))
     attempt(errors.relay, fail)
     attempt(errors.pick, "no number")
-    attempt(errors.buy, 3)
+    attempt(errors.buy, 3)  # @buy
     attempt(errors.pick, 5)
     attempt(errors.buy, 4)
     attempt(errors.pick, 6)
