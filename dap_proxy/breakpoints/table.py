@@ -1,20 +1,14 @@
 """The breakpoints that the editor has asked for, and what has become of each."""
 
 import enum
+import functools
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from attrs import define, field, frozen
 
 from dap_proxy.agent import rules
-
-_NATIVE_FILE = re.compile(
-    r"\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|h\+\+|inc|inl|ipp|tcc|tpp|cu|cuh|hip|rs|pyx|pxi|pxd|s|asm|m|mm|i|src|def"
-    r"|f|f77|f90|f95|f03|f08|zig|go|d)$|/include/",
-    re.IGNORECASE,
-)
-_PYTHON_FILE = re.compile(r"\.py[wi]?$")
+from dap_proxy.symbols.languages import is_python_file
 
 
 class BreakpointKind(enum.Enum):
@@ -36,11 +30,9 @@ class BreakpointSpec:
     hit_condition: str = ""
     log_message: str = ""
 
-    @property
+    @functools.cached_property
     def is_native(self) -> bool:
-        return self.kind is not BreakpointKind.LINE or (
-            bool(_NATIVE_FILE.search(self.name)) and not _PYTHON_FILE.search(self.name)
-        )
+        return self.kind is not BreakpointKind.LINE or not is_python_file(self.name)
 
     @property
     def is_python(self) -> bool:

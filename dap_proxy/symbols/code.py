@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import weakref
 
 from attrs import evolve
 
@@ -19,10 +20,22 @@ from dap_proxy.target.events import Observer
 # The largest line table that is decoded whole for a step.
 MOST_TRAPPED_LINE_BYTES = 512 << 10
 _MOST_PREPARED = 3
+_kinds: weakref.WeakKeyDictionary[Library, Kind] = weakref.WeakKeyDictionary()
 
 
 def kind_of(library: Library | None) -> Kind:
-    return usercode.library_kind(library.path) if library else Kind.GLUE
+    if library is None:
+        return Kind.GLUE
+    if library not in _kinds:
+        _kinds[library] = usercode.library_kind(
+            library.path, lambda it: library.symbols.exported(it) is not None
+        )
+    return _kinds[library]
+
+
+def _native_kind(library: Library | None, function: str | None, file: str | None, is_user: bool) -> Kind:
+    holds_interpreter = bool(library and library.exported("PyEval_EvalCode"))
+    return usercode.native_kind(kind_of(library), function, file, is_user, holds_interpreter)
 
 
 class Code:
@@ -66,7 +79,9 @@ class Code:
     def has_user_code(self, library: Library) -> bool:
         key = library, self.sources.revision
         if key not in self._users:
-            is_candidate = kind_of(library) is Kind.THIRD_PARTY and library.lines.size
+            kind = kind_of(library)
+            is_wanted = kind is Kind.INTERPRETER and self.sources.choices.cpython_trees
+            is_candidate = (kind is Kind.THIRD_PARTY or is_wanted) and library.lines.size
             self._users[key] = bool(is_candidate) and any(map(self.sources.is_user, library.lines.files()))
         return self._users[key]
 
@@ -103,7 +118,7 @@ class Code:
     async def frames(self, machine: MachineFrame, is_top: bool = False) -> list[NativeFrame]:
         """One for each inlined call, innermost first."""
         library, kind = machine.library, kind_of(machine.library)
-        if kind is Kind.INTERPRETER and not is_top:
+        if library and kind is Kind.INTERPRETER and not is_top and not self.has_user_code(library):
             return [NativeFrame("", None, kind, machine)]
         wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))
         chain = await self.places(library, machine.lookup_pc) if library and wanted else []
@@ -113,7 +128,7 @@ class Code:
         if not chain:
             unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
             name = qualified(symbol).partition("@")[0] if symbol else unnamed
-            return [NativeFrame(name, None, usercode.native_kind(kind, symbol, None, False), machine)]
+            return [NativeFrame(name, None, self._kind(library, symbol, None), machine)]
         is_thunk = "thunk to " in (symbol or "")
         return [
             self._frame(
@@ -134,11 +149,19 @@ class Code:
             )
         elif is_user and sources.cython_map(place.file):
             return NativeFrame(name, location, Kind.GLUE, machine, depth, place)
-        kind = usercode.native_kind(kind_of(machine.library), function, place.file, is_user)
+        kind = self._kind(machine.library, function, place.file)
         return NativeFrame(name, location, kind, machine, depth, place)
 
+    def _kind(self, library: Library | None, function: str | None, file: str | None) -> Kind:
+        sources = self.sources
+        is_user = bool(file and library and sources.is_user(file) and self.has_user_code(library))
+        kind = _native_kind(library, function, file, is_user)
+        path = (sources.local(file) or file) if file else ""
+        is_skipped = kind in (Kind.USER, Kind.THIRD_PARTY) and sources.choices.skips(path, function or "")
+        return Kind.GLUE if is_skipped else kind
+
     def may_be_entered(self, library: Library) -> bool:
-        return self.has_user_code(library) or (kind_of(library) is Kind.THIRD_PARTY and not self.just_my_code)
+        return kind_of(library) is Kind.THIRD_PARTY and (self.has_user_code(library) or not self.just_my_code)
 
     def prepare_steps(self) -> None:
         """Does the slow part of a first Step Into while the user reads, for a few modest libraries."""
@@ -170,7 +193,5 @@ class Code:
         return [
             start
             for start, name in named
-            if name
-            and ".cold" not in name
-            and usercode.native_kind(Kind.THIRD_PARTY, name, None, False) is Kind.THIRD_PARTY
+            if name and ".cold" not in name and self._kind(library, name, None) is Kind.THIRD_PARTY
         ]

@@ -3,16 +3,21 @@
 import itertools
 import operator
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import frozen
 
 from dap_proxy.symbols import cython, usercode
+from dap_proxy.symbols.choices import Choices
 from dap_proxy.symbols.projects import Project
 
 # Unrelated projects share a path such as src/utils.cpp, but hardly one with this many components.
 _TELLING_TAIL = 3
+# Bazel records this as the compiler's working folder, so that builds do not depend on where they ran.
+_BUILD_FOLDER = "/proc/self/cwd/"
+_LINK_FOREST = re.compile(r"\.runfiles/|/execroot/")
 
 
 @frozen
@@ -35,9 +40,14 @@ def moved_folders(recorded: str, path: str) -> tuple[str, str]:
     return old if "/" in plain else ".", new
 
 
+def _is_relative(recorded: str) -> bool:
+    return not os.path.isabs(recorded) or recorded.startswith(_BUILD_FOLDER)
+
+
 def _tails(recorded: str) -> list[str]:
     """Longest first."""
-    parts = [part for part in os.path.normpath(recorded).split("/") if part not in ("", "..")]
+    plain = os.path.normpath(recorded).removeprefix(_BUILD_FOLDER)
+    parts = [part for part in plain.split("/") if part not in ("", "..")]
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
@@ -70,13 +80,18 @@ class Matches:
 
 
 class Sources:
-    def __init__(self, file_map: Mapping[str, str], roots: Iterable[str]) -> None:
+    def __init__(
+        self, file_map: Mapping[str, str], roots: Iterable[str], choices: Choices | None = None
+    ) -> None:
         """`roots` are the project's folders, where a file that was built elsewhere is looked for."""
+        self.choices = choices or Choices()
         self._file_map = sorted(((old.rstrip("/"), new) for old, new in file_map.items()), reverse=True)
         self._learnt: list[tuple[str, str]] = []
         # Files that the editor has breakpoints in.
         self._named: set[str] = set()
         self._roots = list(dict.fromkeys(roots))
+        self._real_roots = [(root.rstrip("/"), os.path.realpath(root)) for root in self._roots]
+        self._in_workspace: dict[str, str] = {}
         self._local: dict[str, str | None] = {}
         self._projects: dict[Path, Project] = {}
         self._user: dict[str, bool] = {}
@@ -98,12 +113,21 @@ class Sources:
         if mapped := _mapped(self._file_map, recorded):
             return mapped
         plain = os.path.normpath(recorded)
-        if not os.path.isabs(recorded):
+        if _is_relative(recorded):
             return None
         if os.path.isfile(recorded):
-            return plain if _is_same_file(plain, recorded) else os.path.realpath(recorded)
+            return self.in_workspace(plain if _is_same_file(plain, recorded) else os.path.realpath(recorded))
         # As in build/../x.c, once the build folder is deleted.
         return plain if os.path.isfile(plain) else None
+
+    def in_workspace(self, path: str) -> str:
+        """The project's own name for a file that a build or a program reaches through symbolic links."""
+        if path not in self._in_workspace:
+            real = os.path.realpath(path)
+            names = (root + real[len(at) :] for root, at in self._real_roots if real.startswith(at + "/"))
+            fallback = real if _LINK_FOREST.search(path) else path
+            self._in_workspace[path] = path if real == path else next(names, fallback)
+        return self._in_workspace[path]
 
     def _find(self, recorded: str) -> str | None:
         stated, learnt = self.stated(recorded), _mapped(self._learnt, recorded)
@@ -111,7 +135,8 @@ class Sources:
             return learnt if learnt and _is_same_file(learnt, stated) else stated
         if usercode.is_library_source(os.path.normpath(recorded)):
             return None
-        guess = learnt or self._under_roots(recorded)
+        guess = learnt or self._under_roots(recorded) or self._above_roots(recorded)
+        guess = guess and self.in_workspace(guess)
         if guess and shared_tail(os.path.normpath(recorded), guess) < _TELLING_TAIL:
             return guess if self.may_be(recorded, guess) else None
         return guess
@@ -126,6 +151,12 @@ class Sources:
                 return found[0] if all(_is_same_file(found[0], path) for path in found) else None
         return None
 
+    def _above_roots(self, recorded: str) -> str | None:
+        """A relative name starts at the top of a workspace, and the program may lie deep inside that."""
+        folders = (folder for _, real in self._real_roots for folder in Path(real).parents)
+        paths = (os.path.join(folder, *_tails(recorded)[:1]) for folder in folders)
+        return next(filter(os.path.isfile, paths), None) if _is_relative(recorded) else None
+
     def is_same_text(self, one: str, other: str) -> bool:
         """Builds often work on a copy of a source file."""
         return os.path.basename(one) == os.path.basename(other) and self.text(one) == self.text(other)
@@ -133,6 +164,8 @@ class Sources:
     def learn(self, recorded: str, path: str) -> None:
         """Takes the editor's word that `path` is that file, and that its neighbours have moved with it."""
         self._named.add(path)
+        if self.choices.note_breakpoint(path):
+            self._forget()
         if self._local.get(recorded) == path or (
             recorded not in self._local and self.stated(recorded) == path
         ):
@@ -141,6 +174,9 @@ class Sources:
             self._learnt.append(pair)
         self._local = {name: found for name, found in self._local.items() if found}
         self._local[recorded] = path
+        self._forget()
+
+    def _forget(self) -> None:
         self._user.clear()
         self._statements.clear()
         self.revision += 1
@@ -185,8 +221,8 @@ class Sources:
 
     def is_user(self, recorded: str) -> bool:
         if recorded not in self._user:
-            is_library = usercode.is_library_source(os.path.normpath(recorded))
-            self._user[recorded] = not is_library and self.local(recorded) is not None
+            path = self.local(recorded)
+            self._user[recorded] = path is not None and self.choices.is_user(os.path.normpath(recorded), path)
         return self._user[recorded]
 
     def cython_map(self, recorded: str) -> cython.CythonMap | None:

@@ -4,6 +4,7 @@ import enum
 import functools
 import os
 import re
+from collections.abc import Callable
 
 from dap_proxy.agent.rules import is_generated
 from dap_proxy.binary.names import qualified
@@ -21,55 +22,115 @@ class Kind(enum.Enum):
 
 
 _SYSTEM_LIBRARY = re.compile(
-    r"(ld-linux|linux-vdso|lib(c|m|mvec|dl|rt|util|pthread|resolv|nss_\w+|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|ffi"
-    r"|[gi]?omp5?|[atl]san|ubsan|clang_rt|jemalloc|tcmalloc\w*|mimalloc|std))[.-]"
+    r"(ld-linux|ld-musl|linux-vdso|libstd-[0-9a-f]{16}|lib(stdc\+\+|c\+\+(abi)?|gcc_s|gfortran|quadmath|[gi]omp5?"
+    r"|[atl]san|ubsan|clang_rt|jemalloc|tcmalloc\w*|mimalloc))[.-]"
 )
-_INTERPRETER_LIBRARY = re.compile(r"/lib-dynload/|/debugpy/_vendored/|/(lib)?python\d?[\d.]*d?(\.so[\d.]*)?$")
+# A project may give these names to libraries of its own. The system's also export a symbol or a version.
+_SYSTEM_EXPORTS = {
+    re.compile(r"lib(c|m|dl|rt|util|pthread|resolv)[.-]"): ("GLIBC_2.2.5", "__libc_start_main"),
+    re.compile(r"lib(mvec|nss_\w+)[.-]"): ("GLIBC_2.22", "GLIBC_PRIVATE"),
+    re.compile(r"libffi[.-]"): ("ffi_call",),
+    re.compile(r"libunwind[.-]"): ("_Unwind_Resume", "unw_backtrace"),
+    re.compile(r"libomp5?[.-]"): ("__kmpc_fork_call",),
+}
+_INTERPRETER_LIBRARY = re.compile(
+    r"/lib-dynload/|/debugpy/_vendored/|/(lib)?python\d?[\d.]*t?d?(\.so[\d.]*)?$"
+)
 _GLUE_LIBRARY = re.compile(
     r"/(_cffi_backend\.|libnanobind|libtvm_ffi\.|tvm_ffi/core\.|libboost_python)[^/]*$"
 )
 
 _LIBRARY_SOURCE = re.compile(
     r"^/usr/(include|lib/(gcc|llvm|clang))|/include/c\+\+/|/lib/(gcc|clang)/|/sysroot/usr/include/"
-    r"|^/rustc/|^/rust/deps/|/\.rustup/|/\.cargo/(registry|git)/|/include/python\d"
-    r"|/include/(pybind11|boost|numpy|dlpack|tvm/ffi)/|/nanobind/(include|src|ext)/|/(tvm-ffi|tvm_ffi)/(src|include)/"
+    r"|^/rustc/|^/rust/deps/|/\.rustup/|/include/python\d"
+    r"|/\.?cargo/(registry|git)/|/registry/src/[^/]+-[0-9a-f]{16}/|/git/checkouts/[^/]+-[0-9a-f]{16}/"
+    r"|/include/(pybind11|boost|eigen3|numpy|dlpack|tvm/ffi)/|/nanobind/(include|src|ext)/|/(tvm-ffi|tvm_ffi)/(src|include)/"
     r"|/torch/include/|/ATen/core/(boxing|dispatch)/|/c10/(util|macros)/|/torch/csrc/utils/python_arg_parser\."
+    r"|/f2py/src/|/fortranobject\.[ch]$|-f2pywrappers2?\.f(90)?$"
 )
-_INTERPRETER_SOURCE = re.compile(r"(^|/)(Objects|Python|Modules|Parser|Include|Programs)/[\w/]+\.[ch](\.h)?$")
+# A well-known library, in one of the folders where projects keep copies. Its own checkout does not match.
+_VENDORED_SOURCE = re.compile(
+    r"/(third[-_]?party|3rd[-_]?party|vendor(ed)?|extern(als?)?|ext|_?deps|dependencies|subprojects|contrib|libs)/"
+    r"(.*/)?(eigen|fmt|spdlog|boost|absl|abseil|nlohmann|rapidjson|simdjson|double-conversion|fast_float|xsimd"
+    r"|xtensor|xtl|highway|sleef|pybind11|nanobind|googletest|gtest|catch2|glog|gflags|protobuf|flatbuffers|tsl"
+    r"|robin[-_](map|hood)|dmlc|dlpack|cutlass|thrust|cub|tbb|onetbb|range-v3|cereal|zlib|zstd|lz4|xxhash)"
+    r"([-_.]?v?\d[\w.]*|-(src|cpp|core))?/|/(include|src)/(unsupported/)?Eigen/(CXX11/)?src/",
+    re.IGNORECASE,
+)
+_INTERPRETER_FOLDER = re.compile(r"(^|/)(Objects|Python|Modules|Parser|Include|Programs)(?=/)")
 _GLUE_NAMESPACE = re.compile(
     r"(std|__gnu_cxx|__cxxabiv1|pybind11|nanobind|boost::python|tvm::ffi|c10::impl|swig|pyo3|core|alloc)::"
     r"|<?(core|alloc|std|pyo3)::|torch::(PythonArg|FunctionSignature|FunctionParameter|PyWarningHandler)"
-    r"|TVMFFI|operator (new|delete)"
+    r"|pyo3_ffi::|Eigen::|TVMFFI|operator (new|delete)"
 )
+# Functions that convert a call's arguments or its result. Projects write such functions for their own types.
+_CONVERTER = re.compile(
+    r"(pybind11|nanobind)::detail::\w+_caster\w*::|boost::python::converter::|torch::PythonArgs::"
+    r"|tvm::ffi::(\w*Traits\w*|details::ArgValueWithContext)::|__pyx_convert_|_?PyArg_\w+$"
+    r"|pyo3::impl_::extract_argument::"
+)
+_RUST_CONVERTER = re.compile(r"\b(FromPyObject|IntoPyObject|IntoPy|ToPyObject)\b")
 _GENERATED = re.compile(
     r"__Pyx_|__pyx_(pw|tp|mp|sq|nb|getprop|setprop|specialmethod|pymod_create|convert)_"
     r"|_wrap_|SWIG_|Swig|swig::|\w+_swig(init|register)$|_cffi_|__tvm_ffi_|pybind11_exec_|nanobind_\w+_exec$"
     r"|_GLOBAL__|__static_initialization_and_destruction|__cxx_global_var_init|__clang_call_terminate"
     r"|(.*::)?(_FUN|__invoke)$|_(init|fini)$|frame_dummy|(de)?register_tm_clones|__do_global_dtors_aux"
+    r"|f2py_(rout|init|setup|wrap)_|\w+_from_pyobj$|f2py(wrap|init)|cpython::|cfunc\."
+    r"|(.*::)?(__pyfunction_|__pymethod_|__pyo3_|_PYO3_DEF::|__PYO3_)|.*::(trampoline|__wrap)($|::)"
 )
 # Lines that the compiler gives to code that nobody wrote: implicit members, and a binding's boilerplate.
 _UNWRITTEN_LINE = re.compile(
     r"\s*((template\s*<.*>\s*)?(struct|class)\b[^(]*$|(PYBIND11|NB)_MODULE\b|TVM_(FFI_)?(DECLARE|DEFINE)_"
     r"|TVM_(FFI_)?DLL_EXPORT_\w+\([\w:, ]*\);"
-    r"|.*\bUnsafeInit \w+\) :)"
+    r"|.*\bUnsafeInit \w+\) :|#\[.*\]\s*$)"
 )
 _LIBRARY_PYTHON = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python3\.\d+/")
 _WORKER_ENTRY = re.compile(r"/multiprocessing/(spawn\.py:spawn_main|(forkserver|resource_tracker)\.py:main)$")
 _AGENT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "")
 
 
-@functools.cache
-def library_kind(path: str) -> Kind:
+def library_kind(path: str, exports: Callable[[str], object]) -> Kind:
     """The kind of a library's code where nothing else is known of it."""
+    name = os.path.basename(path)
     if _INTERPRETER_LIBRARY.search(path):
         return Kind.INTERPRETER
-    if _SYSTEM_LIBRARY.match(os.path.basename(path)):
+    if _SYSTEM_LIBRARY.match(name) or any(
+        pattern.match(name) and any(map(exports, symbols)) for pattern, symbols in _SYSTEM_EXPORTS.items()
+    ):
         return Kind.SYSTEM
     return Kind.GLUE if _GLUE_LIBRARY.search(path) else Kind.THIRD_PARTY
 
 
 def is_library_source(path: str) -> bool:
-    return bool(_LIBRARY_SOURCE.search(path) or _INTERPRETER_SOURCE.search(path))
+    """Whether a file belongs to the toolchain, a package manager or a binding library."""
+    return bool(_LIBRARY_SOURCE.search(path))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _is_in_crate_copy(folder: str) -> bool:
+    """`cargo vendor` leaves a checksum file in each crate that it copies."""
+    parent = os.path.dirname(folder)
+    return parent != folder and (
+        os.path.isfile(f"{folder}/.cargo-checksum.json") or _is_in_crate_copy(parent)
+    )
+
+
+def is_vendored(path: str) -> bool:
+    return bool(_VENDORED_SOURCE.search(path)) or (
+        path.endswith(".rs") and _is_in_crate_copy(os.path.dirname(path))
+    )
+
+
+def cpython_tree(path: str) -> str | None:
+    """The root of the CPython sources on this machine that a file belongs to, if it does."""
+    roots = (path[: match.start()] for match in _INTERPRETER_FOLDER.finditer(path))
+    return next(
+        (root for root in roots if root[:1] == "/" and os.path.isfile(f"{root}/Include/Python.h")), None
+    )
+
+
+def is_converter(function: str) -> bool:
+    return bool(_CONVERTER.match(qualified(function, False)) or _RUST_CONVERTER.search(qualified(function)))
 
 
 def is_unwritten_line(text: str) -> bool:
@@ -81,23 +142,26 @@ def is_glue_name(function: str) -> bool:
 
 
 def native_kind(
-    library: Kind, function: str | None, recorded_file: str | None, has_user_source: bool
+    library: Kind,
+    function: str | None,
+    file: str | None,
+    has_user_source: bool,
+    holds_interpreter: bool = False,
 ) -> Kind:
+    """`holds_interpreter` is for a library or a host program that has the interpreter linked into it."""
     if library is not Kind.THIRD_PARTY:
-        return library
-    name = qualified(function or "", False)
+        return Kind.USER if has_user_source and library is Kind.INTERPRETER else library
+    name, file = qualified(function or "", False), file or ""
     if _GENERATED.match(name) or "thunk to " in (function or ""):
         return Kind.GLUE
     if has_user_source:
-        return Kind.USER
-    # A host may have the interpreter linked into it.
-    if _INTERPRETER_SOURCE.search(recorded_file or "") or (
-        not recorded_file and re.match(r"_?Py(?!Init_)[A-Z_]\w*$", name)
-    ):
+        return Kind.GLUE if is_converter(function or "") else Kind.USER
+    is_pythons = _INTERPRETER_FOLDER.search(file) if file else re.match(r"_?Py(?!Init_)[A-Z_]\w*$", name)
+    if is_pythons and (holds_interpreter or cpython_tree(file)):
         return Kind.INTERPRETER
-    if not name or is_glue_name(name) or is_library_source(recorded_file or ""):
+    if not name or is_glue_name(name) or is_converter(function or "") or is_library_source(file):
         return Kind.GLUE
-    return Kind.THIRD_PARTY
+    return Kind.GLUE if is_vendored(file) else Kind.THIRD_PARTY
 
 
 def python_kind(file: str, just_my_code: bool) -> Kind:
