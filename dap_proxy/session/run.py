@@ -30,6 +30,8 @@ from dap_proxy.session.handshake import Handshake
 from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
 from dap_proxy.session.reporter import Reporter
+from dap_proxy.symbols.choices import Choices
+from dap_proxy.symbols.setup_commands import parse_skip
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.target.events import Stop
 from dap_proxy.target.target import Target
@@ -61,7 +63,7 @@ class Run:
         self._configured = configured
         self._on_stop = on_stop
         self._changed = Signal()
-        self._sources = Sources(config.source_map, config.source_roots)
+        self._sources = Sources(config.source_map, config.source_roots, Choices(config["rules"] or ()))
         self._program = program.Program(editor)
         self._reporter = Reporter(editor, self._program)
         self._handshake = Handshake(
@@ -140,7 +142,10 @@ class Run:
         self._guard()
         for command in self.config["setupCommands"] or ():
             try:
-                await native.command(command["text"], None)
+                if skip := parse_skip(command["text"]):
+                    self._sources.choices.skipped.append(skip)
+                else:
+                    await native.command(command["text"], None)
             except UserError as error:
                 if not command.get("ignoreFailures"):
                     raise UserError(
