@@ -71,13 +71,15 @@ def _prepare(version: str, name: str, module: str, seconds: float) -> Module:
     suite = SUITES[name]
     extension = toolchain.extension("idle", job.IDLE, python=toolchain.interpreter(version))
     arguments = [str(extension), *suite.command(module)]
-    return Module(f"{version}/{name}/{module}", job.Job(str(suite.interpreter(version)), arguments, seconds))
+    plain = job.Job(str(suite.interpreter(version)), arguments, suite.variables, seconds)
+    return Module(f"{version}/{name}/{module}", plain)
 
 
 def _plain_results(module: Module, is_fresh: bool) -> Results:
     """They are cached for as long as the interpreter, or the venv's link to it, stays the same file."""
     python = Path(module.plain.python)
-    key = [str(python), python.lstat().st_mtime, module.plain.arguments, job.DRIVER.path.read_text()]
+    key = [str(python), python.lstat().st_mtime, module.plain.arguments, module.plain.variables]
+    key.append(job.DRIVER.path.read_text())
     cache = _FOLDER / f"plain-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json"
     if cache.exists() and not is_fresh:
         return {name: Result(*fields) for name, fields in json.loads(cache.read_text()).items()}

@@ -37,6 +37,7 @@ _TAIL = 3000
 class Job:
     python: str
     arguments: list[str]
+    variables: dict[str, str]
     seconds: float
     # With no backend, the tests run without the debugger.
     backend: str | None = None
@@ -141,7 +142,7 @@ def _main(job: Job) -> None:
     family = Family()
     for name in [name for name in os.environ if name.startswith("PYTHON")]:
         del os.environ[name]
-    os.environ.update(family.environment)
+    os.environ.update(job.variables | family.environment)
     with tempfile.TemporaryDirectory(prefix="compare-", ignore_cleanup_errors=True) as folder:
         whole = (_debugged if job.backend else _plainly)(job, folder)
         family.end(timeout=3)

@@ -17,6 +17,7 @@ class Suite:
     modules: tuple[str, ...] = attrs.field(converter=lambda text: tuple(text.split()))
     # What pip installs. The interpreter's own suite needs nothing.
     requirements: tuple[str, ...] = ()
+    variables: dict[str, str] = attrs.field(factory=dict)
 
     def interpreter(self, version: str) -> Path:
         """For a package, that of a venv of its own, which is made on first use."""
@@ -95,7 +96,7 @@ SUITES = {
     "scikit-learn": Suite(
         ("3.12",),
         "sklearn.",
-        """utils.tests.test_parallel tests.test_config utils.tests.test_cython_blas tests.test_isotonic
+        """utils.tests.test_parallel tests.test_config tree.tests.test_export tests.test_isotonic
         ensemble.tests.test_voting""",
         ("scikit-learn",),
     ),
@@ -105,6 +106,8 @@ SUITES = {
         """test_greenlet test_tracing test_gc test_cpp test_throw test_contextvars test_weakref
         test_extension_interface""",
         ("greenlet", "psutil", "objgraph"),
+        # Its search for leaks repeats each test, and takes a minute.
+        {"GREENLET_SKIP_LEAKCHECKS": "1"},
     ),
     "joblib": Suite(
         ("3.12",), "joblib.test.", "test_memmapping test_hashing test_module test_config", ("joblib", "numpy")
