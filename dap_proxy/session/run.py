@@ -144,8 +144,8 @@ class Run:
             try:
                 if skip := parse_skip(command["text"]):
                     self._sources.choices.skipped.append(skip)
-                else:
-                    await native.command(command["text"], None)
+                elif said := await native.command(command["text"], None):
+                    self._reporter.say(said.rstrip("\n") + "\n")
             except UserError as error:
                 if not command.get("ignoreFailures"):
                     raise UserError(

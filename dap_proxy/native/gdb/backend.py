@@ -398,7 +398,13 @@ class Gdb(Debugger):
             raise UserError("That gdb command reads more lines. Put them in a file, and use: source FILE")
         self._registers.clear()
         await self._ask("select", frame=frame and attrs.astuple(frame))
-        fields = await self._mi(
-            text if text.startswith("-") else f"-interpreter-exec console {mi.quote(text)}"
-        )
-        return "".join(self._talk.console) + (json.dumps(fields) if fields else "")
+        signals = [each.name for each in spawning.STOP_SIGNALS]
+        before = await self._ask("pinned_settings", signals=signals)
+        try:
+            fields = await self._mi(
+                text if text.startswith("-") else f"-interpreter-exec console {mi.quote(text)}"
+            )
+            said = "".join(self._talk.console) + (json.dumps(fields) if fields else "")
+        finally:
+            remarks: str = await self._ask("restore_settings", before=before, signals=signals)
+        return said + remarks

@@ -12,7 +12,7 @@ from typing import Any
 
 import gdb
 
-from . import address_index, exit_hook, shown
+from . import address_index, exit_hook, pinned, shown
 
 _REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
 _REGISTERS += [f"r{number}" for number in range(8, 16)]
@@ -312,6 +312,9 @@ class Operations:
 
     def forget(self) -> None:
         shown.forget()
+
+    pinned_settings = staticmethod(pinned.state)
+    restore_settings = staticmethod(pinned.restore)
 
     def select(self, frame: list[int] | None) -> None:
         """Before a command of the user's."""

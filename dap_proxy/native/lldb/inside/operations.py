@@ -9,7 +9,7 @@ from typing import Any
 
 import lldb
 
-from . import arithmetic, expressions, frames, lookup, sanitizers, symbols, syntax, values
+from . import arithmetic, expressions, frames, lookup, pinned, sanitizers, symbols, syntax, values
 from .breakpoints import Breakpoints
 from .deferred_modules import DeferredModules
 from .frames import Failure, Lost, check
@@ -248,6 +248,7 @@ class Operations:
         result = lldb.SBCommandReturnObject()
         with self.threads.calling(process.GetSelectedThread().GetThreadID()):
             interpreter.HandleCommand(text, result)
+        note += pinned.restore(self._debugger)
         if not result.Succeeded():
             raise Failure((result.GetError() or "The command failed.").removeprefix("error: ").strip())
         return note + (result.GetOutput() or "") + (result.GetError() or "")
