@@ -3,7 +3,6 @@
 local M = {}
 
 local TYPE = "python-cpp"
-local VENVS = { ".venv", "venv", "env", ".conda" }
 local ROOT = vim.fn.fnamemodify(debug.getinfo(1, "S").source:sub(2), ":p:h:h")
 
 local function first_executable(paths)
@@ -12,16 +11,6 @@ local function first_executable(paths)
       return path
     end
   end
-end
-
-local function interpreter(workspace)
-  local prefixes = { vim.env.VIRTUAL_ENV }
-  for _, name in ipairs(VENVS) do
-    table.insert(prefixes, workspace .. "/" .. name)
-  end
-  return first_executable(vim.tbl_map(function(prefix)
-    return prefix .. "/bin/python"
-  end, prefixes))
 end
 
 local function with_defaults(given)
@@ -33,9 +22,10 @@ local function with_defaults(given)
   local defaults = { workspaceFolder = workspace }
   if given.request == "launch" then
     defaults.cwd = workspace
+    -- An active venv is the user's choice. Without one, the server looks in the workspace.
     -- With pathMappings the program runs elsewhere, where this machine's interpreters are not.
-    if not (given.pythonPath or given.executable or given.pathMappings) then
-      defaults.python = interpreter(workspace)
+    if vim.env.VIRTUAL_ENV and not (given.pythonPath or given.executable or given.pathMappings) then
+      defaults.python = first_executable({ vim.env.VIRTUAL_ENV .. "/bin/python" })
     end
   end
   return vim.tbl_extend("keep", given, defaults)

@@ -13,11 +13,13 @@ from dap_proxy.breakpoints import unbound
 from dap_proxy.cli import trial
 from dap_proxy.cli.screen import Screen, Style, in_options
 from dap_proxy.cli.serve import start_log
+from dap_proxy.cpython.layout import LAYOUTS
+from dap_proxy.cpython.version import SUPPORTED
 from dap_proxy.errors import UserError
 from dap_proxy.native import choice
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
-from dap_proxy.session import ptrace
+from dap_proxy.session import interpreters, ptrace
 from dap_proxy.session.config import Config
 from dap_proxy.symbols import projects, usercode
 from dap_proxy.symbols.sources import Sources
@@ -64,10 +66,14 @@ class Doctor:
             said = done.stderr.decode(errors="replace").strip()[-300:]
             self.tell(Style.BAD, "interpreter", f"{python} did not run Python code. Check --python. {said}")
             return None
-        if not facts["is_supported"]:
-            self.tell(Style.BAD, "interpreter", f"{text}, but CPython 3.10 to 3.15 with the GIL is needed.")
+        if not facts["is_cpython_with_gil"] or tuple(facts["version"]) not in LAYOUTS:
+            self.tell(Style.BAD, "interpreter", f"{text}, but {SUPPORTED} is needed.")
             return None
         self.tell(Style.GOOD, "interpreter", text)
+        other = None if given else interpreters.in_workspace(os.getcwd())
+        if other and os.path.dirname(other) != os.path.dirname(python):
+            text = f"An editor that opens this folder uses {other}. Check that one with --python."
+            self.tell(Style.WARNING, "interpreter", text)
         return {**facts, "python": python}
 
     def debuggers(self, modes: list[str], path: str | None) -> list[str]:

@@ -25,7 +25,8 @@ def main():  # type: () -> None
     kind = platform.python_implementation()
     facts = {
         "name": "free-threaded " * is_free + kind + " " + platform.python_version(),
-        "is_supported": kind == "CPython" and (3, 10) <= sys.version_info[:2] <= (3, 15) and not is_free,
+        "version": sys.version_info[:2],
+        "is_cpython_with_gil": kind == "CPython" and not is_free,
         "error": "",
     }
     try:

@@ -10,7 +10,8 @@ from dap_proxy.process.memory import Memory
 Symbols = Callable[[str], int | None]
 
 _DEBUG_FREE_THREADED = 16
-_REMEDY = "Use CPython {}.{} to {}.{}, built with the GIL.".format(*min(LAYOUTS), *max(LAYOUTS))
+SUPPORTED = "CPython {}.{} to {}.{} with the GIL".format(*min(LAYOUTS), *max(LAYOUTS))
+_REMEDY = f"Use {SUPPORTED}."
 
 
 def find_version(memory: Memory, symbol: Symbols, path: str) -> tuple[int, int]:

@@ -1,18 +1,27 @@
 """A launch or attach configuration, checked."""
 
+import contextlib
+import functools
 import json
 import os
 import shlex
 import shutil
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any
 
+from dap_proxy.agent.environment import without_agent
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
-from dap_proxy.session.keys import ALIASES, EDITORS_OWN, KEYS
+from dap_proxy.session import foreign_keys, interpreters
+from dap_proxy.session.environment import Changes, combine, read_file
+from dap_proxy.session.keys import ALIASES, ATTACH, EDITORS_OWN, KEYS, LAUNCH
 
-# The door of the session whose child this one debugs.
+# The listener's address of the session whose child this one debugs.
 PARENT = "__parent"
+_ATTACH_TARGETS = {"processId", "connect", "coreDumpPath"}
+# How alike two keys must be, from 0 to 1, for one to be offered in place of the other.
+_NEAR = 0.75
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -46,18 +55,31 @@ def check(path: str, value: Any, schema: Json) -> None:
 class Config:
     def __init__(self, request: str, given: Json) -> None:
         self.request = request
-        self.given = {ALIASES.get(name, name): value for name, value in given.items() if value is not None}
-        self.warnings: list[str] = []
+        # An empty string counts as absent, as editors fill in unset variables with it.
+        present = {name: value for name, value in given.items() if value not in (None, "")}
+        self.given = {ALIASES[name]: value for name, value in present.items() if name in ALIASES}
+        self.given |= {name: value for name, value in present.items() if name not in ALIASES}
         for name, value in self.given.items():
             if name in KEYS:
                 check(name, value, KEYS[name].schema)
-            elif name not in EDITORS_OWN and not name.startswith("__"):
-                self.warnings.append(_unknown(name))
+        self.given = _implied_by_older_keys(self.given) | self.given
+        if request == ATTACH and "listen" in self.given and not self.given.keys() & _ATTACH_TARGETS:
+            raise UserError(f'"listen" is not supported. {foreign_keys.LISTEN}')
 
     def __getitem__(self, name: str) -> Any:
-        """An empty string counts as absent, as editors fill in unset variables with it."""
-        value = self.given.get(name)
-        return KEYS[name].default if value in (None, "") else value
+        return self.given.get(name, KEYS[name].default)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Ask once the paths have been translated."""
+        remarks = [*(_remark(name, self.given) for name in self.given), *self._env_file[1]]
+        return [f"{remark}\n" for remark in remarks if remark]
+
+    @property
+    def workspace(self) -> str | None:
+        """The editor's project folder. The command line has none."""
+        folder = self.given.get("workspaceFolder")
+        return folder if isinstance(folder, str) else None
 
     def path(self, name: str) -> str | None:
         """Relative to `cwd`."""
@@ -65,6 +87,31 @@ class Config:
             return None
         base = "" if name == "cwd" else self.path("cwd") or ""
         return os.path.abspath(os.path.join(base, os.path.expanduser(self[name])))
+
+    @property
+    def maps_folder_of_process(self) -> bool:
+        """Whether `path_mappings` has to wait until the process of an attach has been found."""
+        is_live = self.request == ATTACH and not self["coreDumpPath"]
+        return is_live and any(each["remoteRoot"] == "." for each in self["pathMappings"] or ())
+
+    def path_mappings(self, pid: int = 0) -> list[tuple[str, str]]:
+        """Pairs of the editor's folder and ours. A `remoteRoot` of "." is the program's working folder."""
+        pairs = []
+        for each in self["pathMappings"] or ():
+            theirs, ours = each["localRoot"], each["remoteRoot"]
+            if ours == "." and pid:
+                with contextlib.suppress(OSError):
+                    ours = os.readlink(f"/proc/{pid}/cwd")
+            elif ours == "." and self.request == LAUNCH:
+                folder = self.path("cwd") or os.path.dirname(self.path("program") or "")
+                if os.path.isdir(folder):
+                    # A working folder inside the editor's own means that both see the same files.
+                    ours = theirs if PurePath(folder).is_relative_to(theirs) else folder
+            pairs.append((theirs, os.path.abspath(ours)))
+        if pairs and (pid or self.request == LAUNCH):
+            # The sessions of child processes inherit this, wherever those children work.
+            self.given["pathMappings"] = [{"localRoot": theirs, "remoteRoot": ours} for theirs, ours in pairs]
+        return pairs
 
     def translate_paths(self, ours: Callable[[str], str]) -> None:
         """From the editor's folders, under `pathMappings`."""
@@ -124,7 +171,7 @@ class Config:
         """The start of the command line."""
         if self["executable"]:
             return []
-        given = self["python"] or "python3"
+        given = self["python"] or interpreters.default(self.workspace)
         name, *options = [given] if isinstance(given, str) else given
         name = os.path.expanduser(name)
         # Not resolved further: a venv's interpreter is a link, and is known by where the link is.
@@ -137,29 +184,16 @@ class Config:
             )
         return [os.path.abspath(found), *options, *self.words("pythonArgs")]
 
-    def environment_changes(self) -> dict[str, str | None]:
-        changes: dict[str, str | None] = {}
-        if path := self.path("envFile"):
-            import dotenv
+    @functools.cached_property
+    def _env_file(self) -> tuple[Changes, list[str]]:
+        path = self.path("envFile") if self.request == LAUNCH else None
+        return read_file(path) if path else ({}, [])
 
-            try:
-                with open(path, encoding="utf-8-sig") as file:
-                    changes = {
-                        name: value
-                        for name, value in dotenv.dotenv_values(stream=file).items()
-                        if value is not None
-                    }
-            except OSError as error:
-                raise UserError(f'"envFile" is {path}, which cannot be read: {error.strerror}.') from error
-            except UnicodeError as error:
-                raise UserError(f'"envFile" is {path}, which is not UTF-8 text. Save it as UTF-8.') from error
-        changes |= {
-            name: None if value is None else str(value) for name, value in (self["env"] or {}).items()
-        }
-        for name, value in changes.items():
-            if not name or "=" in name or "\0" in name + (value or ""):
-                raise UserError(f'{name!r} cannot be an environment variable. Check "env" and "envFile".')
-        return changes
+    def environment_changes(self) -> Changes:
+        pairs = [(each["name"], each["value"]) for each in self["environment"] or ()]
+        pairs += (self["env"] or {}).items()
+        from_keys = {name: None if value is None else str(value) for name, value in pairs}
+        return combine(from_keys, self._env_file[0], without_agent(dict(os.environ)))
 
     @property
     def source_map(self) -> dict[str, str]:
@@ -171,8 +205,7 @@ class Config:
     @property
     def source_roots(self) -> list[str]:
         program = self.path("program") or self.path("executable")
-        workspace = self.given.get("workspaceFolder")
-        roots = [self.path("cwd"), workspace, program and os.path.dirname(program)]
+        roots = [self.path("cwd"), self.workspace, program and os.path.dirname(program)]
         return [root for root in roots if isinstance(root, str)] or [os.getcwd()]
 
     @property
@@ -188,9 +221,29 @@ def is_elf(path: str) -> bool:
         return False
 
 
-def _unknown(name: str) -> str:
+def _implied_by_older_keys(given: Json) -> Json:
+    implied: Json = {}
+    options = given.get("debugOptions", [])
+    if "port" in given and "processId" not in given:
+        implied["connect"] = {name: given[name] for name in ("host", "port") if name in given}
+    if given.get("externalConsole"):
+        implied["console"] = "externalTerminal"
+    if given.get("debugStdLib") or "DebugStdLib" in options:
+        implied["justMyCode"] = False
+    if "StopOnEntry" in options:
+        implied["stopOnEntry"] = True
+    return implied
+
+
+def _remark(name: str, given: Json) -> str | None:
+    """What to tell the user about a key that has no effect."""
+    if name in KEYS or name in EDITORS_OWN or name in foreign_keys.NEEDLESS or name.startswith("__"):
+        return None
+    if name in foreign_keys.FOREIGN:
+        return foreign_keys.remark(name, given)
     import difflib
 
-    by_lower = {key.lower(): key for key in KEYS}
-    nearest = difflib.get_close_matches(name.lower(), by_lower, 1, 0)[0]
-    return f'The key "{name}" is unknown and has no effect. The nearest known key is "{by_lower[nearest]}".\n'
+    by_lower = {key.lower(): key for key in (*KEYS, *ALIASES, *EDITORS_OWN, *foreign_keys.FOREIGN)}
+    near = difflib.get_close_matches(name.lower(), by_lower, 1, _NEAR)
+    hint = f' Did you mean "{by_lower[near[0]]}"?' if near else ""
+    return f'The key "{name}" is unknown and has no effect.{hint}'

@@ -40,7 +40,8 @@ KEYS = {
     "args": Key(_WORDS, "The program's arguments. A string is split as a shell would split it.", (LAUNCH,)),
     "python": Key(
         {"type": ["string", "array"], "items": _TEXT},
-        "The interpreter, or a script that ends by running it. The default is python3 on the PATH.",
+        "The interpreter, or a script that ends by running it. "
+        "The default is the workspace's venv, else python3.",
         (LAUNCH,),
     ),
     "pythonArgs": Key(_WORDS, "Options for the interpreter.", (LAUNCH,)),
@@ -50,6 +51,11 @@ KEYS = {
         "Environment variables. null removes one.",
         (LAUNCH,),
     ),
+    "environment": Key(
+        _objects(["name", "value"], name=_TEXT, value={"type": ["string", "number", "null"]}),
+        "Environment variables as cppdbg writes them. env overrides them.",
+        (LAUNCH,),
+    ),
     "envFile": Key(_TEXT, "A file of NAME=value lines. env overrides it.", (LAUNCH,)),
     "console": Key(
         {"type": "string", "enum": ["internalConsole", "integratedTerminal", "externalTerminal"]},
@@ -57,6 +63,8 @@ KEYS = {
         (LAUNCH,),
         "internalConsole",
     ),
+    "consoleName": Key(_TEXT, "The title of the terminal.", (LAUNCH,), "Python+C++"),
+    "externalConsole": Key(_FLAG, "cppdbg's way to ask for an external terminal.", (LAUNCH,), False),
     "stopOnEntry": Key(_FLAG, "Stop at the first line of your Python code.", (LAUNCH,), False),
     "noDebug": Key(_FLAG, "Run without debugging.", (LAUNCH,), False),
     "processId": Key({"type": ["integer", "string"]}, "The process to attach to.", (ATTACH,)),
@@ -69,11 +77,17 @@ KEYS = {
         "The address of a debugpy --listen on this machine.",
         (ATTACH,),
     ),
+    "host": Key(_TEXT, "The older spelling of connect.host.", (ATTACH,)),
+    "port": Key({"type": ["integer", "string"]}, "The older spelling of connect.port.", (ATTACH,)),
     "coreDumpPath": Key(_TEXT, "A core file to look at."),
     "justMyCode": Key(
         _FLAG,
         "Step only through your own code. With false, steps also enter libraries in both languages.",
         default=True,
+    ),
+    "debugStdLib": Key(_FLAG, "The older way to turn justMyCode off.", default=False),
+    "debugOptions": Key(
+        {"type": "array", "items": _TEXT}, "The older way to set flags. DebugStdLib and StopOnEntry count."
     ),
     "subProcess": Key(_FLAG, "Open a debug session for each Python child process.", default=True),
     "showReturnValue": Key(_FLAG, "Show what a Python function returned after a step.", default=True),
@@ -115,5 +129,10 @@ EDITORS_OWN = frozenset(
     debugServer suppressMultipleSessionWarning linux osx windows workspaceFolder clientOS purpose options
     dap-server-path environment-variables program-to-start""".split()  # noqa: SIM905
 )
-# Older spellings that debugpy still takes.
-ALIASES = {"pythonPath": "python", "pid": "processId"}
+# The spellings of cppdbg, and older ones that debugpy still takes.
+ALIASES = {
+    "pythonPath": "python",
+    "pid": "processId",
+    "stopAtEntry": "stopOnEntry",
+    "consoleTitle": "consoleName",
+}

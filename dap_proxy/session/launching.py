@@ -53,5 +53,5 @@ class Launch:
             name: value for name, value in self.environment.items() if os.environ.get(name) != value
         }
         kind = "external" if config["console"] == "externalTerminal" else "integrated"
-        arguments = {"kind": kind, "title": "Python+C++", "cwd": self.cwd, "args": self.command}
+        arguments = {"kind": kind, "title": config["consoleName"], "cwd": self.cwd, "args": self.command}
         await editor.ask("runInTerminal", {**arguments, "env": {**config.environment_changes(), **changes}})

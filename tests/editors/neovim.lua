@@ -18,6 +18,11 @@ dap.listeners.after.event_stopped.test = function()
   stops = stops + 1
 end
 
+local pid
+dap.listeners.after.event_process.test = function(_, body)
+  pid = body.systemProcessId
+end
+
 local function wait(what, condition)
   assert(vim.wait(60000, condition, 20), "never saw " .. what .. ": " .. table.concat(notices, "\n"))
 end
@@ -51,7 +56,7 @@ dap.toggle_breakpoint()
 for _, action in ipairs({ dap.continue, dap.step_into, dap.step_over, dap.step_out }) do
   look_after(action)
 end
-local python = dap.session().config.python
+local python = assert(io.open(("/proc/%d/cmdline"):format(pid))):read("*a"):match("^%Z*")
 dap.terminate()
 wait("the end", function()
   return not dap.session()

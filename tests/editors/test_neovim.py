@@ -33,7 +33,7 @@ def packages(environment):
 
 @pytest.fixture
 def walk(project, environment, packages, tmp_path):
-    """Steps from Python into C++ and back, and returns the interpreter that the launch named."""
+    """Steps from Python into C++ and back, and returns the interpreter that the program ran on."""
 
     def run(name, init):
         if not (packages / "dap-proxy").exists():
@@ -61,6 +61,13 @@ def test_one_call_of_setup(walk, project, default_backend, record_editor):
     assert walk(CURRENT_FILE, SETUP) == str(project.folder / ".venv/bin/python")
     if default_backend == "gdb":
         record_editor("nvim-dap")
+
+
+def test_an_active_venv_comes_before_the_workspaces(walk, environment, tmp_path):
+    toolchain.run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "active")
+    environment["VIRTUAL_ENV"] = str(tmp_path / "active")
+
+    assert walk(CURRENT_FILE, SETUP) == str(tmp_path / "active/bin/python")
 
 
 def test_the_launch_file_of_vs_code(walk, project):

@@ -1,6 +1,7 @@
 """The built VSIX, by itself and in real VS Code."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -54,6 +55,8 @@ def vsix():
         "dap_proxy/**/*.py",
         "vscode-extension/s*/*.*",
         "vscode-extension/*.json",
+        "vscode-extension/README.md",
+        "vscode-extension/icon.png",
         "scripts/build-vsix",
     ]
     sources = [path for pattern in patterns for path in toolchain.ROOT.glob(pattern)]
@@ -291,3 +294,59 @@ def test_child_processes_open_as_sessions(new_window, project, default_backend, 
         window.ended()
         window.command("Debug Console: Focus on Debug Console View")
         window.see(".repl .monaco-list-row", "total 14")
+
+
+def test_starting_from_a_native_tab_and_from_the_title_bar(new_window, project):
+    (project.folder / ".env").write_text("GREETING=héllo\n")
+    with new_window() as window:
+        window.go_to(project.call)
+        window.add_breakpoint(project.height)
+        window.press("F5")
+        window.stopped("integrate::midpoint", project.height)
+        window.see(".view-line:has(.debug-inline-value)", re.compile(r"middle\s=\s1\.5"))
+        window.shoot("inline-native")
+        window.see(".view-line", "height").click(button="right", position={"x": 60, "y": 8})
+        window.see(".monaco-menu .action-label", "Open Disassembly View")
+        window.press("Escape")
+        window.frame("main", project.call).click()
+        window.see(".view-line:has(.debug-inline-value)", re.compile(r"high\s=\s2\.0"))
+        window.shoot("inline-python")
+        window.stop()
+
+        project.script.write_text("import os\n\nprint('got', os.environ['GREETING'])\n")
+        window.see(".tab", "main.py").click()
+        window.see(".editor-actions [aria-label^='Debug File with Python+C++']").click()
+        window.see(".xterm-rows", "got héllo")
+        # The Debug Console is hidden, and the module with the breakpoint was never imported.
+        window.see(".notification-list-item", "never bound")
+        window.shoot("remark")
+
+
+def test_debug_test_is_taken_over_from_the_python_extension(new_window, project):
+    (project.folder / "runner.py").write_text(
+        "import os, sys, main\nmain.main()\n"
+        "open(os.environ['TEST_RUN_PIPE'], 'w').write(f'{sys.argv[1]} {os.environ[\"VERDICT\"]}')\n"
+    )
+    keys = {"type": "python-cpp", "purpose": ["debug-test"], "env": {"VERDICT": "passed"}}
+    write_launch_file(project, [DEBUGPY | keys])
+
+    with new_window(Path(__file__).with_name("python_extension")) as window:
+        window.add_breakpoint(project.height)
+        window.command("Stand-in: Debug Test")
+        window.stopped("integrate::midpoint", project.height)
+        window.press("F5")
+        window.see(".notification-list-item", "Results: test_area passed")
+
+
+def test_convert_with_no_launch_file_and_the_extensions_page(new_window, project):
+    with new_window() as window:
+        window.command("Python+C++: Convert Launch Configuration")
+        window.see(".notification-list-item", "Added a Python+C++ entry for the current file")
+        [entry] = json.loads((project.folder / ".vscode/launch.json").read_text())["configurations"]
+        assert (entry["type"], entry["program"]) == ("python-cpp", "${file}")
+
+        window.press("Control+Shift+x")
+        window.see(".extension-list-item", "Python+C++ Debugger").click()
+        window.see(".extension-editor .navbar", "Changelog")
+        window.see(".extension-editor img.icon[src*='icon.png']")
+        window.shoot("page")

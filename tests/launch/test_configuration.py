@@ -3,6 +3,7 @@
 import json
 import re
 
+from dap_proxy.session.foreign_keys import FOREIGN
 from dap_proxy.session.keys import ALIASES, ATTACH, KEYS, LAUNCH
 from tests.harness.story import Debug
 from tests.harness.toolchain import ROOT
@@ -26,6 +27,12 @@ def test_every_key_is_listed_with_its_requests_and_default():
 
     assert listed == {name: (key.requests, key.default) for name, key in KEYS.items()}
     assert set(re.findall(r"Also spelled `(\w+)`", PAGE)) == set(ALIASES)
+
+
+def test_every_key_without_effect_is_among_the_differences():
+    differences = PAGE.partition("\n## Differences from debugpy\n")[2]
+
+    assert [name for name in FOREIGN if f"`{name}`" not in differences] == []
 
 
 def test_every_exception_filter_is_listed(new_client):

@@ -1,9 +1,14 @@
 """An editor whose files are elsewhere than the program's, and the schema that VS Code shows."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from scripts import vscode_schema
 from tests.harness.example import Project
+from tests.harness.markers import Place
 
 
 @pytest.mark.backend("gdb")
@@ -42,3 +47,20 @@ def test_path_mappings_apply_both_ways_in_both_languages(debug, tmp_path, path_f
 def test_the_extension_has_the_current_launch_keys():
     is_current = vscode_schema.MANIFEST.read_text() == vscode_schema.current_manifest()
     assert is_current, "run .venv/bin/python scripts/vscode_schema.py"
+
+
+@pytest.mark.backend("gdb")
+def test_a_dot_as_remote_root_is_the_folder_of_an_attached_program(debug, tmp_path):
+    (tmp_path / "waits.py").write_text("print(flush=True)\ninput()\nprint('woken')\n")
+    place = Place(Path("/editor/waits.py"), 3)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "waits.py"], cwd=tmp_path, **pipes) as program:
+        program.stdout.readline()
+        keys = {"processId": program.pid, "pathMappings": [{"localRoot": "/editor", "remoteRoot": "."}]}
+        debug.start("attach", debug.configuration(**keys), [place])
+        try:
+            program.stdin.write(b"\n")
+            assert debug.wait_stop().frame.place == place
+        finally:
+            debug.client.request("disconnect")
+        assert program.stdout.read() == b"woken\n"

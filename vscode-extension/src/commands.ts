@@ -1,9 +1,12 @@
-/** The commands that ask the user something. */
+/** The commands of the palette, the title bar and launch.json. */
 
 import * as vscode from "vscode";
 
+import { CURRENT_FILE, running, withPurpose } from "./configuration";
 import { conversions, withEntry } from "./convert";
 import { listProcesses } from "./processes";
+
+const EMPTY_LAUNCH_FILE = `${JSON.stringify({ version: "0.2.0", configurations: [] }, null, 4)}\n`;
 
 export async function pickProcess(): Promise<string | undefined> {
   const items = (await listProcesses()).map((process) => ({
@@ -19,27 +22,39 @@ export function pickArgs(): Thenable<string | undefined> {
   return vscode.window.showInputBox({ prompt: "The program's arguments" });
 }
 
-async function openLaunchFile(): Promise<vscode.TextDocument | undefined> {
+/** The entries of launch.json, or of the workspace file or the settings where there is none. */
+export function launchEntries(folder?: vscode.WorkspaceFolder): unknown[] {
+  return vscode.workspace.getConfiguration("launch", folder?.uri).get("configurations") ?? [];
+}
+
+export async function debugFile(file = vscode.window.activeTextEditor?.document.uri): Promise<void> {
+  if (!file) throw new Error("Open the Python file to debug.");
+  const folder = vscode.workspace.getWorkspaceFolder(file);
+  const entry = withPurpose(launchEntries(folder), "debug-in-terminal") ?? CURRENT_FILE;
+  await vscode.debug.startDebugging(folder, running(entry, file.fsPath) as vscode.DebugConfiguration);
+}
+
+async function chooseFolder(): Promise<vscode.WorkspaceFolder | undefined> {
   const folders = vscode.workspace.workspaceFolders ?? [];
   if (!folders[0]) throw new Error("Open the folder that has your .vscode/launch.json first.");
-  const folder = folders.length > 1 ? await vscode.window.showWorkspaceFolderPick() : folders[0];
-  if (!folder) return undefined;
-  try {
-    return await vscode.workspace.openTextDocument(vscode.Uri.joinPath(folder.uri, ".vscode", "launch.json"));
-  } catch {
-    throw new Error(`${folder.name} has no .vscode/launch.json to convert. F5 on a Python file needs none.`);
-  }
+  return folders.length > 1 ? vscode.window.showWorkspaceFolderPick() : folders[0];
 }
 
 export async function convert(): Promise<void> {
-  const document = await openLaunchFile();
-  if (!document) return;
-  const items = conversions(document.getText()).map((each) => ({ label: each.from.join(" + "), ...each }));
+  const folder = await chooseFolder();
+  if (!folder) return;
+  const file = vscode.Uri.joinPath(folder.uri, ".vscode", "launch.json");
+  const existing = await Promise.resolve(vscode.workspace.openTextDocument(file)).catch(() => undefined);
+  const source = existing?.getText() ?? JSON.stringify({ configurations: launchEntries(folder) });
+  const items = conversions(source).map((each) => ({ label: each.from.join(" + "), ...each }));
+  if (!items.length && !existing) items.push({ label: "the current file", from: [], entry: CURRENT_FILE, dropped: [] });
   if (!items.length) throw new Error("launch.json has no entry of type debugpy, python or pythoncpp to convert.");
   const chosen =
     items.length > 1 ? await vscode.window.showQuickPick(items, { placeHolder: "The entries to convert" }) : items[0];
   if (!chosen) return;
 
+  if (!existing) await vscode.workspace.fs.writeFile(file, Buffer.from(EMPTY_LAUNCH_FILE));
+  const document = existing ?? (await vscode.workspace.openTextDocument(file));
   const editor = await vscode.window.showTextDocument(document);
   const whole = new vscode.Range(0, 0, document.lineCount, 0);
   await editor.edit((edit) => edit.replace(whole, withEntry(document.getText(), chosen.entry)));

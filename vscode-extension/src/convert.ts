@@ -1,8 +1,8 @@
 /** Turns the entries of a two-debugger set-up in launch.json into one of ours. */
 
-import { type ParseError, applyEdits, modify, parse } from "jsonc-parser";
+import { type Node, type ParseError, findNodeAtLocation, parse, parseTree, stripComments } from "jsonc-parser";
 
-import { CURRENT_FILE, type Entry, TYPE, keysFor } from "./configuration";
+import { CURRENT_FILE, type Entry, PYTHON_TYPES, TYPE, isEntry, keysFor } from "./configuration";
 
 export interface Conversion {
   /** The names of the entries that it comes from. */
@@ -12,7 +12,6 @@ export interface Conversion {
   dropped: string[];
 }
 
-const PYTHON_TYPES = ["python", "debugpy"];
 const NATIVE_TYPES = ["cppdbg", "lldb"];
 const VS_CODES_OWN = ["preLaunchTask", "postDebugTask", "presentation", "internalConsoleOptions", "serverReadyAction"];
 const FROM_CPPDBG = ["MIMode", "miDebuggerPath", "setupCommands", "sourceFileMap", "additionalSOLibSearchPath"];
@@ -21,10 +20,6 @@ const IDENTITY = ["name", "type", "request", "linux", "osx", "windows"];
 const SELECTED_INTERPRETER = /^\$\{(command:python\.interpreterPath|config:python\.\w+)\}$/;
 // A venv's interpreter is a link to one of these, so a native entry may name it while the program runs in the venv.
 const SYSTEM_INTERPRETER = /^(\/usr(\/local)?)?\/bin\//;
-
-function isEntry(value: unknown): value is Entry {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 function onLinux(entry: Entry): Entry {
   return { ...entry, ...(isEntry(entry.linux) ? entry.linux : {}) };
@@ -40,7 +35,7 @@ function without(entry: Entry, keys: string[]): string[] {
 
 function fromPython(entry: Entry): [Entry, string[]] {
   const request = entry.request === "attach" ? "attach" : "launch";
-  const keys = [...keysFor(request), ...VS_CODES_OWN];
+  const keys = [...keysFor(request), ...VS_CODES_OWN].filter((key) => key !== "host" && key !== "port");
   const kept: Entry = { request, ...pick(entry, keys) };
   if (request === "launch") {
     kept.console ??= "integratedTerminal";
@@ -115,6 +110,16 @@ export function withEntry(text: string, entry: Entry): string {
   let name = entry.name;
   for (let count = 2; taken.includes(name); count++) name = `${entry.name} (${count})`;
   const indent = /^[ \t]+(?=")/m.exec(text)?.[0] ?? "    ";
-  const formattingOptions = { insertSpaces: !indent.includes("\t"), tabSize: indent.length };
-  return applyEdits(text, modify(text, ["configurations", -1], { ...entry, name }, { formattingOptions }));
+  const list = findNodeAtLocation(parseTree(text) as Node, ["configurations"]);
+  if (list?.type !== "array") throw new Error('launch.json has no list of "configurations". Add an empty one first.');
+  const newline = text.includes("\r\n") ? "\r\n" : "\n";
+  const added = `\n${JSON.stringify({ ...entry, name }, null, indent)}`.replaceAll("\n", newline + indent + indent);
+
+  // Text is only inserted: a comma straight after the last entry, and the new one after the last comment.
+  const close = list.offset + list.length - 1;
+  const last = list.children?.at(-1);
+  const end = last ? last.offset + last.length : list.offset + 1;
+  const between = text.slice(end, close);
+  const comma = last && !stripComments(between).includes(",") ? "," : "";
+  return text.slice(0, end) + comma + between.trimEnd() + added + newline + indent + text.slice(close);
 }

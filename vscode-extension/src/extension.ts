@@ -1,8 +1,17 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+
 import * as vscode from "vscode";
 
-import { convert, pickArgs, pickProcess } from "./commands";
-import { CURRENT_FILE, READY_MADE, TYPE, withDefaults } from "./configuration";
-import { ISOLATED, serverCandidates, serverInterpreter, workspaceInterpreter } from "./interpreters";
+import { convert, debugFile, launchEntries, pickArgs, pickProcess } from "./commands";
+import { CURRENT_FILE, LANGUAGES, READY_MADE, TYPE, withDefaults, withLastPythonFile, withPurpose } from "./configuration";
+import { ISOLATED, serverCandidates, serverInterpreter } from "./interpreters";
+import { inlineValues, remarks } from "./sessions";
+import { isTestLaunch, takeOver } from "./testing";
+
+const LAST_FILE = "lastPythonFile";
+// A tab of any other language may still hold a script, such as one without a suffix.
+const NO_SCRIPTS = [...LANGUAGES.filter((language) => language !== "python"), "json", "jsonc", "cmake", "markdown"];
 
 interface PythonExtension {
   environments: {
@@ -22,18 +31,53 @@ async function selectedInterpreter(folder?: vscode.WorkspaceFolder): Promise<str
   }
 }
 
-async function interpreter(folder?: vscode.WorkspaceFolder): Promise<string> {
-  return (await selectedInterpreter(folder)) ?? workspaceInterpreter(folder?.uri.fsPath);
+/** The workspace's .env, or the file that the Python extension has been told to read in its place. */
+function envFile(folder?: vscode.WorkspaceFolder): string | undefined {
+  if (!folder) return undefined;
+  const setting = vscode.workspace.getConfiguration("python", folder.uri).get<string>("envFile") ?? ".env";
+  const path = resolve(folder.uri.fsPath, setting.replaceAll("${workspaceFolder}", () => folder.uri.fsPath));
+  // A venv may have that name too.
+  return statSync(path, { throwIfNoEntry: false })?.isFile() ? path : undefined;
 }
 
-const resolver: vscode.DebugConfigurationProvider = {
-  async resolveDebugConfiguration(folder, given) {
-    // F5 with no launch.json gives an entry with no request.
-    if (!given.request && vscode.window.activeTextEditor?.document.languageId !== "python") {
-      throw new Error("Open the Python file to debug, or add a Python+C++ entry to launch.json.");
-    }
-    const entry = given.request ? given : { ...CURRENT_FILE, ...given };
-    return (await withDefaults(entry, folder?.uri.fsPath, () => interpreter(folder))) as vscode.DebugConfiguration;
+function rememberPythonFiles(state: vscode.Memento): vscode.Disposable {
+  const remember = (editor?: vscode.TextEditor) => {
+    const document = editor?.document;
+    if (document?.languageId === "python" && document.uri.scheme === "file") void state.update(LAST_FILE, document.fileName);
+  };
+  remember(vscode.window.activeTextEditor);
+  return vscode.window.onDidChangeActiveTextEditor((editor) => {
+    // A session opens the files that it steps through, which are not what the user would run next.
+    if (!vscode.debug.activeDebugSession) remember(editor);
+  });
+}
+
+function resolver(state: vscode.Memento): vscode.DebugConfigurationProvider {
+  return {
+    async resolveDebugConfiguration(folder, given) {
+      // F5 with no launch.json gives an entry with no request.
+      let entry = given.request ? given : { ...CURRENT_FILE, ...given };
+      const document = vscode.window.activeTextEditor?.document;
+      if (!document || NO_SCRIPTS.includes(document.languageId)) {
+        entry = withLastPythonFile(entry, state.get(LAST_FILE)) as typeof entry;
+      } else if (entry.program === "${file}") {
+        void state.update(LAST_FILE, document.fileName);
+      }
+      const workspace = {
+        folder: folder?.uri.fsPath,
+        envFile: envFile(folder),
+        selectedInterpreter: () => selectedInterpreter(folder),
+      };
+      return (await withDefaults(entry, workspace)) as vscode.DebugConfiguration;
+    },
+  };
+}
+
+/** VS Code resolves a launch again, as one of ours, when a provider has changed its type. */
+const testResolver: vscode.DebugConfigurationProvider = {
+  resolveDebugConfiguration(folder, given) {
+    const entry = isTestLaunch(given) && withPurpose(launchEntries(folder), "debug-test");
+    return entry ? (takeOver(given, entry, process.env) as vscode.DebugConfiguration) : given;
   },
 };
 
@@ -48,7 +92,8 @@ function serverFactory(server: string): vscode.DebugAdapterDescriptorFactory {
       }
       const folder = session.workspaceFolder;
       const cwd = folder?.uri.fsPath;
-      const python = await serverInterpreter(serverCandidates([...programs(session), await interpreter(folder)]), cwd);
+      const named = [...programs(session), (await selectedInterpreter(folder)) ?? []].flat();
+      const python = await serverInterpreter(serverCandidates(named, cwd), cwd);
       const log = vscode.workspace.getConfiguration(TYPE).get<string>("logFile");
       return new vscode.DebugAdapterExecutable(python, [...ISOLATED, server, ...(log ? ["--log", log] : [])], { cwd });
     },
@@ -57,7 +102,11 @@ function serverFactory(server: string): vscode.DebugAdapterDescriptorFactory {
 
 export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
-    vscode.debug.registerDebugConfigurationProvider(TYPE, resolver),
+    rememberPythonFiles(context.workspaceState),
+    inlineValues(),
+    remarks(),
+    vscode.debug.registerDebugConfigurationProvider(TYPE, resolver(context.workspaceState)),
+    vscode.debug.registerDebugConfigurationProvider("*", testResolver),
     vscode.debug.registerDebugConfigurationProvider(
       TYPE,
       { provideDebugConfigurations: () => READY_MADE as vscode.DebugConfiguration[] },
@@ -66,6 +115,7 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.debug.registerDebugAdapterDescriptorFactory(TYPE, serverFactory(context.asAbsolutePath("dist/server"))),
     vscode.commands.registerCommand(`${TYPE}.pickProcess`, pickProcess),
     vscode.commands.registerCommand(`${TYPE}.pickArgs`, pickArgs),
+    vscode.commands.registerCommand(`${TYPE}.debugFile`, debugFile),
     vscode.commands.registerCommand(`${TYPE}.convert`, convert),
   );
 }

@@ -10,12 +10,17 @@ export interface Process {
   isPython: boolean;
 }
 
+// These run Python too, but are nobody's program.
+const DEBUGGER = /(^|-)(gdb|lldb)(-|$)/;
+const SERVER = /( -m dap_proxy|\/bin\/dap-proxy|\/dist\/server|\/dap_proxy\/session\/\w+\.py)( |$)/;
+
 async function describe(pid: number): Promise<Process[]> {
   try {
     // The link cannot be read for a kernel thread, or for a process that this user may not trace.
     const name = basename(await readlink(`/proc/${pid}/exe`));
     const command = (await readFile(`/proc/${pid}/cmdline`, "utf8")).replaceAll("\0", " ").trim();
-    const isPython = name.startsWith("python") || (await readFile(`/proc/${pid}/maps`, "utf8")).includes("/libpython3");
+    const hasPython = name.startsWith("python") || (await readFile(`/proc/${pid}/maps`, "utf8")).includes("/libpython3");
+    const isPython = hasPython && !DEBUGGER.test(name) && !SERVER.test(command);
     return [{ pid, name, command, isPython }];
   } catch {
     return [];

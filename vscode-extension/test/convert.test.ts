@@ -88,6 +88,19 @@ test("the file keeps its comments, and names stay distinct", () => {
   assert.deepEqual(parse(after).configurations, [PYTHON, OURS, { ...OURS, name: `${OURS.name} (2)` }]);
 });
 
+test("every comment stays beside what it was beside", () => {
+  const first = `{"name": "a"}`;
+  const wrap = (list: string) => `{\n  "configurations": [${list}\n  ]\n}`;
+  const added = `\n    {\n      "name": "b"\n    }`;
+  for (const [before, after] of [
+    [`\n    ${first} // One, two.\n    // {"name": "off"}`, `\n    ${first}, // One, two.\n    // {"name": "off"}`],
+    [`\n    ${first} /* Why */,`, `\n    ${first} /* Why */,`],
+    [` // None yet.`, ` // None yet.`],
+  ] as const) {
+    assert.equal(withEntry(wrap(before), { name: "b" }), wrap(after + added));
+  }
+});
+
 test("a broken file is refused with its line", () => {
   assert.throws(() => conversions('{\n"configurations": [\n{"a" 1}]}'), /line 3/);
 });

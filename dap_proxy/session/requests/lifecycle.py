@@ -1,7 +1,5 @@
 """Starting and ending."""
 
-import os
-
 from dap_proxy.breakpoints.table import BreakpointKind, Status
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
@@ -24,9 +22,7 @@ async def _start(session: Session, config: Config) -> None:
     editor = session.editor
     if session.run and not session.run.ended.is_set():
         raise UserError("This session already has a program. Send restart, or start another session.")
-    editor.path_mappings = [
-        (pair["localRoot"], os.path.abspath(pair["remoteRoot"])) for pair in config["pathMappings"] or ()
-    ]
+    editor.path_mappings = config.path_mappings()
     if PARENT not in config.given:
         config.translate_paths(editor.our_path)
     for warning in config.warnings:
@@ -35,6 +31,9 @@ async def _start(session: Session, config: Config) -> None:
     session.thread_names.clear()
     session.run = run = Run(editor, config, session.breakpoint_table, session.configured, session.show_stop)
     session.tasks.start_soon(run.serve)
+    if config.maps_folder_of_process:
+        await run.started.wait()
+        editor.path_mappings = config.path_mappings(run.pid)
     if not session.configured.is_set():
         editor.event("initialized")
     await run.started.wait()
