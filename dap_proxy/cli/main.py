@@ -5,6 +5,7 @@ import contextlib
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 
 from dap_proxy.native import spawning
@@ -23,7 +24,22 @@ def _starting(with_gdb: bool) -> Iterator[None]:
     gc.enable()
 
 
+def _normalise_process() -> None:
+    """Undoes what the server has inherited from the user's shell and cannot work with."""
+    if sys.getfilesystemencoding() == "ascii":
+        # Editors send paths, arguments and variables as Unicode. The program's own locale stays as it is.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # A pipe or a socket would take a closed standard descriptor's number. These stand-ins are not inherited.
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(fd)
+    if sys.warnoptions:
+        # PYTHONWARNINGS is meant for the program.
+        warnings.simplefilter("ignore")
+
+
 def main() -> None:
+    _normalise_process()
     words = sys.argv[1:]
     if words[:1] == ["run"]:
         with _starting(with_gdb=True):

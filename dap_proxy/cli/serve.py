@@ -16,6 +16,7 @@ from dap_proxy.session.server import Server
 from dap_proxy.waiting import receive_signals
 
 USAGE = """dap-proxy [--port PORT] [--log FILE]
+       dap-proxy --version
        dap-proxy run [options] SCRIPT [ARGUMENT...]
        dap-proxy doctor [--python P] [MODULE]"""
 
@@ -97,7 +98,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--log", metavar="FILE", help="record the conversations with the editor and both debuggers"
     )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
     options = parser.parse_args(argv)
+    if options.version:
+        from importlib import metadata
+
+        print(f"dap-proxy {metadata.version('dap-proxy')}", flush=True)
+        return 0
     start_log(options.log)
     listener = None
     if options.port is not None:

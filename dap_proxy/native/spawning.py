@@ -8,7 +8,8 @@ from collections.abc import Sequence
 # A thread stops for these and does not get them unless it is released with them. Others pass untouched.
 STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
 _FILLED_DESCRIPTORS = 128
-_HIDDEN = ("PYTHONHOME", "PYTHONPATH", "DEBUGINFOD_URLS")
+# The debugger has a Python of its own, which the settings for the user's Python must not reach.
+_HIDDEN_PREFIXES = ("PYTHON", "DEBUGINFOD_URLS")
 
 
 def _fill_descriptors(kept: Sequence[int]) -> None:
@@ -22,7 +23,9 @@ class Spawned:
     """In a session of its own, where the terminal's Ctrl-C does not reach it. Raises OSError."""
 
     def __init__(self, command: Sequence[str], pass_fds: Sequence[int] = ()) -> None:
-        environment = {name: value for name, value in os.environ.items() if name not in _HIDDEN}
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_PREFIXES)
+        }
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
