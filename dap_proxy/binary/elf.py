@@ -4,7 +4,7 @@ import os
 import struct
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from attrs import frozen
@@ -15,6 +15,7 @@ from dap_proxy.errors import UserError
 
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_PHDR, PT_GNU_EH_FRAME = 1, 2, 4, 6, 0x6474E550
 PAGE = 4096
+SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 _NOBITS, _COMPRESSED, _X86_64 = 8, 0x800, 62
 _ZLIB, _ZSTD = 1, 2
 _MOST_UNPACKED_BYTES = 1 << 33
@@ -32,6 +33,10 @@ class Segment:
     address: int
     file_size: int
     size: int
+
+    @property
+    def is_code(self) -> bool:
+        return self.kind == PT_LOAD and bool(self.flags & 1)
 
 
 @frozen
@@ -75,15 +80,17 @@ def _unpack(data: bytes) -> bytes:
 class Elf:
     """Reads with pread, not mmap: a library may be rebuilt in place while it is being debugged."""
 
-    def __init__(self, path: str, image: bytes | None = None) -> None:
+    def __init__(self, path: str, image: bytes | None = None, debug_folders: Sequence[str] = ()) -> None:
+        """With `image`, the path is only a name. Separate debug files are also sought in `debug_folders`."""
         self.path = path
+        self._image = image
+        self._debug_folders = debug_folders
         if image is None:
             self._fd = os.open(path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._fd)
+            self.stat = os.fstat(self._fd)
         else:
-            self._fd = syscalls.memfd_create("elf")
-            os.write(self._fd, image)
-        weakref.finalize(self, os.close, self._fd)
-        self.stat = os.fstat(self._fd)
+            self.stat = os.stat_result((0, 0, 0, 0, 0, 0, len(image), 0, 0, 0))
         self._kept: dict[str, bytes] = {}
         header = self.read(0, 64)
         if len(header) < 64 or header[:5] != b"\x7fELF\x02" or header[18] != _X86_64:
@@ -110,6 +117,8 @@ class Elf:
         return f"/proc/{os.getpid()}/fd/{self._fd}" if self.is_replaced else self.path
 
     def read(self, offset: int, size: int) -> bytes:
+        if self._image is not None:
+            return self._image[offset : offset + max(0, size)]
         return os.pread(self._fd, max(0, min(size, self.stat.st_size - offset)), offset)
 
     def read_loaded(self, address: int, size: int) -> bytes:
@@ -184,15 +193,35 @@ class Elf:
         """The name of the separate debug file, if the build has recorded one."""
         return os.fsdecode(self.data(".gnu_debuglink").partition(b"\0")[0])
 
+    @property
+    def debug_name(self) -> str:
+        """Where its debug file is, in a folder of such files."""
+        return f".build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"
+
+    @cached_property
+    def packed_symbols(self) -> "Elf | None":
+        """The table of unexported functions that Fedora and its relatives leave in a stripped file."""
+        if ".gnu_debugdata" not in self.sections:
+            return None
+        import lzma
+
+        try:
+            image = lzma.LZMADecompressor().decompress(self._contents(".gnu_debugdata"), _MOST_UNPACKED_BYTES)
+            return Elf(self.path, image)
+        except (lzma.LZMAError, BadElf):
+            return None
+
     @cached_property
     def debug_file(self) -> "Elf":
         """The file that holds the debug information: a separate one if there is any, else this one."""
         if ".debug_line" in self.sections:
             return self
-        candidates = [f"/usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug"]
+        roots = [*self._debug_folders, SYSTEM_DEBUG_FOLDER]
+        candidates = [f"{root}/{self.debug_name}" for root in roots]
         if link := self.debug_link:
             folder = os.path.dirname(self.path)
-            candidates += [f"{at}/{link}" for at in (folder, f"{folder}/.debug", f"/usr/lib/debug{folder}")]
+            folders = [folder, f"{folder}/.debug", *(root + folder for root in roots)]
+            candidates += [f"{at}/{link}" for at in folders]
         for path in candidates:
             try:
                 other = Elf(path)
@@ -207,3 +236,15 @@ class Elf:
             return other.build_id == self.build_id
         checksum = zlib.crc32(other.read(0, other.stat.st_size))
         return self.data(".gnu_debuglink").endswith(struct.pack("<I", checksum))
+
+
+class MemoryElf(Elf):
+    """An image that a debugger has to read too. It gets a descriptor only then, as there may be thousands."""
+
+    @cached_property
+    def true_path(self) -> str:
+        fd = syscalls.memfd_create("elf")
+        weakref.finalize(self, os.close, fd)
+        with open(fd, "wb", closefd=False) as file:
+            file.write(self.read(0, self.stat.st_size))
+        return f"/proc/{os.getpid()}/fd/{fd}"

@@ -11,7 +11,7 @@ from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import Elf
 from dap_proxy.binary.forms import build_folders, read_form
 
-_SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5})\x00\x00\x00", re.DOTALL)
+_SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5}[\x00-\x7f])\x00\x00", re.DOTALL)
 _END_SEQUENCE = b"\x00\x01\x01"
 # Those bytes also occur inside a sequence. After a true end, an address is set before any row is made.
 _BEGINNING = re.compile(

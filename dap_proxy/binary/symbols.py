@@ -1,6 +1,7 @@
 """Questions to a file's symbol tables, answered by searching their bytes instead of parsing each entry."""
 
 import itertools
+import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,6 +11,8 @@ from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import Elf
 
 _ENTRY = 24
+# A symbol, and the suffix that marks a compiler's copy of it. Rust's older mangling has dots of its own.
+_CLONE = re.compile(rb"(.*17h[0-9a-f]{16}E|[^.]*)\.?(.*)", re.DOTALL)
 _IS_FUNCTION = bytes(info & 15 == 2 for info in range(256))
 
 
@@ -18,6 +21,22 @@ def occurrences(data: bytes, needle: bytes) -> Iterator[int]:
     while at >= 0:
         yield at
         at = data.find(needle, at + 1)
+
+
+class _JoinedTables:
+    """The exported symbols and the packed ones as one table, since each table leaves out the other's."""
+
+    def __init__(self, elf: Elf, packed: Elf) -> None:
+        strings, table = packed.data(".strtab"), bytearray(elf.data(".dynsym"))
+        for at in range(0, len(table) - _ENTRY + 1, _ENTRY):
+            struct.pack_into("<I", table, at, struct.unpack_from("<I", table, at)[0] + len(strings))
+        self._sections = {".symtab": packed.data(".symtab") + table, ".strtab": strings + elf.data(".dynstr")}
+
+    def data(self, name: str) -> bytes:
+        return self._sections[name]
+
+    def mentions(self, name: str, *texts: bytes) -> bool:
+        return any(text in self._sections[name] for text in texts)
 
 
 class Symbols:
@@ -29,10 +48,12 @@ class Symbols:
         self._locals: dict[str, int | None] = {}
 
     @cached_property
-    def _fullest(self) -> tuple[Elf, str, str]:
+    def _fullest(self) -> tuple[Elf | _JoinedTables, str, str]:
         for elf in (self._elf, self._elf.debug_file):
             if ".symtab" in elf.sections:
                 return elf, ".symtab", ".strtab"
+        if packed := self._elf.packed_symbols:
+            return _JoinedTables(self._elf, packed), ".symtab", ".strtab"
         return self._elf, ".dynsym", ".dynstr"
 
     @property
@@ -51,7 +72,7 @@ class Symbols:
         return self._locals[name]
 
     @staticmethod
-    def _find(name: str, elf: Elf, table: str, strings: str) -> int | None:
+    def _find(name: str, elf: Elf | _JoinedTables, table: str, strings: str) -> int | None:
         needle = name.encode() + b"\0"
         if not elf.mentions(strings, needle):
             return None
@@ -85,6 +106,10 @@ class Symbols:
         elf, _, strings = self._fullest
         return None if offset is None else names.demangle(Cursor(elf.data(strings), offset).string())
 
+    def has_text(self, text: bytes) -> bool:
+        elf, _, strings = self._fullest
+        return elf.mentions(strings, text)
+
     def has_word(self, word: str) -> bool:
         """Whether a symbol has this name, or has it as one of the parts of its name."""
         elf, _, strings = self._fullest
@@ -98,14 +123,17 @@ class Symbols:
             return []
         strings = elf.data(section)
         offsets = {*occurrences(strings, word + b"\0"), *occurrences(strings, word + b".")}
-        for at in occurrences(strings, b"%d%s" % (len(word), word)):
+        # Rust writes the second for a name that starts with an underscore, and the third for a type.
+        needles = b"%d%s" % (len(word), word), b"%d_%s" % (len(word), word), b"..%s$" % word
+        for at in (at for needle in needles for at in occurrences(strings, needle)):
             # The linker may have stored a name as the tail of a longer one.
             start = strings.rfind(0, 0, at) + 1
+            offsets.add(start)
             offsets.update(start + inner for inner in occurrences(strings[start:at], b"_Z"))
         found: dict[bytes, dict[bytes, list[int]]] = {}
         for offset, address in zip(*self._functions, strict=True) if offsets else ():
             if offset in offsets and address:
-                symbol, _, clone = Cursor(strings, offset).string().partition(b".")
+                symbol, clone = _CLONE.findall(Cursor(strings, offset).string())[0]
                 if b"cold" not in clone and all(word in symbol for word in words):
                     name = names.demangle(symbol)
                     if names.is_named(name, wanted) and "thunk to " not in name:
@@ -119,6 +147,19 @@ class Symbols:
                 for address in addresses
                 if b"part" not in clone or b"" not in clones
             }
+        )
+
+    def module_procedures(self, wanted: str) -> list[int]:
+        """gfortran calls a procedure in a module `__module_MOD_procedure`."""
+        elf, _, section = self._fullest
+        module, _, procedure = wanted.rpartition("::")
+        end = f"{module and '__'}{module}_MOD_{procedure}\0".encode(errors="replace")
+        strings = elf.data(section) if elf.mentions(section, end) else b""
+        offsets = {strings.rfind(0, 0, at) + 1 for at in occurrences(strings, end)}
+        return (
+            [address for at, address in zip(*self._functions, strict=True) if at in offsets]
+            if offsets
+            else []
         )
 
     def type_infos(self, wanted: str) -> list[int]:

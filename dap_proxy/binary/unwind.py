@@ -1,8 +1,10 @@
 """Call frame information: from one frame's registers to its caller's."""
 
 import bisect
+import contextlib
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from attrs import frozen
@@ -13,6 +15,7 @@ from dap_proxy.binary.elf import PT_GNU_EH_FRAME, Elf
 # In DWARF's numbering.
 REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
 _CFA = "cfa"
+_PC_RELATIVE = 0x10
 _POINTER_SIZES = {0: 8, 2: 2, 3: 4, 4: 8, 10: 2, 11: 4, 12: 8}
 _BINARY = {0x1A: operator.and_, 0x1C: operator.sub, 0x1E: operator.mul, 0x22: operator.add}
 _BINARY |= {0x24: operator.lshift, 0x2A: operator.ge}
@@ -56,6 +59,15 @@ class UnwindRow:
 
 FRAME_POINTER = UnwindRow(_Rule("rbp", 16), {"rip": _Rule(_CFA, -8, True), "rbp": _Rule(_CFA, -16, True)})
 FUNCTION_ENTRY = UnwindRow(_Rule("rsp", 8), {"rip": _Rule(_CFA, -8, True)})
+# `add $N, %rsp; ret`, which ends the trampolines of `python -X perf` and tells the size of their frames.
+_EPILOGUE = re.compile(rb"\x48\x83\xc4([\x00-\x7f])\xc3")
+EPILOGUE_BYTES = 5
+
+
+def row_from_epilogue(code: bytes) -> UnwindRow | None:
+    """For code without unwind tables, from the instructions that a frame goes on with."""
+    match = _EPILOGUE.match(code)
+    return UnwindRow(_Rule("rsp", match[1][0] + 8), FUNCTION_ENTRY.saved) if match else None
 
 
 def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
@@ -80,42 +92,32 @@ def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
     return stack[-1]
 
 
-class UnwindTable:
-    """`.eh_frame`, through its sorted index. Addresses are the file's own, before relocation."""
+@frozen
+class _Description:
+    """A function's extent, its instructions, their unit of data, and whether it is a signal frame."""
 
-    def __init__(self, elf: Elf) -> None:
-        self._elf = elf
-        self._functions: dict[int, range | None] = {}
-        self._rows: dict[int, UnwindRow | None] = {}
+    span: range
+    program: bytes
+    unit: int
+    is_signal_frame: bool
 
-    @cached_property
-    def _index(self) -> tuple[int, memoryview, memoryview]:
-        """The index's address, and relative to it each function's start and its description."""
-        segment = next((s for s in self._elf.segments if s.kind == PT_GNU_EH_FRAME), None)
-        data = self._elf.read(segment.offset, segment.file_size) if segment else b""
-        count = int.from_bytes(data[8:12], "little") if data[:4] == b"\x01\x1b\x03\x3b" else 0
-        table = memoryview(data[12 : 12 + 8 * count]).cast("i")
-        return segment.address if segment else 0, table[::2], table[1::2]
 
-    def starts(self, span: range) -> list[int]:
-        base, starts, _ = self._index
-        first, last = (bisect.bisect_left(starts, address - base) for address in (span.start, span.stop))
-        return [base + start for start in starts[first:last]]
+class _Records:
+    """The records of `.eh_frame` or of `.debug_frame`, whose formats differ in a few details."""
 
-    def _record(self, address: int) -> Cursor:
-        size = int.from_bytes(self._elf.read_loaded(address, 4), "little")
-        return Cursor(self._elf.read_loaded(address + 4, size))
+    def __init__(self, read: Callable[[int, int], bytes], is_eh: bool) -> None:
+        """`read` takes an address for `.eh_frame`, and an offset in the section for `.debug_frame`."""
+        self._read = read
+        self._is_eh = is_eh
 
-    def _describe(self, address: int) -> tuple[range, Cursor, int, bool] | None:
-        """A function's extent, its instructions, their unit of data, and whether it is a signal frame."""
-        base, starts, descriptions = self._index
-        index = bisect.bisect(starts, address - base) - 1
-        if index < 0:
-            return None
-        own = self._record(base + descriptions[index])
-        common = self._record(base + descriptions[index] + 4 - own.fixed(4))
-        common.take(5)
-        augmentation = common.string()
+    def _record(self, at: int) -> Cursor:
+        return Cursor(self._read(at + 4, int.from_bytes(self._read(at, 4), "little")))
+
+    def describe(self, at: int) -> _Description:
+        own = self._record(at)
+        common = self._record(at + 4 - own.fixed(4) if self._is_eh else own.fixed(4))
+        version, augmentation = common.take(5)[4], common.string()
+        common.take(2 if version >= 4 else 0)
         common.leb()
         data_unit = common.leb(signed=True)
         common.leb()
@@ -125,26 +127,101 @@ class UnwindTable:
                 value = extra.fixed(1)
                 encoding = value if letter == "R" else encoding
                 extra.take(_POINTER_SIZES[value & 15] if letter == "P" else 0)
-        own.take(_POINTER_SIZES[encoding & 15])
-        span = range(base + starts[index], base + starts[index] + own.fixed(_POINTER_SIZES[encoding & 15]))
+        size, is_relative = _POINTER_SIZES[encoding & 15], encoding & 0x70 == _PC_RELATIVE
+        start = (own.fixed(size, is_relative) + (at + 8) * is_relative) % 2**64
+        span = range(start, start + own.fixed(size))
         own.take(own.leb() if augmentation else 0)
-        program = Cursor(common.data[common.at :] + own.data[own.at :])
-        return (span, program, data_unit, b"S" in augmentation) if address in span else None
+        return _Description(
+            span, common.data[common.at :] + own.data[own.at :], data_unit, b"S" in augmentation
+        )
+
+    def scan(self, at: int) -> Iterator[tuple[int, int]]:
+        """Each function's start, and the place of its record. It ends at the first damaged record."""
+        with contextlib.suppress(LookupError, ValueError):
+            while size := len((record := self._record(at)).data):
+                is_common = record.fixed(4) == (0 if self._is_eh else 0xFFFFFFFF)
+                # The linker leaves the records of functions that it has dropped at address 0.
+                if not is_common and (start := self.describe(at).span.start):
+                    yield start, at
+                at += 4 + size
+
+
+@frozen
+class _Index:
+    """Each function's start, in order, and the place of its record. Both are relative to `base`."""
+
+    records: _Records
+    base: int
+    starts: Sequence[int]
+    places: Sequence[int]
+
+
+def _scanned(elf: Elf, name: str) -> _Index:
+    data, is_eh = elf.data(name), name == ".eh_frame"
+    first = elf.sections[name].address if data and is_eh else 0
+    records = _Records(lambda at, size: data[at - first : at - first + size], is_eh)
+    pairs = sorted(records.scan(first))
+    return _Index(records, 0, [start for start, _ in pairs], [place for _, place in pairs])
+
+
+class UnwindTable:
+    """Addresses are the file's own, before relocation."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._functions: dict[int, range | None] = {}
+        self._rows: dict[int, UnwindRow | None] = {}
+
+    @cached_property
+    def _eh_frame(self) -> _Index:
+        """The linker makes a sorted index. A JIT compiler's object file has none."""
+        segment = next((s for s in self._elf.segments if s.kind == PT_GNU_EH_FRAME), None)
+        data = self._elf.read(segment.offset, segment.file_size) if segment else b""
+        if not segment or data[:4] != b"\x01\x1b\x03\x3b":
+            return _scanned(self._elf, ".eh_frame")
+        table = memoryview(data[12 : 12 + 8 * int.from_bytes(data[8:12], "little")]).cast("i")
+        return _Index(_Records(self._elf.read_loaded, True), segment.address, table[::2], table[1::2])
+
+    @cached_property
+    def _debug_frame(self) -> _Index:
+        return _scanned(self._elf.debug_file, ".debug_frame")
+
+    def _indexes(self) -> Iterator[_Index]:
+        yield self._eh_frame
+        yield self._debug_frame
+
+    def starts(self, span: range) -> list[int]:
+        found = set[int]()
+        for index in self._indexes():
+            first, last = (
+                bisect.bisect_left(index.starts, at - index.base) for at in (span.start, span.stop)
+            )
+            found.update(index.base + start for start in index.starts[first:last])
+        return sorted(found)
+
+    def _describe(self, address: int) -> _Description | None:
+        for index in self._indexes():
+            if (at := bisect.bisect(index.starts, address - index.base) - 1) >= 0:
+                found = index.records.describe(index.base + index.places[at])
+                if address in found.span:
+                    return found
+        return None
 
     def function(self, address: int) -> range | None:
         if address not in self._functions:
             found = self._describe(address)
-            self._functions[address] = found[0] if found else None
+            self._functions[address] = found.span if found else None
         return self._functions[address]
 
     def row(self, address: int) -> UnwindRow | None:
         if address not in self._rows:
             found = self._describe(address)
-            self._rows[address] = _run(address - found[0].start, *found[1:]) if found else None
+            self._rows[address] = _run(address, found) if found else None
         return self._rows[address]
 
 
-def _run(distance: int, program: Cursor, unit: int, is_signal_frame: bool) -> UnwindRow:
+def _run(address: int, function: _Description) -> UnwindRow:
+    distance, program, unit = address - function.span.start, Cursor(function.program), function.unit
     cfa, remembered = _Rule("rsp", 8), []
     saved: dict[int, _Rule | None] = {}
     while program.at < len(program.data) and distance >= 0:
@@ -185,4 +262,4 @@ def _run(distance: int, program: Cursor, unit: int, is_signal_frame: bool) -> Un
         elif code == 0x2E:
             program.leb()
     rules = {REGISTERS[number]: rule for number, rule in saved.items() if number < len(REGISTERS)}
-    return UnwindRow(cfa, rules, is_signal_frame)
+    return UnwindRow(cfa, rules, function.is_signal_frame)

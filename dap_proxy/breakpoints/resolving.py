@@ -9,8 +9,8 @@ from attrs import frozen
 
 from dap_proxy.binary import classes, names
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
-from dap_proxy.process.libraries import Library
-from dap_proxy.symbols import cache, cython, entries, provenance
+from dap_proxy.process.libraries import JitObject, Library
+from dap_proxy.symbols import cache, cython, entries, fortran, projects, provenance
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
@@ -120,7 +120,7 @@ def _first_of_each(library: Library, calls: dict[int, object]) -> list[int]:
     return found
 
 
-def _from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
+def from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
     addresses, nearest = _statements(library, file, line)
     return [(address, nearest) for address in _first_of_each(library, dict.fromkeys(addresses))]
 
@@ -141,15 +141,15 @@ async def _among_inlined(target: Target, library: Library, file: str, line: int)
 async def _line(target: Target, library: Library, file: str, line: int) -> list[tuple[int, int]]:
     # A debugger takes neither bytes that are no text, nor every name that a prefix map leaves.
     # And after a rebuild it may read the new file, whose addresses would wreck the old code.
-    if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced:
-        return _from_line_table(library, file, line)
+    if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced or isinstance(library, JitObject):
+        return from_line_table(library, file, line)
     # A header may be in every unit, and a large table takes too long to decode whole.
     is_at_hand = COMPILED.search(file) or library.lines.size < _LARGE_LINE_TABLE
     is_ours = library.is_optimized and is_at_hand and not target.native.knows_statements
     resolver = functools.partial(_among_inlined, target) if is_ours else target.native.resolve_line
     found = await _ask(target, library, [file, line], lambda: resolver(library, file, line))
     if not found and COMPILED.search(file):
-        return _from_line_table(library, file, line)
+        return from_line_table(library, file, line)
 
     def line_at(address: int, fallback: int) -> int:
         """Optimised code starts several lines at one address, and the debugger names only the last."""
@@ -164,17 +164,21 @@ async def _line(target: Target, library: Library, file: str, line: int) -> list[
     return [(address, line if at == line else line_at(address, at)) for address, _, at in found]
 
 
+def _cython_files(target: Target, library: Library) -> list[str]:
+    """The C files of a library that Cython has generated, as far as they are here."""
+    if not (target.code.has_user_code(library) and library.symbols.has_text(b"__pyx_")):
+        return []
+    return [
+        file
+        for file in library.lines.files()
+        if COMPILED.search(file) and target.code.sources.cython_map(file)
+    ]
+
+
 async def _cython_line(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
     sources, found = target.code.sources, []
-    if spec.name.endswith(".pyx"):
-        generated = [
-            file
-            for name in cython.generated_names(os.path.basename(spec.name))
-            for file in library.lines.files_called(name)
-        ]
-    else:
-        generated = list(library.lines.files()) if target.code.has_user_code(library) else []
-    for c_file in generated:
+    # A file may be included in a module of any name.
+    for c_file in _cython_files(target, library):
         mapping = sources.cython_map(c_file)
         for name in mapping.files() if mapping else ():
             path = sources.pyx_path(c_file, name)
@@ -204,21 +208,46 @@ def _inherited(library: Library, name: str) -> list[int]:
     return next(filter(None, (library.symbols.functions_named(f"::{base}::{rest}") for base in bases)), [])
 
 
-def _functions_named(library: Library, name: str) -> list[int]:
-    """A search keeps the library's symbol tables in memory, which each worker would do over again."""
-    starts: list[int] | None = cache.recall(library, ["symbols", name])
-    if starts is None:
-        starts = library.symbols.functions_named(name) or _inherited(library, name)
-        if starts or library.elf.stat.st_size > _LARGE_FILE:
-            cache.remember(library, ["symbols", name], starts)
-    return starts
+def _functions_named(library: Library, name: str) -> tuple[list[int], list[int]]:
+    """The starts of the functions with this name, and of the Fortran procedures."""
+    # A search keeps the library's symbol tables in memory, which each worker would do over again.
+    found: list[list[int]] | None = cache.recall(library, ["symbols", name])
+    if found is None:
+        functions = library.symbols.functions_named(name) or _inherited(library, name)
+        found = [functions, fortran.procedures_named(library, name)]
+        if any(found) or library.elf.stat.st_size > _LARGE_FILE:
+            cache.remember(library, ["symbols", name], found)
+    return [start + library.bias for start in found[0]], [start + library.bias for start in found[1]]
+
+
+def _cython_functions(target: Target, library: Library, name: str) -> list[str]:
+    """The C names of the Cython functions that a name such as `Packer.pack` means."""
+    sources, last = target.code.sources, name.rpartition(".")[2]
+    found = []
+    for c_file in _cython_files(target, library):
+        mapping = sources.cython_map(c_file)
+        for function, block in mapping.functions(last) if mapping else ():
+            if path := sources.pyx_path(c_file, block.file):
+                module = [*block.file.split("/")[:-1], projects.module_name(library.path)]
+                whole = ".".join([*module, *cython.scopes_at(sources.text(path), block.line)])
+                found += [function] if f".{whole}".endswith(f".{name}") else []
+    return found
 
 
 async def _function(target: Target, library: Library, name: str) -> list[Binding]:
-    starts = [start + library.bias for start in _functions_named(library, name)]
+    c_names = [name, *_cython_functions(target, library, name)]
+    return [binding for each in c_names for binding in await _native_function(target, library, each)]
+
+
+async def _native_function(target: Target, library: Library, name: str) -> list[Binding]:
+    starts, procedures = _functions_named(library, name)
     if not target.code.has_user_code(library):
-        return [Binding(start) for start in starts]
-    if library.elf.is_replaced or (starts and library.is_huge and not library.is_optimized):
+        return [Binding(start) for start in {*starts, *procedures}]
+    if procedures:
+        # A debugger stops before a procedure has worked out the bounds of its arrays.
+        return [_past_prologue(target, library, start) for start in {*starts, *procedures}]
+    is_plain = library.is_huge and not library.is_optimized
+    if library.elf.is_replaced or isinstance(library, JitObject) or (starts and is_plain):
         return [_past_prologue(target, library, start) for start in starts]
     debug, (*scopes, last) = library.elf.debug_file, [word.encode() for word in names.words(name)]
     # The function may exist only inlined. Split DWARF keeps its names in other files.

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from dap_proxy.binary.elf import PAGE
-from dap_proxy.binary.unwind import FRAME_POINTER, FUNCTION_ENTRY, Registers
+from dap_proxy.binary.unwind import (
+    EPILOGUE_BYTES,
+    FRAME_POINTER,
+    FUNCTION_ENTRY,
+    Registers,
+    row_from_epilogue,
+)
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.memory import Memory, Unreadable
 
@@ -51,6 +57,7 @@ def backtrace(memory: Memory, libraries: Libraries, registers: Registers) -> Ite
         lookup_pc = registers["rip"] - (not interrupted)
         library = libraries.at(lookup_pc)
         row = library.unwind.row(lookup_pc - library.bias) if library else None
+        row = row or row_from_epilogue(memory.read_some(registers["rip"], EPILOGUE_BYTES))
         if row is None:
             row = (
                 FUNCTION_ENTRY if interrupted and has_no_frame(lookup_pc, registers["rsp"]) else FRAME_POINTER

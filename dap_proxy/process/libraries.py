@@ -10,10 +10,12 @@ from dap_proxy.binary.elf import PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, BadElf, Elf
 from dap_proxy.binary.lines import LineTable, Row
 from dap_proxy.binary.symbols import Symbols
 from dap_proxy.binary.unwind import UnwindTable
+from dap_proxy.process import jit
 from dap_proxy.process.memory import Unreadable
 from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, Mapping, Process
 
 _MOST_LIBRARIES = 1 << 14
+_SMALLEST_COMPILER = 16 << 20
 _HUGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 32 << 20))
 
 
@@ -48,6 +50,18 @@ class Library:
     @cached_property
     def lines(self) -> LineTable:
         return LineTable(self.elf.debug_file)
+
+    def find_debug_file(self) -> None:
+        """Looks for it again, after a download."""
+        self.__dict__.pop("lines", None)
+        self.elf.__dict__.pop("debug_file", None)
+        self.symbols, self.unwind = Symbols(self.elf), UnwindTable(self.elf)
+        self._names.clear()
+
+    @cached_property
+    def jit_descriptor(self) -> int | None:
+        """A compiler that keeps the symbol to itself is large, and searching every library takes time."""
+        return (self.defined if self.elf.stat.st_size > _SMALLEST_COMPILER else self.exported)(jit.DESCRIPTOR)
 
     def _debug_size(self, *names: str) -> int:
         sections = self.elf.debug_file.sections
@@ -89,6 +103,19 @@ class Library:
         return [Row(row.address + self.bias, *row[1:]) for row in rows]
 
 
+class JitObject(Library):
+    """Code that a JIT compiler has registered. Its data may lie far off, beyond other objects."""
+
+    def __init__(self, elf: Elf) -> None:
+        super().__init__(elf, 0)
+        code = [segment for segment in elf.segments if segment.is_code]
+        self.span = range(code[0].address, code[-1].address + code[-1].size)
+
+    @property
+    def inner_address(self) -> int:
+        return self.span.start
+
+
 class Libraries:
     """Follows the dynamic loader's list, the only source of a library's true load address."""
 
@@ -96,7 +123,9 @@ class Libraries:
         self._process = process
         self._search_path = search_path
         self._linked: dict[tuple[int, int, int], Library | None] = {}
+        self._generated: dict[tuple[int, int], Library | None] = {}
         self._sorted: list[Library] = []
+        self.perf_map = jit.PerfMap(process.pid)
         self.unreadable: list[str] = []
         vector, mappings = process.auxiliary_vector(), process.mappings()
         self.program = self._open(mappings, vector.get(AT_PHDR, 0), 0)
@@ -133,7 +162,7 @@ class Libraries:
             candidates.append(f"/proc/{self._process.pid}/fd/{fd}")
         for candidate in candidates:
             try:
-                return Library(Elf(candidate), bias)
+                return Library(Elf(candidate, debug_folders=self._search_path), bias)
             except (OSError, BadElf):
                 continue
         self.unreadable.append(path)
@@ -151,8 +180,21 @@ class Libraries:
 
     def refresh(self) -> None:
         links = [link for link in self._links() if not any(link[1] in fixed.span for fixed in self._fixed)]
-        if links == list(self._linked) and self._sorted:
-            return
+        if links != list(self._linked):
+            self._follow(links)
+        descriptors = filter(None, (it.jit_descriptor for it in (self.program, *self._linked.values()) if it))
+        self._generated = {
+            image: self._generated[image] if image in self._generated else self._jit_object(*image)
+            for descriptor in descriptors
+            for image in jit.registered(self._process, descriptor)
+        }
+        self._sorted = sorted(self, key=lambda library: library.span.start)
+
+    def _jit_object(self, address: int, size: int) -> Library | None:
+        elf = jit.read_object(self._process, address, size)
+        return JitObject(elf) if elf else None
+
+    def _follow(self, links: list[tuple[int, int, int]]) -> None:
         mappings = self._process.mappings()
         self._linked = {
             link: self._linked[link]
@@ -160,11 +202,11 @@ class Libraries:
             else self._open(mappings, link[1], link[0], link[2])
             for link in links
         }
-        self._sorted = sorted(self, key=lambda library: library.span.start)
 
     def __iter__(self) -> Iterator[Library]:
         yield from self._fixed
         yield from filter(None, self._linked.values())
+        yield from filter(None, self._generated.values())
 
     def at(self, address: int) -> Library | None:
         index = bisect.bisect(self._sorted, address, key=lambda library: library.span.start) - 1

@@ -46,6 +46,8 @@ class Choices:
             return verdict
         if (tree := usercode.cpython_tree(path)) is not None:
             return tree in self.cpython_trees
+        if path.endswith("module.c") and usercode.is_f2py_module(path):
+            return False
         return not (usercode.is_library_source(recorded) or usercode.is_vendored(path))
 
     def skips(self, path: str, function: str) -> bool:

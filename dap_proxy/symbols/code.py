@@ -11,7 +11,7 @@ from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import Place
 from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.process.libraries import Libraries, Library
-from dap_proxy.symbols import cython, entries, usercode
+from dap_proxy.symbols import cython, entries, fortran, usercode
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.symbols.usercode import Kind
@@ -124,15 +124,23 @@ class Code:
         chain = await self.places(library, machine.lookup_pc) if library and wanted else []
         if library and chain and machine.lookup_pc == machine.pc and library.is_optimized:
             chain = self._at_statement(library, machine.lookup_pc, chain)
+            function = library.function(machine.pc)
+            first = library.rows(range(function.start, function.start + 1)) if function else []
+            chain = entries.without_unbegun_calls(chain, first[0] if first else None)
         symbol = library.name_at(machine.lookup_pc) if library else None
+        if not library and (name := self._libraries.perf_map.name_at(machine.lookup_pc)):
+            # CPython's own are trampolines that stand for the Python frames beside them.
+            kind = Kind.INTERPRETER if name.startswith("py::") else Kind.THIRD_PARTY
+            return [NativeFrame(name, None, kind, machine)]
         if not chain:
             unnamed = f"{library.name}+{machine.pc - library.bias:#x}" if library else f"{machine.pc:#x}"
             name = qualified(symbol).partition("@")[0] if symbol else unnamed
             return [NativeFrame(name, None, self._kind(library, symbol, None), machine)]
-        is_thunk = "thunk to " in (symbol or "")
+        # Debug information names neither a thunk nor the trait that a Rust method implements.
+        is_telling = symbol and ("thunk to " in symbol or (len(chain) == 1 and usercode.is_converter(symbol)))
         return [
             self._frame(
-                machine, len(chain) - 1 - index, place, symbol if is_thunk else place.function or symbol
+                machine, len(chain) - 1 - index, place, symbol if is_telling else place.function or symbol
             )
             for index, place in enumerate(chain)
         ]
@@ -147,6 +155,13 @@ class Code:
                 if name.startswith("__pyx_pw_")
                 else cython.function_at(sources.text(location.path), location.line)
             )
+        elif location and location.path.endswith(".py"):
+            # Numba writes the module as a namespace, which a Python frame's name does not have.
+            name = name.rpartition("::")[2]
+        elif place.file.endswith(fortran.SUFFIXES) and machine.library:
+            # lldb gives the symbol, which has an underscore appended.
+            is_symbol = name == machine.library.name_at(machine.lookup_pc) and "::" not in name
+            name = name.removesuffix("_") if is_symbol else name
         elif is_user and sources.cython_map(place.file):
             return NativeFrame(name, location, Kind.GLUE, machine, depth, place)
         kind = self._kind(machine.library, function, place.file)

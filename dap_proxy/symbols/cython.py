@@ -15,6 +15,8 @@ _MARKER = re.compile(r'\s*/\* "(.+)":(\d+)$')
 _CURRENT = "# <<<<<<<<<<<<<<"
 _FUNCTION = re.compile(r"(?:static|__Pyx_\w+) .*?\b(\w+)\((?!\w+\) ).*\) *(?:\{|/\* generator body \*/)?$")
 _BODY = re.compile(r"__pyx_(pf|f|gb|lambda_funcdef|pymod_exec|fuse_\w+?_pyx_p?f)_")
+_ENTRANCE = re.compile(r"__pyx_(fuse_\w+?_pyx_)?p?f_")
+_CLASS = re.compile(r"(\s*)(?:cdef\s+(?:\w+\s+)*)?class\s+(\w+)")
 _DEFINITION = re.compile(r"(\s*)(?:async\s+)?(?:def|cpdef|cdef)\b[^=#]*?(\w+)\s*\(")
 
 
@@ -32,6 +34,8 @@ class Block:
 class CythonMap:
     def __init__(self, c_lines: Sequence[str]) -> None:
         self._blocks = [Block(0, "", 0, False)]
+        # Each C function that holds the body of a Cython function, with the block of its `def` line.
+        self._functions: dict[str, Block] = {}
         in_body, seen = False, set()
         place: tuple[str, int] | None = None
         text = ""
@@ -42,7 +46,7 @@ class CythonMap:
                 text = line[3:].partition(_CURRENT)[0].partition("  #")[0].rstrip()
             elif place and line.strip() == "*/":
                 closes = text.endswith(":") or sum(map(text.count, "([{")) != sum(map(text.count, ")]}"))
-                is_header = closes and bool(_DEFINITION.match(text) or text.lstrip().startswith("@"))
+                is_header = (closes and bool(_DEFINITION.match(text))) or text.lstrip().startswith("@")
                 is_statement = in_body and not is_header and not (closes and place in seen)
                 self._blocks.append(Block(number + 1, *place, is_statement))
                 seen.add(place)
@@ -52,9 +56,19 @@ class CythonMap:
                 self._blocks.append(Block(number + 1, "", 0, False))
             elif not line.endswith(";") and (function := _FUNCTION.match(line)):
                 in_body, seen = bool(_BODY.match(function[1])), set()
+                header = next((block for block in reversed(self._blocks) if block.file), None)
+                if header and _ENTRANCE.match(function[1]):
+                    self._functions[function[1]] = Block(number, header.file, header.line, False)
+                    self._blocks.append(self._functions[function[1]])
 
     def block_at(self, c_line: int) -> Block:
         return self._blocks[bisect.bisect(self._blocks, c_line, key=lambda block: block.start) - 1]
+
+    def functions(self, name: str) -> list[tuple[str, Block]]:
+        """Those whose C names end so. A cpdef function's Python entry only calls its C function."""
+        found = [(it, block) for it, block in self._functions.items() if it.endswith(name)]
+        in_c = {(block.file, block.line) for it, block in found if "_pyx_f_" in it}
+        return [(it, block) for it, block in found if "_pyx_f_" in it or (block.file, block.line) not in in_c]
 
     def files(self) -> set[str]:
         return {block.file for block in self._blocks if block.is_statement}
@@ -76,15 +90,35 @@ def generated_names(pyx_name: str) -> Iterable[str]:
 
 
 def function_at(pyx_lines: Sequence[str], line: int) -> str:
+    if "".join(pyx_lines[line - 1 : line]).lstrip().startswith("@"):
+        return "".join(scopes_at(pyx_lines, line)[-1:]) or "<module>"
     indent = 1 << 30
     for text in reversed(pyx_lines[:line]):
         if text.strip() and not text.lstrip().startswith(("#", ")")):
             depth = len(text) - len(text.lstrip())
             definition = _DEFINITION.match(text)
-            if definition and depth < indent and (indent < 1 << 30 or text.rstrip().endswith((":", ","))):
+            is_header = text.partition("  #")[0].rstrip().endswith((":", ",", "("))
+            if definition and depth < indent and (indent < 1 << 30 or is_header):
                 return definition[2]
             indent = min(indent, depth)
     return "<module>"
+
+
+def scopes_at(pyx_lines: Sequence[str], line: int) -> list[str]:
+    """The classes and functions around a definition, outermost first, and its own name.
+
+    `line` is that of the definition or of its first decorator.
+    """
+    start = next((at for at in range(line - 1, len(pyx_lines)) if _DEFINITION.match(pyx_lines[at])), -1)
+    names: list[str] = []
+    indent = 1 << 30
+    for text in reversed(pyx_lines[: start + 1]):
+        depth = len(text) - len(text.lstrip())
+        if text.strip() and not text.lstrip().startswith(("#", ")")) and depth < indent:
+            indent = depth
+            if definition := _CLASS.match(text) or _DEFINITION.match(text):
+                names.insert(0, definition[2])
+    return names
 
 
 def to_c(expression: str, variables: dict[str, str]) -> str:

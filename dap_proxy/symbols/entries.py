@@ -2,9 +2,31 @@
 
 import bisect
 import itertools
+import os
+import re
 from collections.abc import Callable, Sequence
 
 from dap_proxy.binary.lines import Row
+from dap_proxy.native.records import Place
+
+_LOCAL_FUNCTION = re.compile(r"operator ?\(\)|lambda|closure")
+
+
+def without_unbegun_calls(chain: list[Place], first: Row | None) -> list[Place]:
+    """A caller's statement may have no instruction of its own, and start on one of an inlined callee's.
+
+    A debugger then names the callee, with the caller's line. `first` is the machine function's first row.
+    """
+    top = chain[0]
+    for index, caller in enumerate(chain[1:], 1):
+        if _LOCAL_FUNCTION.search(chain[index - 1].function) or caller.function == top.function:
+            break
+        name = os.path.basename(caller.file)
+        is_outermost = first and index == len(chain) - 1 and os.path.basename(first.file) == name
+        lowest = first.line if first and is_outermost else caller.line
+        if top.file == caller.file and lowest <= top.line <= caller.line:
+            return [Place(caller.function, top.file, top.line), *chain[index + 1 :]]
+    return chain
 
 
 def _body(rows: Sequence[Row]) -> Sequence[Row]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
+from dap_proxy.binary.elf import SYSTEM_DEBUG_FOLDER
 from dap_proxy.binary.names import qualified
 from dap_proxy.errors import UserError
 
@@ -67,3 +68,8 @@ def debug_folders(commands: Iterable[str]) -> list[str]:
     """The folders that `set debug-file-directory` names."""
     matches = filter(None, map(_DEBUG_FOLDERS.match, commands))
     return [folder for match in matches for folder in match[1].split(":") if folder]
+
+
+def debug_folders_command(folders: Iterable[str]) -> str:
+    """The command that has the debugger look where dap-proxy does."""
+    return "set debug-file-directory " + ":".join([*folders, SYSTEM_DEBUG_FOLDER])

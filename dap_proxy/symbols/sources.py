@@ -135,27 +135,28 @@ class Sources:
             return learnt if learnt and _is_same_file(learnt, stated) else stated
         if usercode.is_library_source(os.path.normpath(recorded)):
             return None
-        guess = learnt or self._under_roots(recorded) or self._above_roots(recorded)
+        guess = learnt or self._under_roots(recorded)
         guess = guess and self.in_workspace(guess)
         if guess and shared_tail(os.path.normpath(recorded), guess) < _TELLING_TAIL:
             return guess if self.may_be(recorded, guess) else None
         return guess
 
     def _under_roots(self, recorded: str) -> str | None:
-        for tail in _tails(recorded):
+        for index, tail in enumerate(_tails(recorded)):
             found = [path for path in self._named if path.endswith("/" + tail)]
             found = found or [
                 path for root in self._roots if os.path.isfile(path := os.path.join(root, tail))
             ]
+            if not (found or index) and _is_relative(recorded):
+                found = self._above_roots(tail)
             if found:
                 return found[0] if all(_is_same_file(found[0], path) for path in found) else None
         return None
 
-    def _above_roots(self, recorded: str) -> str | None:
+    def _above_roots(self, name: str) -> list[str]:
         """A relative name starts at the top of a workspace, and the program may lie deep inside that."""
-        folders = (folder for _, real in self._real_roots for folder in Path(real).parents)
-        paths = (os.path.join(folder, *_tails(recorded)[:1]) for folder in folders)
-        return next(filter(os.path.isfile, paths), None) if _is_relative(recorded) else None
+        paths = (str(folder / name) for _, real in self._real_roots for folder in Path(real).parents)
+        return list(itertools.islice(filter(os.path.isfile, paths), 1))
 
     def is_same_text(self, one: str, other: str) -> bool:
         """Builds often work on a copy of a source file."""

@@ -60,7 +60,7 @@ _VENDORED_SOURCE = re.compile(
 _INTERPRETER_FOLDER = re.compile(r"(^|/)(Objects|Python|Modules|Parser|Include|Programs)(?=/)")
 _GLUE_NAMESPACE = re.compile(
     r"(std|__gnu_cxx|__cxxabiv1|pybind11|nanobind|boost::python|tvm::ffi|c10::impl|swig|pyo3|core|alloc)::"
-    r"|<?(core|alloc|std|pyo3)::|torch::(PythonArg|FunctionSignature|FunctionParameter|PyWarningHandler)"
+    r"|::|__rustc::|__rust_|torch::(PythonArg|FunctionSignature|FunctionParameter|PyWarningHandler)"
     r"|pyo3_ffi::|Eigen::|TVMFFI|operator (new|delete)"
 )
 # Functions that convert a call's arguments or its result. Projects write such functions for their own types.
@@ -75,9 +75,11 @@ _GENERATED = re.compile(
     r"|_wrap_|SWIG_|Swig|swig::|\w+_swig(init|register)$|_cffi_|__tvm_ffi_|pybind11_exec_|nanobind_\w+_exec$"
     r"|_GLOBAL__|__static_initialization_and_destruction|__cxx_global_var_init|__clang_call_terminate"
     r"|(.*::)?(_FUN|__invoke)$|_(init|fini)$|frame_dummy|(de)?register_tm_clones|__do_global_dtors_aux"
-    r"|f2py_(rout|init|setup|wrap)_|\w+_from_pyobj$|f2py(wrap|init)|cpython::|cfunc\."
-    r"|(.*::)?(__pyfunction_|__pymethod_|__pyo3_|_PYO3_DEF::|__PYO3_)|.*::(trampoline|__wrap)($|::)"
+    r"|f2py_(rout|init|setup|wrap)_|f2py(wrap|init)|cpython::|cfunc\."
+    r"|(.*::)?(__pyo3_|_PYO3_DEF::|__PYO3_)|.*::(trampoline|__wrap)($|::)"
 )
+# An optimiser inlines a function into its PyO3 wrapper. Without debug information, that stands for it.
+_PYO3_WRAPPER = re.compile(r"::__py(function|method)_")
 # Lines that the compiler gives to code that nobody wrote: implicit members, and a binding's boilerplate.
 _UNWRITTEN_LINE = re.compile(
     r"\s*((template\s*<.*>\s*)?(struct|class)\b[^(]*$|(PYBIND11|NB)_MODULE\b|TVM_(FFI_)?(DECLARE|DEFINE)_"
@@ -103,7 +105,7 @@ def library_kind(path: str, exports: Callable[[str], object]) -> Kind:
 
 def is_library_source(path: str) -> bool:
     """Whether a file belongs to the toolchain, a package manager or a binding library."""
-    return bool(_LIBRARY_SOURCE.search(path))
+    return bool(_LIBRARY_SOURCE.search(path) or (path.endswith(".py") and _LIBRARY_PYTHON.search(path)))
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -119,6 +121,14 @@ def is_vendored(path: str) -> bool:
     return bool(_VENDORED_SOURCE.search(path)) or (
         path.endswith(".rs") and _is_in_crate_copy(os.path.dirname(path))
     )
+
+
+def is_f2py_module(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return b"auto-generated with f2py" in file.read(200)
+    except OSError:
+        return False
 
 
 def cpython_tree(path: str) -> str | None:
@@ -152,7 +162,7 @@ def native_kind(
     if library is not Kind.THIRD_PARTY:
         return Kind.USER if has_user_source and library is Kind.INTERPRETER else library
     name, file = qualified(function or "", False), file or ""
-    if _GENERATED.match(name) or "thunk to " in (function or ""):
+    if _GENERATED.match(name) or "thunk to " in (function or "") or (file and _PYO3_WRAPPER.search(name)):
         return Kind.GLUE
     if has_user_source:
         return Kind.GLUE if is_converter(function or "") else Kind.USER

@@ -1,4 +1,4 @@
-"""Source lines found by a trailing marker comment: `# @name` or `// @name`."""
+"""Source lines found by a trailing marker comment: `# @name`, `// @name` or `! @name`."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 PROGRAMS = Path(__file__).resolve().parents[1] / "programs"
-_MARKER = re.compile(r"(?:#|//) @(\w+)\s*$")
+_MARKER = re.compile(r"(?:#|//|!) @(\w+)\s*$")
 
 
 @functools.cache

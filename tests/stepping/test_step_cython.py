@@ -1,5 +1,7 @@
 """Breakpoints, steps, frames and variables of a Cython module are those of its .pyx file."""
 
+import shutil
+
 import pytest
 
 from tests.harness import toolchain
@@ -60,3 +62,31 @@ def test_each_step_is_one_pyx_line(debug, path, pyx):
     assert debug.step_out().where in ("sum_squares.py:main", "sum_squares.py:print")
     assert debug.finish() == 0
     assert debug.output() == "sum 14\n14\n"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_an_included_file_and_cythons_function_names(debug, level):
+    parts, whole, program = (
+        Source("cython/parts.pyx"),
+        Source("cython/whole.pyx"),
+        Source("cython/use_whole.py"),
+    )
+
+    def generate(folder):
+        for source in (parts, whole):
+            shutil.copy(source, folder)
+        toolchain.run(toolchain.PYTHON, "-m", "cython", "-3", "--cplus", "whole.pyx", cwd=folder)
+
+    folder = toolchain.cached("whole-cython", [parts, whole], [], generate)
+    path = [toolchain.extension("whole", folder / "whole.cpp", compiler=toolchain.Compiler("g++", level))]
+    private = Source(folder / "parts.pyx").at("private")
+    debug.launch(program, path=path, breakpoints=["Tally.add", "whole.Tally.twice", private])
+
+    debug.wait_stop()
+    assert debug.stack() in (
+        [f"add parts.pyx:{it}", "<module> use_whole.py:add"] for it in ("add_def", "add")
+    )
+    assert debug.resume().frame.place == private
+    assert "Tally" in debug.locals()["self"]
+    assert debug.resume().frame.name == "twice"
+    assert debug.finish() == 0
