@@ -4,7 +4,8 @@ import functools
 
 from dap_proxy.agent import rules
 from dap_proxy.binary.names import is_named, qualified
-from dap_proxy.breakpoints import resolving, unbound
+from dap_proxy.breakpoints import generated, resolving, unbound
+from dap_proxy.breakpoints.own_work import is_agents_work
 from dap_proxy.breakpoints.resolving import Binding
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointTable, Status
 from dap_proxy.errors import UserError
@@ -43,7 +44,7 @@ class Binder:
 
     async def update(self) -> None:
         """Follows a change in the table."""
-        wanted = [each for each in self._table if each.spec.is_native]
+        wanted = list(self._table)
         for breakpoint in self._hooks.keys() - wanted:
             del self._cases[breakpoint]
             for hook in self._hooks.pop(breakpoint).values():
@@ -66,6 +67,9 @@ class Binder:
 
     async def _bind(self, breakpoint: Breakpoint, libraries: list[Library]) -> None:
         target, spec, hooks = self._target, breakpoint.spec, self._hooks[breakpoint]
+        if not spec.is_native:
+            await self._bind_generated(breakpoint, libraries)
+            return
         case = self._cases[breakpoint]
         try:
             for library in libraries:
@@ -96,6 +100,15 @@ class Binder:
             status = Status(spec.is_python, case.explain())
         self._table.update(breakpoint, status)
 
+    async def _bind_generated(self, breakpoint: Breakpoint, libraries: list[Library]) -> None:
+        """A Python breakpoint is the agent's, but its function may also run as machine code."""
+        target, spec = self._target, breakpoint.spec
+        for library in libraries:
+            for binding in generated.resolve(target, library, spec):
+                await self._insert(breakpoint, binding)
+            if not self._hooks[breakpoint] and (reason := generated.obstacle(target, library, spec)):
+                self._table.update(breakpoint, Status(False, reason))
+
     async def _keep_nearest(self, hooks: dict[Binding, Hook]) -> None:
         """A library without code for a header's line offers a later line, which yields to a nearer one."""
         lines = {binding: binding.location.line for binding in hooks if binding.location}
@@ -118,7 +131,9 @@ class Binder:
         condition = breakpoint.spec.condition
         if not (condition and is_plain(condition) and library and library in code.loaded):
             return False
-        if (breakpoint, binding) in self._rejected or (location and location.path.endswith(cython.SUFFIXES)):
+        if (breakpoint, binding) in self._rejected or (
+            location and location.path.endswith((*cython.SUFFIXES, ".py"))
+        ):
             return False
         # It looks names up in the innermost inlined call, which may begin at the same address.
         chain = await code.places(library, binding.address)
@@ -171,6 +186,8 @@ class Binder:
         return await target.code.frames(machine, is_top=True)
 
     async def _on_hit(self, breakpoint: Breakpoint, binding: Binding, tid: int) -> Stop | None:
+        if is_agents_work(self._target, tid, binding.address):
+            return None
         spec, frames = breakpoint.spec, await self._frames(tid)
         if spec.kind is BreakpointKind.FUNCTION:
             matching = [frame for frame in frames if is_named(frame.name, qualified(spec.name))]

@@ -56,7 +56,6 @@ FOREIGN = {
     **_each("stopAtConnect", 'Use "stopOnEntry" for a launch, and Pause after an attach.'),
     **_each("symbolLoadInfo", "A library's symbols are loaded when a breakpoint or a stack needs them."),
     **_each("hardwareBreakpoints", "Only data breakpoints use the processor's debug registers."),
-    **_each("debuginfod", "No symbol server is asked. Install the debug files.", {}, {"enabled": False}),
 }
 
 # These set up a part of those debuggers that dap-proxy does not have, or a thing that needs no setting here.

@@ -93,7 +93,7 @@ KEYS = {
     "showReturnValue": Key(_FLAG, "Show what a Python function returned after a step.", default=True),
     "rules": Key(
         _objects(["include"], include=_FLAG, path=_TEXT, module=_TEXT),
-        "Python files or modules to step through or skip, by glob pattern.",
+        "Source files or Python modules to step through or skip, by glob pattern.",
     ),
     "pathMappings": Key(
         _objects(["localRoot", "remoteRoot"], localRoot=_TEXT, remoteRoot=_TEXT),
@@ -120,6 +120,10 @@ KEYS = {
     ),
     "additionalSOLibSearchPath": Key(
         _TEXT, "Folders, separated by ; or :, with copies of libraries that have since moved or been deleted."
+    ),
+    "debuginfod": Key(
+        {"type": "object", "properties": {"enabled": _FLAG, "timeout": {"type": "integer"}}},
+        "Download missing debug files from the servers in DEBUGINFOD_URLS. timeout is in seconds.",
     ),
 }
 

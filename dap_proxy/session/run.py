@@ -31,7 +31,8 @@ from dap_proxy.session.keys import LAUNCH
 from dap_proxy.session.launching import Launch
 from dap_proxy.session.reporter import Reporter
 from dap_proxy.symbols.choices import Choices
-from dap_proxy.symbols.setup_commands import parse_skip
+from dap_proxy.symbols.debuginfod import Debuginfod
+from dap_proxy.symbols.setup_commands import debug_folders, debug_folders_command, parse_skip
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.target.events import Stop
 from dap_proxy.target.target import Target
@@ -69,6 +70,12 @@ class Run:
         self._handshake = Handshake(
             editor, config, self._program, self._changed, self._adopt, self._fail, self._reporter.log
         )
+        self._debug_folders = debug_folders(each["text"] for each in config["setupCommands"] or ())
+        self._debuginfod: Debuginfod | None = None
+        if (config["debuginfod"] or {}).get("enabled"):
+            seconds = config.number("debuginfod.timeout", config["debuginfod"].get("timeout", 30))
+            self._debuginfod = Debuginfod(seconds, self._reporter)
+            self._debug_folders.append(str(self._debuginfod.folder))
         self._native: Debugger | None = None
         self._listening: ListeningDebugpy | None = None
         self._first_stop: Stop | None = None
@@ -152,6 +159,8 @@ class Run:
                         f"The setup command {command['text']!r} failed: {error} "
                         'Correct it, or give it "ignoreFailures": true.'
                     ) from error
+        if self._debug_folders:
+            await native.command(debug_folders_command(self._debug_folders), None)
 
     async def _watch_debugger(self, native: Debugger) -> None:
         self.error = UserError(await health.until_frozen(native, lambda: self.pid))
@@ -277,8 +286,10 @@ class Run:
             self._sources,
             self._reporter,
             config["justMyCode"],
-            config.library_folders,
+            [*config.library_folders, *self._debug_folders],
         )
+        if self._debuginfod:
+            target.watchers.append(self._debuginfod.libraries_changed)
         self.runner = runner = Runner(target, self._table, self._handshake.listener.address, self._stopped)
         if self._handshake.agent and not self._handshake.agent.closed:
             runner.python.adopt(self._handshake.agent)

@@ -14,7 +14,7 @@ export interface Conversion {
 
 const NATIVE_TYPES = ["cppdbg", "lldb"];
 const VS_CODES_OWN = ["preLaunchTask", "postDebugTask", "presentation", "internalConsoleOptions", "serverReadyAction"];
-const FROM_CPPDBG = ["MIMode", "miDebuggerPath", "setupCommands", "sourceFileMap", "additionalSOLibSearchPath"];
+const FROM_CPPDBG = ["MIMode", "miDebuggerPath", "setupCommands", "sourceFileMap", "additionalSOLibSearchPath", "debuginfod"];
 const LLDB_COMMANDS = ["initCommands", "preRunCommands"];
 const IDENTITY = ["name", "type", "request", "linux", "osx", "windows"];
 const SELECTED_INTERPRETER = /^\$\{(command:python\.interpreterPath|config:python\.\w+)\}$/;

@@ -200,6 +200,8 @@ class Lldb(Debugger):
     async def load_symbols(self, library: Library, is_program: bool) -> None:
         self._libraries.add(library)
         await super().load_symbols(library, is_program)
+        if (debug_file := library.elf.debug_file) is not library.elf:
+            await self._ask("add_debug_file", path=debug_file.path, address=library.inner_address)
 
     async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
         chains = []
@@ -236,8 +238,8 @@ class Lldb(Debugger):
         text = text.strip()
         if "\n" in text or "\r" in text:
             raise UserError("Send lldb one command at a time.")
-        if text.startswith("-"):
-            # A command of gdb's machine interface, as "setupCommands" often has.
+        if text.startswith(("-", "set debug-file-directory ")):
+            # These are gdb's, as "setupCommands" often has. lldb is given each debug file by `load_symbols`.
             return ""
         self._registers.clear()
         return str(await self._ask("command", text=text, frame=frame and attrs.astuple(frame)))

@@ -142,6 +142,9 @@ class Operations:
             self._deferred.keep_new()
             self._breakpoints.renew(range(*span))
 
+    def add_debug_file(self, path: str, address: int) -> None:
+        symbols.add_debug_file(self._target, path, address)
+
     def _module_at(self, address: int) -> lldb.SBModule:
         self._deferred.restore([address])
         return symbols.module_at(self._target, address)

@@ -34,6 +34,15 @@ def ensure_module(target: lldb.SBTarget, path: str, address: int, bias: int) -> 
     return False
 
 
+def add_debug_file(target: lldb.SBTarget, path: str, address: int) -> None:
+    """For the module at an address, unless lldb has found the file by itself."""
+    known = file_path(target.ResolveLoadAddress(address).GetModule().GetSymbolFileSpec())
+    if os.path.exists(path) and not (os.path.exists(known) and os.path.samefile(known, path)):
+        # This name needs no quoting.
+        command = f"target symbols add /proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
+        target.GetDebugger().GetCommandInterpreter().HandleCommand(command, lldb.SBCommandReturnObject())
+
+
 def _only(module: lldb.SBModule) -> lldb.SBFileSpecList:
     files = lldb.SBFileSpecList()
     files.Append(module.GetFileSpec())
