@@ -51,7 +51,8 @@ class CythonMap:
                 self._blocks.append(Block(number + 1, *place, is_statement))
                 seen.add(place)
                 place = None
-            elif line.startswith("}"):
+            elif line.startswith("}") and not (in_body and c_lines[number - 2].startswith("    ")):
+                # The code that slices a memoryview closes its own blocks in the first column too.
                 in_body = False
                 self._blocks.append(Block(number + 1, "", 0, False))
             elif not line.endswith(";") and (function := _FUNCTION.match(line)):
