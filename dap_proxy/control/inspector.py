@@ -12,7 +12,7 @@ from dap_proxy.binary import names
 from dap_proxy.control.runner import Runner
 from dap_proxy.cpython.interpreter import Interpreter
 from dap_proxy.cpython.reader import Reader
-from dap_proxy.inspection import expressions
+from dap_proxy.inspection import declarations, expressions, teams
 from dap_proxy.native.records import FrameRef, Value
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Library
@@ -20,6 +20,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import Frame, NativeFrame
 
 _CALLEE_SAVED = ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15", "rip")
+_MOST_ENTRIES = 10_000
 
 
 def known_registers(frame: NativeFrame) -> dict[str, int]:
@@ -47,23 +48,50 @@ class Inspector:
     async def frames(self) -> list[Frame]:
         return await (await self._runner.stack(self._tid)).upto(None)
 
-    async def machine_frames(self, count: int) -> list[MachineFrame]:
+    async def machine_frames(self, count: int | None = None) -> list[MachineFrame]:
         """The newest ones, those of the interpreter included."""
         target = self._target
         await self._hold()
         registers = await target.native.registers(self._tid)
         return list(itertools.islice(backtrace(target.process, target.libraries, registers), count))
 
+    async def leader(self) -> "tuple[Inspector, list[Frame]] | None":
+        """The thread whose parallel region this one works in, and its frames that led to the region."""
+        others = sorted(
+            filter(self._target.process.has_thread, self._target.thread_states().keys() - {self._tid})
+        )
+        found = await teams.leader(
+            self._tid, others, lambda tid: Inspector(self._runner, tid).machine_frames()
+        )
+        if found is None:
+            return None
+        other = Inspector(self._runner, found.tid)
+        return other, found.callers(await other.frames())
+
     async def _hold(self) -> None:
         await self._target.native.halt([self._tid])
 
     # Native values
 
-    async def variables(self, frame: NativeFrame, hexadecimal: bool = False) -> list[Value]:
-        return await expressions.variables(self._target, self._tid, frame, hexadecimal)
+    async def variables(
+        self, frame: NativeFrame, hexadecimal: bool = False, only: Sequence[str] | None = None
+    ) -> list[Value]:
+        return await expressions.variables(self._target, self._tid, frame, hexadecimal, only)
 
-    async def evaluate(self, frame: NativeFrame, text: str, may_call: bool, hexadecimal: bool) -> Value:
-        return await expressions.evaluate(self._target, self._tid, frame, text, may_call, hexadecimal)
+    def source(self, frame: NativeFrame) -> list[str]:
+        """The lines of the frame's file."""
+        return self._target.code.sources.text(frame.location.path) if frame.location else []
+
+    def is_unset(self, frame: NativeFrame, value: Value) -> bool:
+        """Whether the line that declares a variable has yet to run."""
+        return bool(value.declared_at) and declarations.is_unset(value, frame, self.source(frame))
+
+    async def evaluate(
+        self, frame: NativeFrame, text: str, may_call: bool, hexadecimal: bool = False, is_whole: bool = False
+    ) -> Value:
+        return await expressions.evaluate(
+            self._target, self._tid, frame, text, may_call, hexadecimal, is_whole
+        )
 
     async def complete(self, frame: NativeFrame, text: str) -> list[str]:
         if expressions.is_cython(frame):
@@ -83,17 +111,21 @@ class Inspector:
 
     async def assign(self, frame: NativeFrame | None, owner: Value | None, name: str, text: str) -> Value:
         """Sets a child of `owner`, or else a variable of the frame. A [C++ view] has no frame."""
-        target, reference = self._target, owner.reference if owner else 0
-        target.must_be_live()
-        if frame is None:
-            place = FrameRef(self._tid, (await self.machine_frames(1))[0].sp, 0)
-            return await target.native.assign(place, reference, name, text)
-        place = await expressions.prepare(target, self._tid, frame)
-        text = await expressions.in_c(target, self._tid, frame, text)
-        if expressions.is_cython(frame) and not owner:
-            name_in_c = await expressions.in_c(target, self._tid, frame, name)
-            return await target.native.evaluate(place, f"{name_in_c} = {text}", False)
-        return await target.native.assign(place, reference, name, text)
+        self._target.must_be_live()
+        place = frame or FrameRef(self._tid, (await self.machine_frames(1))[0].sp, 0)
+        return await expressions.assign(
+            self._target, self._tid, place, owner.reference if owner else 0, name, text
+        )
+
+    async def entries(self, value: Value) -> list[tuple[Value, Value]]:
+        """The keys and the values of a map."""
+        await self._hold()
+        return await self._target.native.entries(value.reference, value.length or _MOST_ENTRIES)
+
+    async def write(self, address: int, data: bytes) -> None:
+        self._target.must_be_live()
+        await self._hold()
+        await self._target.native.write_memory(address, data)
 
     async def value_at(
         self, library: Library, type_name: str, address: int, hexadecimal: bool = False

@@ -1,13 +1,14 @@
 """A native frame's variables and expressions, with Cython's under the names of the .pyx file."""
 
-import contextlib
-import json
 import re
+from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 import attrs
 
+from dap_proxy.arch.assembler import Call
 from dap_proxy.errors import UserError
+from dap_proxy.inspection import assignment, operands
 from dap_proxy.inspection.stacks import reference
 from dap_proxy.native.debugger import Debugger, Ended
 from dap_proxy.native.records import FrameRef, Value
@@ -16,14 +17,11 @@ from dap_proxy.symbols import cython
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.safety import hazard
 from dap_proxy.target.target import Target
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_NULL = re.compile(rf"({_STRING})|\b(?:nullptr|NULL)\b")
-_TEXT_TEST = re.compile(
-    rf"(?:^|(?<=[(&|?,]))\s*([A-Za-z_]\w*(?:(?:\.|->|::)\w+|\[\w+\])*)\s*([=!]=)\s*({_STRING})(?=\s*(?:$|[)&|?,]))"
-)
-_CHANGES = re.compile(r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)")
+_NULL = re.compile(rf"({operands.STRING})|\b(?:nullptr|NULL)\b")
+_MOST_COUNT = 1 << 40
 CALL_SECONDS = 5
 _MOST_CLOSURE_VARIABLES = 1000
 
@@ -43,18 +41,22 @@ def is_cython(frame: NativeFrame) -> bool:
     return bool(frame.location and frame.location.path.endswith(cython.SUFFIXES))
 
 
-async def variables(target: Target, tid: int, frame: NativeFrame, hexadecimal: bool = False) -> list[Value]:
+async def variables(
+    target: Target, tid: int, frame: NativeFrame, hexadecimal: bool = False, only: Sequence[str] | None = None
+) -> list[Value]:
     if frame.place is None:
         return []
-    values = await target.native.locals(await prepare(target, tid, frame), hexadecimal)
+    place = await prepare(target, tid, frame)
     if not is_cython(frame):
-        return values
+        return await target.native.locals(place, hexadecimal, only)
+    wanted = None if only is None else [cython.CLOSURE, *(cython.VARIABLE + name for name in only)]
+    values = await target.native.locals(place, hexadecimal, wanted)
     for closure in [value for value in values if value.name == cython.CLOSURE and value.reference]:
         values += await target.native.children(closure.reference, 0, _MOST_CLOSURE_VARIABLES, hexadecimal)
     return [
-        attrs.evolve(value, name=value.name.removeprefix(cython.VARIABLE))
+        attrs.evolve(value, name=value.name.removeprefix(cython.VARIABLE), declared_at=0)
         for value in values
-        if value.name.startswith(cython.VARIABLE)
+        if value.name.startswith(cython.VARIABLE) and (wanted is None or value.name in wanted)
     ]
 
 
@@ -68,7 +70,7 @@ async def in_c(target: Target, tid: int, frame: NativeFrame, text: str) -> str:
 
 def is_plain(text: str) -> bool:
     """Whether the debugger can test a condition alone, and the test be repeated."""
-    return not (_CHANGES.search(text) or re.search(r'\w\s*\(|"', text))
+    return not (operands.CHANGES.search(text) or re.search(r'\w\s*\(|"', text))
 
 
 def without_null(text: str) -> str:
@@ -76,30 +78,108 @@ def without_null(text: str) -> str:
     return _NULL.sub(lambda match: match[1] or "0", text)
 
 
-async def _with_texts_compared(native: Debugger, place: FrameRef, text: str) -> str:
-    """A debugger finds no `operator==` for a std::string and a literal, since it is a template."""
-    for match in reversed(list(_TEXT_TEST.finditer(text))):
-        with contextlib.suppress(UserError, ValueError):
-            value = await native.evaluate(place, match[1], False)
-            if value.pointer is None and isinstance(value.plain, str):
-                holds = (value.plain == json.loads(match[3])) == (match[2] == "==")
-                text = f"{text[: match.start()]}({holds:d} == 1){text[match.end() :]}"
-    return text
+async def _count(native: Debugger, place: FrameRef, text: str) -> tuple[str, int | None]:
+    """Takes Visual Studio's `pointer,10` and gdb's `*pointer@10` apart, into a pointer and a count."""
+    outer = operands.outermost(text)
+    # A comma may also stand between the arguments of a template.
+    found = re.search(r"([,@])[^,@>]*(->[^,@>]*)*$", outer)
+    if not found or operands.CHANGES.search(outer):
+        return text, None
+    first, size = text[: found.start()].strip(), text[found.start() + 1 :].strip()
+    count = await operands.peek(native, place, size) if size else None
+    if not count or type(count.plain) is not int or not 0 <= count.plain <= _MOST_COUNT:
+        raise UserError(f"After {found[1]} comes the number of elements, as in pointer,10 or *pointer@count.")
+    return first if found[1] == "," else f"&({first})", count.plain
+
+
+async def _assigned(target: Target, frame: FrameRef, place: Value, text: str, operator: str = "") -> bool:
+    """Makes an assignment, unless it is one for the debugger."""
+    write = await assignment.plan(target.native, frame, place, text, operator)
+    if write is None:
+        return False
+    target.must_be_live()
+    if write.setter is None:
+        await target.native.write_memory(write.address, write.data)
+        return True
+    await target.native.halt()
+    if reason := await hazard(target, frame.tid):
+        raise UserError(f"Setting a string runs code in the program, and {reason}. Step, and try again.")
+    arguments: list[int | bytes] = [write.address, write.data, len(write.data)]
+    await target.call(frame.tid, [Call(target.calls.function(write.setter), arguments)])
+    return True
 
 
 async def evaluate(
-    target: Target, tid: int, frame: NativeFrame, text: str, may_call: bool = True, hexadecimal: bool = False
+    target: Target,
+    tid: int,
+    frame: NativeFrame,
+    text: str,
+    may_call: bool = True,
+    hexadecimal: bool = False,
+    is_whole: bool = False,
 ) -> Value:
-    native, place, text = (
-        target.native,
-        await prepare(target, tid, frame),
-        await in_c(target, tid, frame, text),
-    )
-    text = await _with_texts_compared(native, place, without_null(text))
+    native, place = target.native, await prepare(target, tid, frame)
+    rewriter = operands.Rewriter(native, place)
+    given, count = await _count(native, place, without_null(await in_c(target, tid, frame, text)))
+    code = await rewriter.rewritten(given)
+    sides = assignment.split(code) if may_call else None
+    left = sides and await operands.peek(native, place, sides[0])
+    if sides and left and await _assigned(target, place, left, sides[2], sides[1]):
+        code = sides[0]
+
+    async def attempt(may_call: bool) -> Value:
+        value = await native.evaluate(place, code, may_call, hexadecimal, is_whole, count)
+        if rewriter.complaint and value.text.startswith("<Cannot access"):
+            raise UserError(rewriter.complaint)
+        if code == given and count is None:
+            return value
+        # gdb's form gives a plain array, as it does in gdb.
+        is_counted = value.is_counted and "@" not in operands.outermost(text)
+        path = text if count is not None else f"({text})"
+        return attrs.evolve(value, name=text, expression=path, is_counted=is_counted)
+
+    if not operands.changes_something(code):
+        try:
+            return await attempt(False)
+        except Ended:
+            raise
+        except UserError:
+            if rewriter.complaint:
+                raise UserError(rewriter.complaint) from None
+            code = await rewriter.with_all_floats(code)
+    elif rewriter.complaint:
+        raise UserError(rewriter.complaint)
+    return await _with_calls(target, code, attempt, may_call)
+
+
+async def assign(
+    target: Target, tid: int, frame: NativeFrame | FrameRef, owner: int, name: str, text: str
+) -> Value:
+    """Sets a child of the value with the reference `owner`, or with 0 a variable of the frame."""
+    native = target.native
+    if isinstance(frame, NativeFrame) and is_cython(frame) and not owner:
+        return await evaluate(target, tid, frame, f"{name} = {text}")
+    place = frame if isinstance(frame, FrameRef) else await prepare(target, tid, frame)
+    text = without_null(text if isinstance(frame, FrameRef) else await in_c(target, tid, frame, text))
+    text = await operands.Rewriter(native, place).rewritten(text)
+
+    async def current() -> Value | None:
+        found = [await native.child(owner, name)] if owner else await native.locals(place, only=[name])
+        return attrs.evolve(found[0], expression=None) if found and found[0] else None
+
+    if (old := await current()) and await _assigned(target, place, old, text):
+        return await current() or old
+    return await native.assign(place, owner, name, text)
+
+
+async def _with_calls(
+    target: Target, text: str, attempt: Callable[[bool], Awaitable[Value]], may_call: bool
+) -> Value:
+    native = target.native
     try:
         # A try that fails at a call has already evaluated what comes before it.
-        if not (may_call and _CHANGES.search(text)):
-            return await native.evaluate(place, text, False, hexadecimal)
+        if not (may_call and operands.changes_something(text)):
+            return await attempt(False)
     except Ended:
         raise
     except UserError as error:
@@ -127,7 +207,7 @@ async def evaluate(
     async with target.without_trap(), anyio.create_task_group() as tasks:
         tasks.start_soon(end_in_time)
         try:
-            outcome = await native.evaluate(place, text, True, hexadecimal)
+            outcome = await attempt(True)
         except UserError as error:
             outcome = error
         tasks.cancel_scope.cancel()

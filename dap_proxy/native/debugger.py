@@ -217,8 +217,10 @@ class Debugger(abc.ABC):
 
     # Values, with the frame's thread halted and the symbols of all newer frames loaded
 
-    async def locals(self, frame: FrameRef, hexadecimal: bool = False) -> list[Value]:
-        found = await self._ask("locals", frame=attrs.astuple(frame), hexadecimal=hexadecimal)
+    async def locals(
+        self, frame: FrameRef, hexadecimal: bool = False, only: Sequence[str] | None = None
+    ) -> list[Value]:
+        found = await self._ask("locals", frame=attrs.astuple(frame), only=only, hexadecimal=hexadecimal)
         return [Value(**value) for value in found]
 
     async def children(
@@ -229,13 +231,33 @@ class Debugger(abc.ABC):
         )
         return [Value(**value) for value in found]
 
-    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Value:
-        """A call in it runs on that thread alone, passes breakpoints, and is undone if it faults."""
+    async def entries(self, reference: int, count: int) -> list[tuple[Value, Value]]:
+        """The first keys and values of a map."""
+        found = await self._ask("entries", reference=reference, count=count)
+        return [(Value(**key), Value(**value)) for key, value in found]
+
+    async def child(self, reference: int, name: str) -> Value | None:
+        """Its `expression` stands for the object itself, for a short while."""
+        found = await self._ask("child", reference=reference, name=name)
+        return Value(**found) if found else None
+
+    async def evaluate(
+        self,
+        frame: FrameRef,
+        text: str,
+        may_call: bool,
+        hexadecimal: bool = False,
+        is_whole: bool = False,
+        count: int | None = None,
+    ) -> Value:
+        """A call in it runs on that thread alone, passes breakpoints, and is undone if it faults.
+
+        `is_whole` leaves no element out of the text. With `count`, a pointer stands for that many elements.
+        """
+        style = {"hexadecimal": hexadecimal, "is_whole": is_whole, "count": count}
         self._registers.pop(frame.tid, None)
         place = attrs.astuple(frame)
-        return Value(
-            **await self._ask("evaluate", frame=place, text=text, may_call=may_call, hexadecimal=hexadecimal)
-        )
+        return Value(**await self._ask("evaluate", frame=place, text=text, may_call=may_call, **style))
 
     @abc.abstractmethod
     def interrupt_evaluation(self) -> None:

@@ -1,6 +1,8 @@
 """What the native debugger reports."""
 
 import enum
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from attrs import field, frozen
 
@@ -43,6 +45,10 @@ class FrameRef:
     depth: int
 
 
+def _pieces(pieces: Iterable[Any]) -> "tuple[str | Value, ...]":
+    return tuple(Value(**each) if isinstance(each, dict) else each for each in pieces)
+
+
 @frozen
 class Value:
     name: str
@@ -61,6 +67,20 @@ class Value:
     plain: int | float | bool | str | None = None
     # The struct that it is or points to, then everything that starts at that address: bases, first members.
     layout: tuple[str, ...] = field(default=(), converter=tuple)
+    # For a container or a wrapper, a value of `native.inside.datum.Form`.
+    form: str = ""
+    # The text again, if there are structs in it, with each of those as a value.
+    pieces: "tuple[str | Value, ...]" = field(default=(), converter=_pieces)
+    # NumPy's name for the type of a number, or of the numbers that it points to or is an array of.
+    dtype: str = ""
+    # For an array of numbers, the address of the first, and the length and the stride in bytes of each axis.
+    data: int = 0
+    axes: Sequence[Sequence[int]] = ()
+    # Whether it is a pointer that the user has given a count.
+    is_counted: bool = False
+    # For an automatic variable, its line, and whether the frame is at the first instruction of its block.
+    declared_at: int = 0
+    starts_block: bool = False
 
 
 @frozen

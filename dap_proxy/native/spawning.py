@@ -84,3 +84,9 @@ def remove_leftovers(pid: int) -> None:
 
     for folder in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"dap-proxy-{pid}-*")):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def import_statement(module: str) -> str:
+    """Python for a debugger, which imports a module of this copy of dap-proxy, but no package beside it."""
+    root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    return f"import sys; sys.path.insert(0, {root!a}); import dap_proxy; sys.path.pop(0); import {module}"

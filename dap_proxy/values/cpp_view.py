@@ -16,6 +16,7 @@ from dap_proxy.values.views.view import Shown, variable
 
 NAME = "[C++ view]"
 _ARRAYS = {numpy_array.TYPE: numpy_array.of_object, torch_tensor.TYPE: torch_tensor.of_object}
+_PLAIN_ARRAYS = (numpy_array.TYPE, "Tensor", "Parameter")
 
 
 def array(context: Context, address: int, lineage: Sequence[Type]) -> Shown | None:
@@ -24,6 +25,12 @@ def array(context: Context, address: int, lineage: Sequence[Type]) -> Shown | No
             if kind.name in _ARRAYS:
                 return _ARRAYS[kind.name](context, address)
     return None
+
+
+def plain_array(context: Context, address: int) -> Shown | None:
+    """A subclass, such as a masked array, may mean something else than its memory says."""
+    lineage = context.objects.lineage(address)
+    return array(context, address, lineage) if lineage and lineage[0].name in _PLAIN_ARRAYS else None
 
 
 async def of(context: Context, address: int) -> list[Variable]:

@@ -8,15 +8,11 @@ import attrs
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.protocol.wire import Json
-from dap_proxy.values import cpp_view
-from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
-from dap_proxy.values.views.view import Shown
+from dap_proxy.values import cpp_view, rows
+from dap_proxy.values.tree import LINE_SECONDS, LOOK_SECONDS, MOST_CHILDREN, Context, Node, Variable
+from dap_proxy.values.views.view import Shown, variable
 
-# How long the program's own code may run: for lines that nobody asked for by name, for a value that is
-# looked at, and for one in the console.
-LINE_SECONDS = 2
-LOOK_SECONDS = 5
-CONSOLE_SECONDS = 60
+_ARRAY_CLASSES = ("ndarray", "Tensor", "Parameter")
 
 
 async def ask(context: Context, operation: str, seconds: float = LOOK_SECONDS, /, **arguments: Any) -> Any:
@@ -24,7 +20,11 @@ async def ask(context: Context, operation: str, seconds: float = LOOK_SECONDS, /
 
 
 def style(context: Context) -> Json | None:
-    return {"hex": True} if context.hexadecimal else None
+    return (
+        {"hex": context.hexadecimal, "whole": context.is_whole}
+        if context.hexadecimal or context.is_whole
+        else None
+    )
 
 
 def from_agent(data: Json) -> Variable:
@@ -34,10 +34,24 @@ def from_agent(data: Json) -> Variable:
     )
 
 
-async def with_reprs(context: Context, lines: Sequence[Shown | None]) -> list[Shown | None]:
+async def viewed(context: Context, data: Json) -> Variable:
+    """An array or a tensor reads as it does at a native stop. The agent keeps alive what has a reference."""
+    found, array = from_agent(data), None
+    if found.node and "address" in data and data["type"] in _ARRAY_CLASSES:
+        array = cpp_view.plain_array(context, data["address"])
+    if array is None:
+        return found
+    array = attrs.evolve(array, facts=[*array.facts, attrs.evolve(found, name="[Python view]")])
+    shown = variable(found.name, found.type, (await completed(context, [array]))[0] or array)
+    return attrs.evolve(shown, expression=found.expression)
+
+
+async def completed(context: Context, lines: Sequence[Shown | None]) -> list[Shown | None]:
     """Asks in one call for the texts that only Python knows. If it cannot say, those from memory stay."""
-    found = list(lines)
-    wanted = {at: each for at, each in enumerate(lines) if each and each.before_repr is not None}
+    found = [each and await rows.completed(context, each) for each in lines]
+    if context.is_whole:
+        found = [each and await _whole(context, each) for each in found]
+    wanted = {at: each for at, each in enumerate(found) if each and each.before_repr is not None}
     if not wanted:
         return found
     try:
@@ -51,6 +65,12 @@ async def with_reprs(context: Context, lines: Sequence[Shown | None]) -> list[Sh
         if text is not None:
             found[at] = attrs.evolve(each, text=f"{each.before_repr}{text}")
     return found
+
+
+async def _whole(context: Context, shown: Shown) -> Shown:
+    if shown.array:
+        return attrs.evolve(shown, text=await rows.whole(context, shown.array))
+    return attrs.evolve(shown, before_repr="") if "address" in (shown.python or ()) else shown
 
 
 @attrs.frozen
@@ -71,9 +91,12 @@ class Live(Node):
         found = await ask(
             context, "children", reference=self.reference, start=start, count=count, style=style(context)
         )
-        return [from_agent(data) for data in found]
+        return [await viewed(context, data) for data in found]
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
-        return from_agent(
-            await ask(context, "assign", frame=None, reference=self.reference, scope="", name=name, text=text)
+        return await viewed(
+            context,
+            await ask(
+                context, "assign", frame=None, reference=self.reference, scope="", name=name, text=text
+            ),
         )

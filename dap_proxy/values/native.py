@@ -1,6 +1,7 @@
 """Native values, from the debugger, and through a view where one knows their type."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 import attrs
 from attrs import frozen
@@ -11,8 +12,11 @@ from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.values import live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
-from dap_proxy.values.views import registry
+from dap_proxy.values.views import numbers, registry
 from dap_proxy.values.views.view import Shown, Subject, variable
+
+UNSET = "<not yet initialized>"
+_LONGEST_LINE = 500
 
 
 @frozen
@@ -23,7 +27,7 @@ class Origin:
     frame: NativeFrame | None = None
 
 
-def _in(frame: NativeFrame) -> Origin:
+def origin_of(frame: NativeFrame) -> Origin:
     return Origin(frame.machine.library, frame)
 
 
@@ -41,10 +45,30 @@ async def with_views(context: Context, variables: Sequence[Variable]) -> list[Va
     return found
 
 
+def _inner(value: Value) -> Iterator[Value]:
+    return (piece for piece in value.pieces if isinstance(piece, Value))
+
+
 async def _present_all(context: Context, origin: Origin, values: Sequence[Value]) -> list[Variable]:
-    views = [await registry.show(Subject(context, value, origin.library)) for value in values]
-    lines = await live.with_reprs(context, views)
-    return [_variable(origin, value, shown) for value, shown in zip(values, lines, strict=True)]
+    """The structs inside a line get their views too. The outer values spend the budget first."""
+    every, views = list(values), list[Shown | None]()
+    for value in every:
+        views.append(await registry.show(Subject(context, value, origin.library, origin.frame)))
+        if views[-1] is None:
+            every += _inner(value)
+    lines = dict(zip(map(id, every), await live.completed(context, views), strict=True))
+
+    def text(value: Value) -> str:
+        if shown := lines[id(value)]:
+            return shown.text
+        return "".join(it if isinstance(it, str) else text(it) for it in value.pieces) or value.text
+
+    found = []
+    for value in values:
+        made, line = _variable(origin, value, lines[id(value)]), text(value)
+        is_cut = value.pieces and len(line) > _LONGEST_LINE and not context.is_whole
+        found.append(attrs.evolve(made, text=line[:_LONGEST_LINE] + "..." if is_cut else line))
+    return found
 
 
 def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
@@ -53,7 +77,7 @@ def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
     memory = value.address if value.pointer is None else value.pointer
     raw = Variable(value.name, value.text, value.type, node, value.length, value.expression, memory, storage)
     if shown is None:
-        return raw
+        return attrs.evolve(raw, array=numbers.array_of(value))
     if shown.is_secondary:
         view = [variable("[Python view]", "", shown)]
         return attrs.evolve(raw, text=shown.text, node=node and Joined(view, node))
@@ -81,17 +105,28 @@ class Members(Node):
         return await present(context, self.origin, value)
 
 
+def _unset(frame: NativeFrame, value: Value) -> Variable:
+    """No view reads it, and no Python code gets it. It can be set and watched."""
+    raw = _variable(origin_of(frame), value, None)
+    return attrs.evolve(
+        raw, text=UNSET, node=Fixed([attrs.evolve(raw, name="[raw]")]), length=None, array=None
+    )
+
+
 @frozen
 class Locals(Node):
     frame: NativeFrame
 
     async def named(self, context: Context) -> Sequence[Variable]:
-        values = await context.inspector.variables(self.frame, context.hexadecimal)
-        return await _present_all(context, _in(self.frame), values)
+        inspector, frame = context.inspector, self.frame
+        values = await inspector.variables(frame, context.hexadecimal)
+        ready = [value for value in values if not inspector.is_unset(frame, value)]
+        shown = {each.name: each for each in await _present_all(context, origin_of(frame), ready)}
+        return [shown.get(value.name) or _unset(frame, value) for value in values]
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
         value = await context.inspector.assign(self.frame, None, name, text)
-        return await present(context, _in(self.frame), value)
+        return await present(context, origin_of(self.frame), value)
 
 
 def machine_state(frame: NativeFrame) -> Node:
@@ -102,6 +137,11 @@ def machine_state(frame: NativeFrame) -> Node:
 
 
 async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str) -> Variable:
-    """A hover never calls a function."""
-    value = await context.inspector.evaluate(frame, text, purpose != "hover", context.hexadecimal)
-    return await present(context, _in(frame), value)
+    """A hover never calls a function. The console shows what is there even if it is not initialized."""
+    inspector = context.inspector
+    if purpose in ("hover", "watch") and re.fullmatch(r"\w+", text):
+        for value in await inspector.variables(frame, only=[text]):
+            if inspector.is_unset(frame, value):
+                return _unset(frame, value)
+    value = await inspector.evaluate(frame, text, purpose != "hover", context.hexadecimal, context.is_whole)
+    return await present(context, origin_of(frame), value)

@@ -13,7 +13,6 @@ from dap_proxy.native.debugger import Ended
 from dap_proxy.target.safety import Unsafe
 from dap_proxy.values import cpp_view, instances, live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Node, Variable
-from dap_proxy.values.views import numpy_array
 from dap_proxy.values.views.view import Shown, variable
 
 # Containers longer than this are paged by the editor, as `agent.values` has it.
@@ -21,7 +20,6 @@ _PAGED_FROM = 100
 # How the text from memory shows an object that may print otherwise: by its address, or as a subclass.
 _INEXACT = re.compile(r" object at 0x|\b(?!(?:set|frozenset|bytearray)\()\w+\(")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
-_PLAIN_ARRAYS = (numpy_array.TYPE, "Tensor", "Parameter")
 
 
 def show(context: Context, address: int, may_run: bool = True) -> Shown:
@@ -34,11 +32,9 @@ def show(context: Context, address: int, may_run: bool = True) -> Shown:
     if not instances.is_constructed(context, address, lineage):
         return Shown(f"<{kind.name} object at {address:#x}, not constructed>")
     python = {"address": address} if is_whole else None
-    if is_whole and kind.name in _PLAIN_ARRAYS and (array := cpp_view.array(context, address, lineage)):
+    if is_whole and (array := cpp_view.plain_array(context, address)):
         attributes = [Variable("[Python view]", found.text, kind.name, _Attributes(address))] * may_run
-        # NumPy's arrays of strings, dates and objects.
-        before_repr = "" if may_run and kind.name == numpy_array.TYPE and not array.contents else None
-        return attrs.evolve(array, facts=[*array.facts, *attributes], python=python, before_repr=before_repr)
+        return attrs.evolve(array, facts=[*array.facts, *attributes], python=python)
     may_run = may_run and is_whole
     before_repr = "" if may_run and _INEXACT.search(_QUOTED.sub("", found.text)) else None
     if kind.kind in containers.CONTAINERS:
@@ -53,7 +49,7 @@ def show(context: Context, address: int, may_run: bool = True) -> Shown:
 
 
 async def variables(context: Context, pairs: Sequence[tuple[str, int]], may_run: bool) -> list[Variable]:
-    lines = await live.with_reprs(context, [show(context, address, may_run) for _, address in pairs])
+    lines = await live.completed(context, [show(context, address, may_run) for _, address in pairs])
     return [
         variable(name, "".join(kind.name for kind in context.objects.lineage(address)[:1]), shown)
         for (name, address), shown in zip(pairs, lines, strict=True)

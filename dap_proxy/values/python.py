@@ -10,8 +10,8 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import PythonFrame
 from dap_proxy.target.safety import Unsafe
 from dap_proxy.values import objects
-from dap_proxy.values.live import CONSOLE_SECONDS, LOOK_SECONDS, ask, from_agent, style
-from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
+from dap_proxy.values.live import ask, style, viewed
+from dap_proxy.values.tree import CONSOLE_SECONDS, LOOK_SECONDS, MOST_CHILDREN, Context, Node, Variable
 
 
 @frozen
@@ -27,7 +27,7 @@ class Scope(Node):
             raise
         except UserError as error:
             return await self._from_memory(context, error)
-        return [from_agent(data) for data in found]
+        return [await viewed(context, data) for data in found]
 
     async def _from_memory(self, context: Context, error: UserError) -> list[Variable]:
         interpreter, raw = context.inspector.interpreter, self.frame.raw
@@ -42,21 +42,32 @@ class Scope(Node):
         return [*await objects.variables(context, shown[:MOST_CHILDREN], False), objects.memory_note(error)]
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
-        return from_agent(
+        return await viewed(
+            context,
             await ask(
                 context, "assign", frame=self.frame.key, reference=0, scope=self.which, name=name, text=text
-            )
+            ),
         )
 
 
 async def evaluate(
-    context: Context, frame: PythonFrame | None, text: str, purpose: str, names: Json | None = None
+    context: Context,
+    frame: PythonFrame | None,
+    text: str,
+    purpose: str,
+    names: Json | None = None,
+    is_closed: bool = False,
 ) -> Variable:
-    """`purpose` is DAP's `context`. `names` are extra variables, as `agent.foreign.fetch` takes each."""
+    """`purpose` is DAP's `context`. `names` are extra variables, as `agent.foreign.fetch` takes each.
+
+    With `is_closed`, the text sees only those and the built-in names.
+    """
     seconds = CONSOLE_SECONDS if purpose == "repl" else LOOK_SECONDS
     key = frame and frame.key
+    scope = {"is_closed": True} if is_closed else {}
     try:
-        return from_agent(
+        return await viewed(
+            context,
             await ask(
                 context,
                 "evaluate",
@@ -66,7 +77,8 @@ async def evaluate(
                 context=purpose,
                 style=style(context),
                 names=names,
-            )
+                **scope,
+            ),
         )
     except Unsafe:
         interpreter = context.inspector.interpreter

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import field, frozen
 
 from dap_proxy.control.inspector import Inspector
 from dap_proxy.cpython.objects import Objects
@@ -11,9 +11,16 @@ from dap_proxy.cpython.reader import Reader
 from dap_proxy.errors import UserError
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Libraries, Library
+from dap_proxy.values.arrays import Array
+from dap_proxy.values.statistics import Budget
 
 # The most children that one request gives.
 MOST_CHILDREN = 10_000
+# How long the program's own code may run: for lines that nobody asked for by name, for a value that is
+# looked at, and for one in the console.
+LINE_SECONDS = 2
+LOOK_SECONDS = 5
+CONSOLE_SECONDS = 60
 
 
 @frozen
@@ -22,6 +29,9 @@ class Context:
 
     inspector: Inspector
     hexadecimal: bool = False
+    # Whether texts leave nothing out, as for the clipboard.
+    is_whole: bool = False
+    budget: Budget = field(factory=Budget)
 
     @property
     def memory(self) -> Reader:
@@ -56,6 +66,10 @@ class Variable:
     named: int = 0
     # A native value that was found behind a Python object. `native.with_views` makes the rest of it.
     unviewed: tuple[Library, Value] | None = None
+    # What the array viewer shows of it.
+    array: Array | None = None
+    # Its one child is its value, which the editor asks for at a click.
+    is_lazy: bool = False
 
 
 class Node(abc.ABC):

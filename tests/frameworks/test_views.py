@@ -45,7 +45,7 @@ def test_tensors_read_as_the_program_prints_them(debug, seed):
     assert "storage is too small" in shrunk["value"]
     assert "fits no layout" in shown["odd"]["value"]
 
-    first = "float32 (3, 2) cpu [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]"
+    first = "float32 (3, 2) cpu min=0.0 max=5.0 mean=2.5 nan=0 inf=0 [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]"
     expected = {"first": first, "given": first, "boxed": first, "sizes": "[3, 2]", "owned": "'owned'"}
     expected |= {"undefined": "undefined tensor", "whole": "7", "real": "2.5", "truth": "True"}
     expected |= {"complex": "(1-2j)", "none": "None", "number": "-3", "fraction": "0.25", "flag": "False"}
@@ -57,7 +57,7 @@ def test_tensors_read_as_the_program_prints_them(debug, seed):
     debug.resume()
     assert debug.evaluate("x.shape", "layer", "hover") == "torch.Size([4, 3])"
     assert debug.evaluate("list(model.state_dict().keys())", "layer") == "['weight', 'bias']"
-    assert debug.values(debug.variables("layer")["x"])["[C++ view]"].startswith("float32 (4, 3) cpu [1.0, ")
+    assert debug.locals("layer")["x"] == debug.locals()["first"]
     assert debug.finish() == 0
 
 

@@ -38,10 +38,20 @@ def check_array(debug, variable, expected, same, strides=True) -> None:
     for name in ("dtype", "shape", "strides")[: 2 + strides]:
         assert facts[name] == expected[name], variable
     assert facts["device"] == "cpu"
-    assert variable.get("indexedVariables", 0) == len(expected["items"]), variable
-    items = debug.values(variable, filter="indexed")
+    items = elements(debug, variable)
     assert list(items) == [str(index) for index, _ in expected["items"]]
     for shown, (_, wanted) in zip(items.values(), expected["items"], strict=True):
         assert same(shown, wanted), (variable, shown, wanted)
-    leading = ", ".join(list(items.values())[:8])
-    assert variable["value"].startswith(f"{expected['dtype']} {expected['shape']} cpu [{leading}")
+    heading, _, leading = variable["value"].partition(" [")
+    assert heading.startswith(f"{expected['dtype']} {expected['shape']} cpu")
+    assert leading.startswith(", ".join(list(items.values())[:10]))
+
+
+def elements(debug, variable) -> dict[str, str]:
+    """Opens an array's rows, down to its elements."""
+    found = {}
+    rows = debug.children(variable, filter="indexed")
+    assert len(rows) == variable.get("indexedVariables", 0), variable
+    for name, row in rows.items():
+        found |= elements(debug, row) if row["variablesReference"] else {name: row["value"]}
+    return found

@@ -109,7 +109,7 @@ def test_views_in_a_core_file(debug, tmp_path):
 
     model, _, array, _ = debug.children(debug.variables("fault")["item"]).values()
     assert debug.values(model) == {"weights": "{'bias': [1, 2]}", "[read from memory]": "this is a core file"}
-    assert array["value"] == debug.locals("dump")["array"] == "int64 (3,) cpu [0, 1, 2]"
+    assert array["value"] == debug.locals("dump")["array"] == "int64 (3,) cpu min=0 max=2 mean=1 [0, 1, 2]"
     assert debug.values(debug.children(debug.variables("dump")["gadget"])["[C++ view]"])["label"] == "'é'"
     assert "core file" in refusal(debug, "py item", "fault")
 
@@ -126,7 +126,10 @@ def test_bound_classes_and_wrappers(debug, binding, compiler):
     source, program = Source(f"views/with_{binding}.cpp"), Source("views/bound.py")
     debug.run_to(program.at("call"), program, path=[BUILDERS[binding]("animals", source, compiler=compiler)])
 
-    behind = {name: debug.children(each)["[C++ view]"] for name, each in debug.variables().items()}
+    variables = debug.variables()
+    line = variables.pop("array")["value"]
+    assert line == "float32 (3, 2) cpu min=0.0 max=5.0 mean=2.5 nan=0 inf=0 [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]"
+    behind = {name: debug.children(each)["[C++ view]"] for name, each in variables.items()}
     assert behind["dog"]["type"] == "zoo::Dog"
     assert debug.values(behind["dog"]) == {"tag": "9", "legs_": "4", "name_": '"Rex"'}
     assert debug.values(behind["cat"]) == {"legs_": "4"}
@@ -143,7 +146,7 @@ def test_bound_classes_and_wrappers(debug, binding, compiler):
     assert debug.values(shown["holder"]) == {"held": "[1, 'two']", "extra": "6"}
     dog = debug.children(shown["table"])["'dog'"]
     assert debug.values(debug.children(dog)["[C++ view]"])["legs_"] == "3"
-    assert shown["array"]["value"] == "float32 (3, 2) cpu [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]"
+    assert shown["array"]["value"] == line
     assert debug.evaluate("py len(object) + table['dog'].legs()") == "5"
     assert debug.finish() == 0
     assert debug.output() == "3\n"
@@ -189,7 +192,7 @@ def test_numpy_and_dlpack_views_read_as_the_program_prints_them(debug, seed):
         for variable, expected in zip(debug.children(shown[name]).values(), printed, strict=True):
             views.check_array(debug, variable, expected, same)
 
-    assert shown["brain"]["value"] == "bfloat16 (2,) cpu [1.5, -2.5]"
+    assert shown["brain"]["value"] == "bfloat16 (2,) cpu min=-2.5 max=1.5 mean=-0.5 nan=0 inf=0 [1.5, -2.5]"
     assert shown["remote"]["value"] == "bfloat16 (2,) cuda:1 <in device memory>"
     assert list(debug.values(shown["remote"])) == ["dtype", "shape", "strides", "device", "[raw]"]
     assert shown["zeroed"]["value"].startswith("<Not a valid DLTensor>")
@@ -209,7 +212,7 @@ def test_tvm_values(debug):
     assert (shown["none"], shown["null"], shown["number"]) == ("None", "None", "int: 5")
     assert shown["real"] == "float: 2.5" and "float32" in shown["dtype"]
     assert shown["brief"].endswith(": 'é'") and shown["text"] == "ffi.String: 'more than seven bytes'"
-    assert shown["tensor"] == "int64 (3,) cpu [0, 1, 2]"
+    assert shown["tensor"] == "int64 (3,) cpu min=0 max=2 mean=1 [0, 1, 2]"
     assert debug.evaluate("object.data_.data_->header_.combined_ref_count") == count
     assert debug.evaluate("py object['key'][1] + number") == "7"
     assert debug.finish() == 0

@@ -365,11 +365,11 @@ class Gdb(Debugger):
 
     # Values
 
-    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, hexadecimal: bool = False) -> Any:
+    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, *style: Any, **named: Any) -> Any:
         self._evaluating, self._calls = frame.tid, 0
         self.journal.note_call(frame.tid if may_call else 0)
         try:
-            return await super().evaluate(frame, text, may_call, hexadecimal)
+            return await super().evaluate(frame, text, may_call, *style, **named)
         except UserError as error:
             if "signaled while in a function" in str(error):
                 self._signalled.discard(frame.tid)

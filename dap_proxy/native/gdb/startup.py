@@ -1,12 +1,10 @@
 """gdb's command line. It imports little, so that gdb can start while the server's own modules load."""
 
 import contextlib
-import os
 import shutil
 
 from dap_proxy.native import spawning
 
-_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _SETTINGS = (
     "set auto-load off",
     "set debuginfod enabled off",
@@ -26,7 +24,7 @@ _SETTINGS = (
     "handle all nostop noprint pass",
     "handle SIGINT nostop noprint pass",
     f"handle {' '.join(each.name for each in spawning.STOP_SIGNALS)} stop print nopass",
-    f"python import sys; sys.path.append({_FOLDER!a}); import inside.commands; sys.path.pop()",
+    "python " + spawning.import_statement("dap_proxy.native.gdb.inside.commands"),
 )
 ARGUMENTS = ["--interpreter=mi3", "--nx", "--quiet", *(word for each in _SETTINGS for word in ("-iex", each))]
 

@@ -20,6 +20,7 @@ import attrs
 from dap_proxy.binary.names import demangle
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
+from dap_proxy.native import spawning
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import FrameRef, Place, StopCause, StopEvent
 from dap_proxy.native.spawning import STOP_SIGNALS
@@ -33,7 +34,7 @@ from dap_proxy.waiting import Signal
 OLDEST = 18
 INSTALL = "sudo apt install lldb-19 (or: conda install -c conda-forge lldb)"
 
-_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_SCRIPT = "dap_proxy.native.lldb.inside.main"
 _START_SECONDS = 30
 # Operations that leave running threads running.
 _PASSIVE = ("forget",)
@@ -93,7 +94,7 @@ class Lldb(Debugger):
             raise BrokenStream
 
         no_init_file = {"sourceInitFile": False, "$__lldb_sourceInitFile": False}
-        load = f"import sys; sys.path.append({_FOLDER!a}); from inside import main; main.serve({their_fd})"
+        load = f"{spawning.import_statement(_SCRIPT)}; {_SCRIPT}.serve({their_fd})"
         with contextlib.suppress(BadMessage, BrokenStream), contextlib.closing(host.stream):
             await request("initialize", {"adapterID": "lldb-dap", "pathFormat": "path", **no_init_file})
             banner = await request("evaluate", {"expression": "`version", "context": "repl"})

@@ -3,6 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
+import attrs
+
 from dap_proxy import lazy
 from dap_proxy.control.inspector import Inspector
 from dap_proxy.errors import UserError
@@ -11,13 +13,15 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
 from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame
+from dap_proxy.values.statistics import Budget
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Rest, Variable
 
 if TYPE_CHECKING:
-    from dap_proxy.values import bridge, native, python
+    from dap_proxy.values import bridge, evaluation, native, python, viewer
 else:
-    bridge, native, python = (
-        lazy.module(f"dap_proxy.values.{name}") for name in ("bridge", "native", "python")
+    bridge, evaluation, native, python, viewer = (
+        lazy.module(f"dap_proxy.values.{name}")
+        for name in ("bridge", "evaluation", "native", "python", "viewer")
     )
 
 requests = Family()
@@ -46,6 +50,11 @@ def _details(session: Session, tid: int, variable: Variable) -> Json:
         details["indexedVariables"] = min(variable.length, 2**31 - 1)
         if variable.named:
             details["namedVariables"] = variable.named
+    if variable.is_lazy:
+        details["presentationHint"] = {"lazy": True}
+    if variable.array:
+        # VS Code offers View Array by this.
+        details["__vscodeVariableMenuContext"] = "array"
     if variable.memory is not None:
         details["memoryReference"] = f"{variable.memory:#x}"
     return details
@@ -119,22 +128,19 @@ async def set_variable(session: Session, arguments: Arguments) -> Json:
     return {"value": variable.text, **_details(session, opened.tid, variable)}
 
 
-async def _evaluate(session: Session, arguments: Arguments, text: str, purpose: str) -> Variable:
+async def _evaluate(
+    session: Session, arguments: Arguments, text: str, purpose: str, budget: Budget | None = None
+) -> Variable:
     tid, frame = _selected(session, arguments)
-    context = _context(session, arguments, tid)
-    if isinstance(frame, NativeFrame) and purpose != "hover" and (code := bridge.after_prefix(text)):
-        return await bridge.evaluate(context, frame, code, purpose)
-    if isinstance(frame, NativeFrame):
-        # Over a declaration `T *name`, VS Code takes the star for part of the expression.
-        return await native.evaluate(
-            context, frame, text.lstrip("*&") if purpose == "hover" else text, purpose
-        )
-    if frame is not None and not isinstance(frame, PythonFrame):
-        raise UserError("This frame has ended, and its variables are gone. Select another.")
-    return await python.evaluate(context, frame, text, purpose)
+    context = attrs.evolve(
+        _context(session, arguments, tid), is_whole=purpose == "clipboard", budget=budget or Budget()
+    )
+    return await evaluation.evaluate(context, frame, text, purpose)
 
 
-async def find_variable(session: Session, arguments: Arguments, name: str) -> Variable:
+async def find_variable(
+    session: Session, arguments: Arguments, name: str, budget: Budget | None = None
+) -> Variable:
     """A child of `variablesReference`, or else an expression in `frameId`."""
     if reference := arguments.get("variablesReference", int, 0):
         opened = session.nodes[reference]
@@ -145,7 +151,7 @@ async def find_variable(session: Session, arguments: Arguments, name: str) -> Va
         if name not in opened.shown:
             raise UserError(f"There is no variable {name} there.")
         return opened.shown[name]
-    return await _evaluate(session, arguments, name, "watch")
+    return await _evaluate(session, arguments, name, "watch", budget)
 
 
 @requests.handles("evaluate", Needs.PROGRAM, "supportsEvaluateForHovers", "supportsClipboardContext")
@@ -164,6 +170,23 @@ async def evaluate(session: Session, arguments: Arguments) -> Json:
         raise UserError("The program is running. Pause it, and try again.")
     variable = await _evaluate(session, arguments, text, purpose)
     return {"result": variable.text, **_details(session, tid, variable)}
+
+
+def _range(item: Arguments) -> range:
+    return range(item.count("start"), item.count("stop"), item.count("step") or 1)
+
+
+@requests.handles("arrayPage", Needs.STOP)
+async def array_page(session: Session, arguments: Arguments) -> Json:
+    """Our own request, for the array viewer. It names its variable as `dataBreakpointInfo` does."""
+    reference = arguments.get("variablesReference", int, 0)
+    tid = session.nodes[reference].tid if reference else _selected(session, arguments)[0]
+    window = [*map(_range, arguments.each("window"))] if "window" in arguments.data else None
+    # Only the description has statistics, since a page should come at once.
+    budget = Budget() if window is None else Budget(0)
+    variable = await find_variable(session, arguments, arguments.need("name", str), budget)
+    context = _context(session, arguments, tid)
+    return await viewer.page(context, variable, window, arguments.get("texts", bool, False))
 
 
 @requests.handles("setExpression", Needs.STOP, "supportsSetExpression")

@@ -1,45 +1,46 @@
-"""`c10::IntArrayRef` and `at::TensorList`."""
+"""`c10::ArrayRef` and `c10::SmallVector` of numbers, of `SymInt` and of tensors, as `at::TensorList` is."""
 
 import struct
 from collections.abc import Sequence
 
-from attrs import frozen
+import attrs
 
 from dap_proxy.errors import UserError
+from dap_proxy.values import dtypes, rows
 from dap_proxy.values.arrays import Array
-from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
-from dap_proxy.values.views import torch_tensor
-from dap_proxy.values.views.view import LEADING, Shown, Subject, listed, variable
+from dap_proxy.values.tree import Context
+from dap_proxy.values.views import sequence, sym_int, torch_tensor
+from dap_proxy.values.views.view import Shown, Subject, number
 
 _MOST_ITEMS = 1 << 40
+_ITEMS = r"(long( int)?|double|c10::SymInt|at::Tensor)"
 
 
 async def show(subject: Subject) -> Shown | None:
-    if not subject.is_a(r"c10::(HeaderOnly)?ArrayRef<(long( int)?|at::Tensor)>"):
+    if subject.is_a(rf"c10::(HeaderOnly)?ArrayRef<{_ITEMS}>"):
+        data, length = await subject.unpack("<QQ")
+    elif subject.is_a(rf"c10::SmallVector<{_ITEMS}, \w+>"):
+        data, length = await subject.unpack("<QI")
+    else:
         return None
-    data, length = await subject.unpack("<QQ")
     if length > _MOST_ITEMS:
         raise UserError("Not a valid ArrayRef.")
-    if "Tensor" in subject.value.layout[0]:
-        return Shown(f"{length} tensor{'s' * (length != 1)}", _Tensors(data, length), length)
-    count = min(length, MOST_CHILDREN)
-    numbers = struct.unpack(f"<{count}q", subject.context.memory.read(data, 8 * count))
-    text = listed(map(hex if subject.context.hexadecimal else str, numbers[:LEADING]), length)
-    python = {"value": numbers} if count == length else None
-    return Shown(text, Array("int64", (length,), (1,), "cpu", data), length, python=python)
+    name = subject.value.layout[0]
+    dtype = "float64" if "double" in name else "int64"
 
-
-@frozen
-class _Tensors(Node):
-    data: int
-    length: int
-
-    async def named(self, context: Context) -> Sequence[Variable]:
-        return ()
-
-    async def indexed(self, context: Context, start: int, count: int) -> Sequence[Variable]:
-        pointers = context.memory.words(self.data + 8 * start, max(min(count, self.length - start), 0))
+    async def items(context: Context, page: range) -> Sequence[Shown]:
+        words = context.memory.read(data + 8 * page.start, 8 * len(page))
+        if "Tensor" in name:
+            return [torch_tensor.of_implementation(context, it) for (it,) in struct.iter_unpack("<Q", words)]
+        element = dtypes.named(dtype)
+        assert element
+        numbers = element.decode(words)
         return [
-            variable(f"[{index}]", "at::Tensor", torch_tensor.of_implementation(context, pointer))
-            for index, pointer in enumerate(pointers, start)
+            sym_int.of_word(it) if "SymInt" in name else number(it, context.hexadecimal) for it in numbers
         ]
+
+    shown = await sequence.show(subject.context, items, length)
+    if "Tensor" in name or "SymInt" in name:
+        return shown
+    # As an array, its elements can be set and watched.
+    return attrs.evolve(shown, contents=rows.elements_of(Array(dtype, (length,), (1,), "cpu", data)))

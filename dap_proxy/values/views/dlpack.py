@@ -3,6 +3,7 @@
 import struct
 
 from dap_proxy.errors import UserError
+from dap_proxy.values import rows
 from dap_proxy.values.arrays import MOST_DIMENSIONS, Array, row_major
 from dap_proxy.values.tree import Context
 from dap_proxy.values.views.view import Shown, Subject
@@ -44,6 +45,5 @@ def tensor_at(context: Context, address: int) -> Shown:
     dtype = (bits == 8 and _BYTE_TYPES.get(code)) or f"{_FAMILIES.get(code, f'type{code}_')}{bits}"
     place = _DEVICES.get(device, f"device{device}") + ("" if device == 1 else f":{index}")
     withheld = "" if device in _HOST_MEMORY else "in device memory"
-    return Array(
-        dtype + (f"x{lanes}" if lanes > 1 else ""), shape, strides, place, data + offset, withheld
-    ).shown(context)
+    dtype += f"x{lanes}" if lanes > 1 else ""
+    return rows.of_memory(context, Array(dtype, shape, strides, place, data + offset, withheld))

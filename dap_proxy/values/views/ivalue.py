@@ -1,4 +1,4 @@
-"""`c10::IValue`. Its tags are renumbered between releases, so their names come from the debugger."""
+"""`c10::IValue` and `c10::List`. Releases renumber the tags, so their names come from the debugger."""
 
 import struct
 from collections.abc import Sequence
@@ -7,11 +7,10 @@ import attrs
 
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.errors import UserError
-from dap_proxy.process.libraries import Library
 from dap_proxy.values import probes
-from dap_proxy.values.tree import Context, Node, Variable
-from dap_proxy.values.views import torch_tensor
-from dap_proxy.values.views.view import LEADING, Shown, Subject, listed, number, variable
+from dap_proxy.values.tree import Context
+from dap_proxy.values.views import sequence, torch_tensor
+from dap_proxy.values.views.view import Shown, Subject, number
 
 _NAME, _SIZE = "c10::IValue", 16
 _NUMBERS = {"Int": "<q", "UInt": "<Q", "Double": "<d", "Bool": "<?"}
@@ -21,10 +20,15 @@ _HOLDERS = {
     "GenericList": "c10::detail::ListImpl",
     "Tuple": "c10::ivalue::Tuple",
 }
-_MOST_TEXT = 2000
+_MOST_TEXT, _MOST_DEPTH = 2000, 4
 
 
-async def show(subject: Subject, is_item: bool = False) -> Shown | None:
+async def show(subject: Subject, depth: int = 0) -> Shown | None:
+    if subject.is_a(r"c10::List<.*>"):
+        (pointer,) = await subject.unpack("<Q")
+        if probes.dynamic_type(subject.context, pointer) != _HOLDERS["GenericList"]:
+            raise UserError("Not a valid List.")
+        return await _sequence(subject, pointer + torch_tensor.HEADER, "GenericList", depth)
     if not subject.is_a(_NAME):
         return None
     context, memory = subject.context, subject.context.memory
@@ -50,11 +54,28 @@ async def show(subject: Subject, is_item: bool = False) -> Shown | None:
         data, length = memory.words(body, 2)
         text = memory.read(data, min(length, _MOST_TEXT)).decode(errors="replace")
         return Shown(f"{text!r}...") if length > _MOST_TEXT else Shown(repr(text), python={"value": text})
-    items = _Items(subject.library, *_span(context, body, tag))
-    if is_item:
-        return Shown(f"{tag} of {items.length}", items, items.length)
-    leading = listed([each.text for each in await items.indexed(context, 0, LEADING)], items.length)
-    return Shown(f"({leading[1:-1]})" if tag == "Tuple" else leading, items, items.length)
+    return await _sequence(subject, body, tag, depth)
+
+
+async def _sequence(subject: Subject, body: int, tag: str, depth: int) -> Shown:
+    (data, length), library = _span(subject.context, body, tag), subject.library
+
+    def items(depth: int) -> sequence.Items:
+        async def page(context: Context, indices: range) -> Sequence[Shown]:
+            found = []
+            for address in (data + at * _SIZE for at in indices):
+                value = library and await context.inspector.value_at(library, _NAME, address)
+                shown = await show(Subject(context, value, library), depth) if value else None
+                found.append(shown or Shown("<no debug information>"))
+            return found
+
+        return page
+
+    pages = sequence.Pages(items(0), length)
+    if depth == (_MOST_DEPTH if subject.context.is_whole else 1):
+        return Shown(f"{tag} of {length}", pages, length)
+    shown = await sequence.show(subject.context, items(depth + 1), length, tag == "Tuple")
+    return attrs.evolve(shown, contents=pages)
 
 
 def _span(context: Context, body: int, tag: str) -> tuple[int, int]:
@@ -67,21 +88,3 @@ def _span(context: Context, body: int, tag: str) -> tuple[int, int]:
     if end < start or (end - start) % _SIZE:
         raise Corrupt(body)
     return start, (end - start) // _SIZE
-
-
-@attrs.frozen
-class _Items(Node):
-    library: Library | None
-    data: int
-    length: int
-
-    async def named(self, context: Context) -> Sequence[Variable]:
-        return ()
-
-    async def indexed(self, context: Context, start: int, count: int) -> Sequence[Variable]:
-        library, found = self.library, []
-        for index in range(start, min(start + count, self.length)):
-            value = library and await context.inspector.value_at(library, _NAME, self.data + index * _SIZE)
-            shown = await show(Subject(context, value, library), is_item=True) if value else None
-            found.append(variable(f"[{index}]", _NAME, shown or Shown("<no debug information>")))
-        return found

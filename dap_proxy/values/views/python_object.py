@@ -14,7 +14,12 @@ _STANDARD = (
 )
 _HANDLES = ("pybind11::handle", "nanobind::handle")
 _WRAPPER = r"(pybind11|nanobind)::(typing::)?\w+(<.*>)?"
-_TORCH_POINTER = r"THPPointer<(_object|_frame|Py\w+|THP\w+)>"
+# Those of PyTorch, Boost.Python and PyO3, which start with the pointer.
+_OTHER_HANDLES = (
+    r"THPPointer<(_object|_frame|Py\w+|THP\w+)>"
+    r"|boost::python::handle<.*>|pyo3::instance::(Py|Bound|Borrowed)<.*>"
+)
+_BOOST_BASE = "boost::python::api::object_base"
 
 
 async def show(subject: Subject) -> Shown | None:
@@ -25,7 +30,8 @@ async def show(subject: Subject) -> Shown | None:
         return attrs.evolve(await _object(subject.context, value.pointer), is_secondary=True)
     is_handle = subject.is_a(_WRAPPER) and any(name in _HANDLES for name in value.layout)
     is_handle = is_handle or subject.is_a(r"(pybind11|nanobind)::(object|array|array_t<.*>)")
-    if value.pointer != 0 and (is_handle or subject.is_a(_TORCH_POINTER)):
+    is_handle = is_handle or (subject.is_a(r"boost::python::.*") and _BOOST_BASE in value.layout)
+    if value.pointer != 0 and (is_handle or subject.is_a(_OTHER_HANDLES)):
         return await _object(subject.context, *await subject.unpack("<Q"))
     return None
 

@@ -3,12 +3,18 @@
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.values.views import (
+    accessor,
     array_ref,
     dlpack,
+    eigen,
     function,
     ivalue,
+    memory_view,
+    numbers,
     python_object,
     scalar,
+    stream,
+    sym_int,
     torch_tensor,
     tvm,
 )
@@ -23,11 +29,17 @@ _VIEWS = (
     dlpack.show,
     tvm.show,
     function.show,
+    accessor.show,
+    sym_int.show,
+    eigen.show,
+    memory_view.show,
+    stream.show,
+    numbers.show,
 )
 
 
 async def show(subject: Subject) -> Shown | None:
-    if not subject.value.layout:
+    if not (subject.value.layout or subject.value.is_counted):
         return None
     try:
         for view in _VIEWS:

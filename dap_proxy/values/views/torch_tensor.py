@@ -13,7 +13,7 @@ from dap_proxy.cpython.heap import BODY
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.errors import UserError
 from dap_proxy.process.memory import Unreadable
-from dap_proxy.values import dtypes, probes
+from dap_proxy.values import dtypes, probes, rows
 from dap_proxy.values.arrays import MOST_DIMENSIONS, Array
 from dap_proxy.values.tree import Context
 from dap_proxy.values.views.view import Shown, Subject
@@ -35,6 +35,8 @@ _DTYPES = (
 )
 _DEVICES = {0: "cpu", 1: "cuda", 6: "hip", 9: "xla", 12: "xpu", 13: "mps", 14: "meta", 15: "hpu", 17: "lazy"}
 _MOST_CODE = 64
+# PyTorch can index these, and so give the elements that memory cannot.
+_DENSE = ("c10::TensorImpl", "at::QTensorImpl")
 # Dispatch keys are renumbered in every release, but these keep their distance below a CPU tensor's highest.
 _AUTOGRAD, _IN_PLACE, _NEGATIVE, _CONJUGATE = 3, 5, 7, 8
 _BACKEND_BITS = 16
@@ -74,7 +76,10 @@ def of_implementation(context: Context, address: int) -> Shown:
         except UserError as error:
             array = attrs.evolve(array, withheld=str(error))
     wrap = context.libraries.exported(_WRAP)
-    return attrs.evolve(array.shown(context), python={"torch": address, "wrap": wrap} if wrap else None)
+    python = {"torch": address, "wrap": wrap} if wrap else None
+    if kind in _DENSE and (array.device not in ("cpu", "meta") or not dtypes.named(array.dtype)):
+        array = attrs.evolve(array, python=python)
+    return attrs.evolve(rows.show(context, array), python=python)
 
 
 def _fields(context: Context, address: int) -> tuple[Array, int, int] | None:

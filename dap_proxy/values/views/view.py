@@ -16,9 +16,11 @@ from dap_proxy.errors import UserError
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
+from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.values.arrays import Array
 from dap_proxy.values.tree import Context, Joined, Node, Variable
 
-LEADING = 8
+LEADING = 10
 _MOST_MEMBERS = 32
 
 
@@ -37,6 +39,7 @@ class Shown:
     memory: int | None = None
     # The struct's own members come first, and the view is one child among them.
     is_secondary: bool = False
+    array: Array | None = None
 
 
 @frozen
@@ -45,17 +48,21 @@ class Subject:
     value: Value
     # Where the names of its types are looked up.
     library: Library | None
+    frame: NativeFrame | None = None
+
+    def part(self, value: Value) -> "Subject":
+        return Subject(self.context, value, self.library, self.frame)
 
     def is_a(self, pattern: str) -> bool:
         """Whether it is a struct of such a name, or points to one."""
         return bool(self.value.layout and re.fullmatch(pattern, self.value.layout[0]))
 
-    async def members(self, of: Value | None = None) -> dict[str, Value]:
-        found = await self.context.inspector.children(of or self.value, 0, _MOST_MEMBERS)
+    async def members(self, of: Value | None = None, count: int = _MOST_MEMBERS) -> dict[str, Value]:
+        found = await self.context.inspector.children(of or self.value, 0, count)
         return {each.name: each for each in found}
 
-    async def member(self, name: str) -> Value:
-        found = (await self.members()).get(name)
+    async def member(self, name: str, of: Value | None = None) -> Value:
+        found = (await self.members(of)).get(name)
         if found is None:
             raise UserError(f"The debug information has no member {name}.")
         return found
@@ -87,18 +94,20 @@ class Subject:
         return b"".join([await self._gather(each) for each in (await self.members(value)).values()])
 
 
-def listed(texts: Iterable[str], length: int) -> str:
+def listed(texts: Iterable[str], length: int, count: int = LEADING) -> str:
     """The first few of a sequence's items."""
-    return "[" + ", ".join([*itertools.islice(texts, LEADING), *(["..."] if length > LEADING else [])]) + "]"
+    return "[" + ", ".join([*itertools.islice(texts, count), *(["..."] if length > count else [])]) + "]"
 
 
 def variable(name: str, type_name: str, shown: Shown, after: Sequence[Variable] = ()) -> Variable:
     has_children = shown.contents or shown.facts or after
     node = Joined(shown.facts, shown.contents, after) if has_children else None
     named = len(shown.facts) + len(after)
-    return Variable(name, shown.text, type_name, node, shown.length, memory=shown.memory, named=named)
+    return Variable(
+        name, shown.text, type_name, node, shown.length, memory=shown.memory, named=named, array=shown.array
+    )
 
 
-def number(value: bool | int | float | complex) -> Shown:
+def number(value: bool | int | float | complex, hexadecimal: bool = False) -> Shown:
     python = {"complex": [value.real, value.imag]} if isinstance(value, complex) else {"value": value}
-    return Shown(repr(value), python=python)
+    return Shown(hex(value) if hexadecimal and type(value) is int else repr(value), python=python)

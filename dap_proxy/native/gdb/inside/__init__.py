@@ -1,1 +1,1 @@
-"""The script that runs inside gdb, on its own Python. It imports nothing else of dap-proxy."""
+"""The script that runs inside gdb, on its own Python. Of dap-proxy it imports only `native.inside`."""

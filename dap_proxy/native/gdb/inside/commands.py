@@ -12,12 +12,17 @@ from typing import Any
 
 import gdb
 
-from . import address_index, exit_hook, pinned, shown
+from dap_proxy.native.inside import table
+from dap_proxy.native.inside.datum import Failure
+
+from . import address_index, exit_hook, pinned, values
+from .values import as_c
 
 _REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
 _REGISTERS += [f"r{number}" for number in range(8, 16)]
 _ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCESS}
 _SI_KERNEL = 0x80
+_values = table.Table()
 _threads: dict[int, gdb.InferiorThread] = {}
 _breakpoints: dict[int, gdb.Breakpoint] = {}
 # Files that gdb does not know as libraries, and so keeps after an unload: by start, the end and a landmark.
@@ -137,7 +142,7 @@ class Operations:
     def has_trapped(self, tid: int) -> bool:
         """Whether the thread's last signal came from an int3 just behind it."""
         _thread(tid).switch()
-        with shown.as_c():
+        with as_c():
             info = gdb.parse_and_eval("$_siginfo")
         is_int3 = (int(info["si_signo"]), int(info["si_code"])) == (signal.SIGTRAP, _SI_KERNEL)
         # At a breakpoint of its own, gdb has moved the pc back.
@@ -151,13 +156,13 @@ class Operations:
 
     def set_registers(self, tid: int, values: dict[str, int]) -> None:
         _thread(tid).switch()
-        with shown.as_c():
+        with as_c():
             for name, value in values.items():
                 gdb.newest_frame().select()
                 gdb.parse_and_eval(f"${name} = {value:#x}")
 
     def insert(self, address: int, condition: str, tid: int) -> int:
-        with shown.as_c():
+        with as_c():
             breakpoint = gdb.Breakpoint(f"*{address:#x}")
         try:
             if condition:
@@ -172,7 +177,7 @@ class Operations:
 
     def watch(self, address: int, size: int, access: str) -> int:
         # Inserting it at once shows whether a debug register is free.
-        with shown.as_c(), _switched("breakpoint always-inserted", "on"):
+        with as_c(), _switched("breakpoint always-inserted", "on"):
             watch = gdb.Breakpoint(f"*(char(*)[{size}]){address:#x}", gdb.BP_WATCHPOINT, _ACCESS[access])
         if watch.type == gdb.BP_WATCHPOINT:
             watch.delete()
@@ -249,16 +254,28 @@ class Operations:
     def write_memory(self, address: int, data: str) -> None:
         gdb.selected_inferior().write_memory(address, bytes.fromhex(data))
 
-    def locals(self, frame: list[int], hexadecimal: bool) -> list[dict[str, Any]]:
-        variables = shown.variables(_select(frame))
-        return [shown.describe(name, value, name, hexadecimal) for name, value in variables]
+    def locals(self, frame: list[int], only: list[str] | None, hexadecimal: bool) -> list[table.Record]:
+        variables = values.variables(_select(frame))
+        with values.as_cpp():
+            return _values.locals(variables, only, hexadecimal)
 
-    def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
-        return [shown.describe(*child, hexadecimal) for child in shown.children(reference, start, count)]
+    def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[table.Record]:
+        with values.as_cpp():
+            return _values.children(reference, start, count, hexadecimal)
 
-    def evaluate(self, frame: list[int], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
+    def child(self, reference: int, name: str) -> table.Record | None:
+        with values.as_cpp():
+            return _values.child(reference, name)
+
+    def entries(self, reference: int, count: int) -> list[list[table.Record]]:
+        with values.as_cpp():
+            return _values.entries(reference, count)
+
+    def evaluate(self, frame: list[int], text: str, may_call: bool, **style: Any) -> table.Record:
         _select(frame)
-        return shown.describe(text, self._evaluate(text, may_call), f"({text})", hexadecimal)
+        value = values.Value(self._evaluate(text, may_call))
+        with values.as_cpp():
+            return _values.evaluation(text, value, **style)
 
     @staticmethod
     def _evaluate(text: str, may_call: bool) -> gdb.Value:
@@ -274,44 +291,27 @@ class Operations:
             for breakpoint in enabled:
                 breakpoint.enabled = True
 
-    def assign(self, frame: list[int], reference: int, name: str, text: str) -> dict[str, Any]:
-        selected = _select(frame)
-        # A convenience variable holds a copy, so the target has to be reached through a pointer.
-        if bits := reference and shown.bit_field(reference, name):
-            pointer, target = bits[0].address, f"$dap_target->{bits[1]}"
-        elif reference:
-            pointer, target = shown.child(reference, name).address, "*$dap_target"
-        else:
-            pointer = getattr(dict(shown.variables(selected)).get(name), "address", None)
-            target = name if pointer is None else "*$dap_target"
-        if reference and pointer is None:
-            raise gdb.GdbError(f"{name} is not in memory, and cannot be set.")
-        gdb.set_convenience_variable("dap_value", self._evaluate(text, False))
-        gdb.set_convenience_variable("dap_target", pointer)
-        result = self._evaluate(f"{target} = $dap_value", False)
-        return shown.describe(name, result, None, False)
+    def assign(self, frame: list[int], reference: int, name: str, text: str) -> table.Record:
+        variables = values.variables(_select(frame))
+        source = values.Value(self._evaluate(text, False))
+        with values.as_cpp():
+            return _values.assign(variables, reference, name, source)
 
     def complete(self, frame: list[int], text: str) -> list[str]:
-        selected = _select(frame)
-        match = re.search(r"([\w.\[\]>-]*?)(\.|->|)(\w*)$", text)
-        assert match
-        owner, access, typed = match.groups()
-        if access:
-            names = shown.member_names(self._evaluate(owner, False).type)
-        else:
-            names = [name for name, _ in shown.variables(selected)]
-        return [name for name in names if name.startswith(typed)]
+        variables = values.variables(_select(frame))
+        return table.complete(text, variables, lambda owner: values.Value(self._evaluate(owner, False)))
 
     def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
         _thread(tid).switch()
-        value = shown.value_at(code, name, address)
-        return None if value is None else shown.describe(name, value, None, hexadecimal)
+        value = values.value_at(code, name, address)
+        with values.as_cpp():
+            return value and _values.describe(name, value, None, hexadecimal)
 
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
-        return [found for function in functions for found in shown.pointed_types(function)]
+        return [found for function in functions for found in values.pointed_types(function)]
 
     def forget(self) -> None:
-        shown.forget()
+        _values.forget()
 
     pinned_settings = staticmethod(pinned.state)
     restore_settings = staticmethod(pinned.restore)
@@ -326,11 +326,11 @@ class Command(gdb.MICommand):
     def invoke(self, arguments: list[str]) -> dict[str, object]:
         try:
             return {"json": json.dumps(getattr(Operations(), arguments[0])(**json.loads(arguments[1])))}
-        except (gdb.error, RuntimeError, ValueError, LookupError) as error:
+        except (gdb.error, Failure, RuntimeError, ValueError, LookupError) as error:
             raise gdb.GdbError(str(error) or type(error).__name__) from error
 
 
 Command("-dap")
-shown.load_printers()
+values.load_printers()
 gdb.events.new_thread.connect(_announce)
 gdb.events.inferior_call.connect(_announce_call)

@@ -1,1 +1,1 @@
-"""Runs inside lldb-dap, on its Python, as the top-level package `inside`. Imports nothing of the proxy."""
+"""Runs inside lldb-dap, on its Python. Of dap-proxy it imports only `native.inside`."""

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import lldb
 
+from dap_proxy.native.inside.datum import Shape
+
 from .frames import Failure, check
-from .shapes import Shape, number, read, shape, underlying
+from .shapes import number, read, shape, underlying
 from .syntax import TooHard
 
 _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}

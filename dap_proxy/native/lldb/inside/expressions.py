@@ -15,17 +15,27 @@ from typing import Any
 
 import lldb
 
-from . import standard, syntax
+from dap_proxy.native.inside import standard, structure, texts
+from dap_proxy.native.inside.datum import Datum, Form, Shape
+
+from . import layouts, syntax, values
 from .arithmetic import BASIC, FORMATS, Number, calculate, data, fitted, promoted
 from .frames import Failure, newest, register
-from .shapes import Shape, number, referent, shape, underlying
+from .shapes import number, referent, shape, underlying
 from .syntax import TooHard, Tree
 
 
 def _valid(value: lldb.SBValue) -> lldb.SBValue:
     if not value.IsValid():
         raise TooHard
-    return referent(value)
+    # A reference to a class that is only declared has no referent in lldb.
+    return found if (found := referent(value)).IsValid() else value
+
+
+def _unwrapped(datum: Datum | None) -> lldb.SBValue:
+    if not isinstance(datum, values.Value):
+        raise TooHard
+    return _valid(datum.value)
 
 
 def _global(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
@@ -78,6 +88,8 @@ class _Walk:
         return _valid(register(self._frames[0], name))
 
     def _name(self, name: str) -> Any:
+        if name in values.aliases:
+            return values.aliases[name]
         for frame in self._frames:
             found = frame.FindVariable(name, lldb.eNoDynamicValues)
             for owner in ("this", "__closure"):
@@ -88,7 +100,7 @@ class _Walk:
                             member
                         )
             if found.IsValid():
-                return referent(found)
+                return _valid(found)
         if name not in self._globals:
             self._globals[name] = _global(self._target, self._frames[0].GetPCAddress(), name)
         found = self._globals[name]
@@ -105,15 +117,19 @@ class _Walk:
 
     def _member(self, owner: Tree, name: str) -> lldb.SBValue:
         value = self._object(owner)
+        if layouts.is_lost(value.GetType()):
+            raise Failure(f"{name} cannot be read: {layouts.COMPLAINT}.")
         found = value.GetNonSyntheticValue().GetChildMemberWithName(name)
         if not found.IsValid():
             found = value.GetDynamicValue(lldb.eDynamicDontRunTarget).GetChildMemberWithName(name)
         return _valid(found)
 
     def _method(self, owner: Tree, name: str) -> Any:
+        datum = values.made(self._object(owner))
         if name == "get":
-            return _valid(standard.held_pointer(self._object(owner)) or lldb.SBValue())
-        length = standard.size(self._object(owner))
+            return _unwrapped(standard.held_pointer(datum))
+        string, held = texts.extent(datum), standard.form_of(datum.tag) and standard.contents(datum)
+        length = string[1] if string else held.length if held else None
         if length is None:
             raise TooHard
         return fitted(not length, "bool") if name == "empty" else Number(length, "unsigned long")
@@ -126,10 +142,9 @@ class _Walk:
         if form is Shape.POINTER:
             kind = underlying(value.GetType()).GetPointeeType()
             return self._at(int(number(value)) + index * kind.GetByteSize(), kind)
-        if 0 <= index < 1 << 32 and (
-            form is Shape.ARRAY or standard.family(value) in ("vector", "deque", "array")
-        ):
-            return _valid(standard.item(value, index))
+        held = structure.contents(values.made(value))
+        if held and held.form is Form.SEQUENCE and 0 <= index < 1 << 32:
+            return _unwrapped(next((item for _, item in held.items(index)), None))
         raise TooHard
 
     def _at(self, address: int, kind: lldb.SBType) -> lldb.SBValue:
@@ -157,7 +172,8 @@ class _Walk:
             return _valid(self._object(inner).AddressOf())
         if sign == "*":
             value = self._object(inner)
-            value = standard.held_pointer(value) or value
+            if pointer := standard.held_pointer(values.made(value)):
+                value = _unwrapped(pointer)
             if shape(value.GetType()) is not Shape.POINTER:
                 raise TooHard
             return _valid(value.Dereference())
@@ -199,6 +215,11 @@ class Evaluator:
         return self._compiled(frame, text, may_call)
 
     def _compiled(self, frame: lldb.SBFrame, text: str, may_call: bool) -> lldb.SBValue:
+        for name in values.aliases.keys() & re.findall(r"\w+", text):
+            found = values.aliases[name]
+            text = re.sub(
+                rf"\b{name}\b", f"(*({underlying(found.GetType()).GetName()}*){found.GetLoadAddress()})", text
+            )
         options = lldb.SBExpressionOptions()
         options.SetAllowJIT(may_call)
         options.SetIgnoreBreakpoints(True)
@@ -212,8 +233,7 @@ class Evaluator:
         with self._calling(frame.GetThread().GetThreadID()):
             value = frame.EvaluateExpression(text, options)
         error = value.GetError()
-        # 0x1001 is the "error" of an expression of type void.
-        if error.Fail() and error.GetError() != 0x1001:
+        if error.Fail() and error.GetError() != values.VOID:
             raise Failure(_complaint(error))
         return value
 
@@ -221,6 +241,7 @@ class Evaluator:
         tree = syntax.parse(text)
         names = list(syntax.names(tree)) if tree else []
         known: dict[str, Any] = {}
+        layouts.meet_definitions(self._target, self._target.ResolveLoadAddress(address))
         if names:
             self._check_names(names, self._target.ResolveLoadAddress(address))
 

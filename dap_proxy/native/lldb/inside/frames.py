@@ -1,20 +1,16 @@
-"""Frames, their registers and the variables in their scope."""
+"""Frames and their registers."""
 
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator
 
 import lldb
 
+from dap_proxy.native.inside.datum import Failure as Failure
+
 _REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
 _REGISTERS += [f"r{number}" for number in range(8, 16)]
-_HIDDEN = re.compile(r"__for_|__(range|begin|end)\d*$|__(PRETTY_FUNCTION|FUNCTION|func|in_chrg)_*$")
-
-
-class Failure(Exception):
-    """Its text is for the user."""
 
 
 class Lost(Failure):
@@ -120,21 +116,3 @@ def posing(
         yield _at_depth(chain, depth)
     finally:
         set_registers(thread, saved)
-
-
-def variables(frame: lldb.SBFrame) -> dict[str, lldb.SBValue]:
-    """Arguments first. Leaves out a variable whose declaration is yet to come, since it holds garbage."""
-    line = frame.GetLineEntry().GetLine()
-    found: dict[str, tuple[int, lldb.SBValue]] = {}
-    block = frame.GetBlock()
-    while block.IsValid():
-        for value in block.GetVariables(frame, True, True, True, lldb.eNoDynamicValues):
-            is_argument = value.GetValueType() == lldb.eValueTypeVariableArgument
-            declared = -1 if is_argument else value.GetDeclaration().GetLine()
-            name = (value.GetName() or "").rpartition("::")[2]
-            if name and not _HIDDEN.match(name) and (declared <= line or not line):
-                found.setdefault(name, (declared, value))
-        if block.IsInlined():
-            break
-        block = block.GetParent()
-    return {name: value for name, (_, value) in sorted(found.items(), key=lambda each: each[1][0])}

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 import lldb
 
-from .shapes import Shape, shape, underlying
+from dap_proxy.native.inside.datum import Shape
+
+from .shapes import shape, underlying
 
 _ANONYMOUS = "(anonymous namespace)::"
 

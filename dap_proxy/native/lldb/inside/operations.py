@@ -9,7 +9,9 @@ from typing import Any
 
 import lldb
 
-from . import arithmetic, expressions, frames, lookup, pinned, sanitizers, symbols, syntax, values
+from dap_proxy.native.inside import table
+
+from . import expressions, frames, layouts, lookup, pinned, sanitizers, symbols, syntax, values
 from .breakpoints import Breakpoints
 from .deferred_modules import DeferredModules
 from .frames import Failure, Lost, check
@@ -31,7 +33,7 @@ class Operations:
         self._deferred = DeferredModules(self._target)
         self.threads = Threads(debugger, send, self._deferred.defer_new)
         self._evaluator = expressions.Evaluator(self._target, self.threads.calling)
-        self._values = values.Values()
+        self._values = table.Table()
 
     def perform(self, operation: str, arguments: dict[str, Any]) -> Any:
         if operation != "forget":
@@ -54,6 +56,8 @@ class Operations:
         self._deferred.restore()
         thread = self._thread(tid)
         frame = frames.find(thread, sp, depth)
+        if frame:
+            layouts.meet_definitions(self._target, frame.GetPCAddress())
         if frame and (
             not frames.is_split(frame.GetPCAddress()) or (unwound and frame.GetCFA() == unwound[1])
         ):
@@ -181,50 +185,44 @@ class Operations:
 
     # Values
 
-    def locals(self, frame: list[Any], hexadecimal: bool) -> list[dict[str, Any]]:
+    def locals(self, frame: list[Any], only: list[str] | None, hexadecimal: bool) -> list[table.Record]:
         with self._frame(frame) as (selected, _):
-            variables = frames.variables(selected)
-            return [
-                self._values.describe(name, value, name, hexadecimal) for name, value in variables.items()
-            ]
+            return self._values.locals(values.variables(selected), only, hexadecimal)
 
-    def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[dict[str, Any]]:
-        found = self._values.children(reference, start, count)
-        return [self._values.describe(name, value, path, hexadecimal) for name, value, path in found]
+    def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[table.Record]:
+        return self._values.children(reference, start, count, hexadecimal)
 
-    def evaluate(self, frame: list[Any], text: str, may_call: bool, hexadecimal: bool) -> dict[str, Any]:
+    def child(self, reference: int, name: str) -> table.Record | None:
+        return self._values.child(reference, name)
+
+    def entries(self, reference: int, count: int) -> list[list[table.Record]]:
+        return self._values.entries(reference, count)
+
+    def evaluate(self, frame: list[Any], text: str, may_call: bool, **style: Any) -> table.Record:
         with self._frame(frame) as (selected, can_call):
             value = self._evaluator.evaluate(selected, text, may_call and can_call)
-            return self._values.describe(text, value, f"({text})", hexadecimal)
+            return self._values.evaluation(text, values.made(value), **style)
 
-    def assign(self, frame: list[Any], reference: int, name: str, text: str) -> dict[str, Any]:
+    def assign(self, frame: list[Any], reference: int, name: str, text: str) -> table.Record:
         with self._frame(frame) as (selected, is_real):
-            if reference:
-                owner, place = self._values.opened(reference)[0], self._values.child(reference, name)
-            else:
-                owner, place = None, frames.variables(selected).get(name)
-                if place is None:
-                    raise Failure(f"There is no variable {name}.")
-            if not is_real and place.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS:
+            variables = values.variables(selected)
+            if not (is_real or reference) and name in variables and variables[name].read().address is None:
                 raise Failure(f"{name} is not in memory, and cannot be set.")
-            arithmetic.store(place, self._evaluator.evaluate(selected, text, False), owner)
-            return self._values.describe(name, place, None, False)
+            source = values.made(self._evaluator.evaluate(selected, text, False))
+            return self._values.assign(variables, reference, name, source)
 
     def complete(self, frame: list[Any], text: str) -> list[str]:
-        match = re.search(r"([\w.\[\]>-]*?)(\.|->|)(\w*)$", text)
-        assert match
-        owner, access, typed = match.groups()
         with self._frame(frame) as (selected, _):
-            if access:
-                names = values.member_names(self._evaluator.evaluate(selected, owner, False).GetType())
-            else:
-                names = list(frames.variables(selected))
-        return [name for name in names if name.startswith(typed)]
+            return table.complete(
+                text,
+                values.variables(selected),
+                lambda owner: values.made(self._evaluator.evaluate(selected, owner, False)),
+            )
 
     def value_at(self, tid: int, code: int, name: str, address: int, hexadecimal: bool) -> Any:
         self._deferred.restore()
         value = lookup.value_at(self._target, self._module_at(code), name, address)
-        return None if value is None else self._values.describe(name, value, None, hexadecimal)
+        return None if value is None else self._values.describe(name, values.made(value), None, hexadecimal)
 
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
         self._deferred.restore(functions)

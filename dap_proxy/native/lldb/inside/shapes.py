@@ -1,25 +1,12 @@
-"""What kind of thing a value is, and the number or text that it holds."""
+"""What kind of thing a value is, and the number that it holds."""
 
 from __future__ import annotations
 
-import enum
 import struct
 
 import lldb
 
-from .frames import Failure
-
-
-class Shape(enum.Enum):
-    INTEGER = enum.auto()
-    BOOL = enum.auto()
-    ENUM = enum.auto()
-    FLOAT = enum.auto()
-    POINTER = enum.auto()
-    ARRAY = enum.auto()
-    STRUCT = enum.auto()
-    OTHER = enum.auto()
-
+from dap_proxy.native.inside.datum import Failure, Shape
 
 _SHAPES = {
     lldb.eTypeClassEnumeration: Shape.ENUM,
@@ -30,9 +17,6 @@ _SHAPES = {
     lldb.eTypeClassClass: Shape.STRUCT,
     lldb.eTypeClassUnion: Shape.STRUCT,
 }
-_ENCODINGS = {1: "utf-8", 2: "utf-16-le", 4: "utf-32-le"}
-_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-_PAGE = 4096
 
 
 def underlying(kind: lldb.SBType) -> lldb.SBType:
@@ -93,7 +77,7 @@ def number(value: lldb.SBValue) -> int | float:
     return int(value.GetValueAsSigned() if is_signed else value.GetValueAsUnsigned())
 
 
-def _read_some(process: lldb.SBProcess, address: int, size: int) -> bytes:
+def read_some(process: lldb.SBProcess, address: int, size: int) -> bytes:
     content = process.ReadMemory(address, size, lldb.SBError())
     if not content:
         # A core file leaves out what the program's files hold.
@@ -103,30 +87,7 @@ def _read_some(process: lldb.SBProcess, address: int, size: int) -> bytes:
 
 
 def read(process: lldb.SBProcess, address: int, size: int) -> bytes:
-    content = _read_some(process, address, size) if size else b""
+    content = read_some(process, address, size) if size else b""
     if len(content) < size:
         raise Failure(f"Cannot access memory at address {address:#x}")
     return content
-
-
-def decode(content: bytes, width: int) -> str:
-    return content.decode(_ENCODINGS[width], "surrogateescape" if width == 1 else "replace")
-
-
-def read_terminated(process: lldb.SBProcess, address: int, width: int, most: int) -> str:
-    """A C string, or its first `most` characters."""
-    content = b""
-    while len(content) < most * width and "\0" not in decode(content, width):
-        start = address + len(content)
-        size = min(_PAGE - start % _PAGE, most * width - len(content))
-        content += _read_some(process, start, size) or read(process, start, size)
-    return decode(content, width).partition("\0")[0]
-
-
-def quoted(text: str) -> str:
-    def escaped(character: str) -> str:
-        if character in _ESCAPES or character.isprintable():
-            return _ESCAPES.get(character, character)
-        return "".join(f"\\{byte:03o}" for byte in character.encode(errors="surrogateescape"))
-
-    return '"' + "".join(map(escaped, text)) + '"'

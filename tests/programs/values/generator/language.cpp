@@ -1,0 +1,6 @@
+#include "generator.h"
+
+void Language::run() {
+    stream << "int main(";
+    emit(stream);
+}

@@ -1,0 +1,3 @@
+#include "generator.h"
+
+void Source::emit(std::ostream&) {}
