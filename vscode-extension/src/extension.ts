@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 
 import * as vscode from "vscode";
 
+import { arrayViewer } from "./arrayViewer";
 import { convert, debugFile, launchEntries, pickArgs, pickProcess } from "./commands";
 import { CURRENT_FILE, LANGUAGES, READY_MADE, TYPE, withDefaults, withLastPythonFile, withPurpose } from "./configuration";
 import { ISOLATED, serverCandidates, serverInterpreter } from "./interpreters";
@@ -105,6 +106,7 @@ export function activate(context: vscode.ExtensionContext): void {
     rememberPythonFiles(context.workspaceState),
     inlineValues(),
     remarks(),
+    arrayViewer(context.extensionUri),
     vscode.debug.registerDebugConfigurationProvider(TYPE, resolver(context.workspaceState)),
     vscode.debug.registerDebugConfigurationProvider("*", testResolver),
     vscode.debug.registerDebugConfigurationProvider(
