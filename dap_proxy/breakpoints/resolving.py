@@ -10,7 +10,7 @@ from attrs import frozen
 from dap_proxy.binary import classes, names
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.process.libraries import JitObject, Library
-from dap_proxy.symbols import cache, cython, entries, fortran, projects, provenance
+from dap_proxy.symbols import cache, cython, entries, fortran, projects, provenance, usercode
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
@@ -63,7 +63,8 @@ def recorded_names(target: Target, library: Library, path: str) -> list[str]:
     matches = sources.matches(path, found)
     chosen = list(matches.sure)
     # Else the user's own `object.c` would be taken for the interpreter's.
-    if not chosen and kind_of(library) is Kind.THIRD_PARTY:
+    is_cpythons = kind_of(library) is Kind.INTERPRETER and usercode.cpython_tree(path)
+    if not chosen and (kind_of(library) is Kind.THIRD_PARTY or is_cpythons):
         fitting = [file for file in matches.moved if provenance.fits(sources, library, file, path)]
         chosen = fitting if len(set(map(os.path.normpath, fitting))) == 1 else []
     for file in chosen:

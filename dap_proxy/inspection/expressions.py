@@ -62,7 +62,8 @@ async def variables(
 
 async def in_c(target: Target, tid: int, frame: NativeFrame, text: str) -> str:
     if not is_cython(frame):
-        return text
+        # A function that Numba has compiled is written in Python too.
+        return cython.to_c(text, {}) if frame.location and frame.location.path.endswith(".py") else text
     return cython.to_c(
         text, {each.name: each.expression or "" for each in await variables(target, tid, frame)}
     )

@@ -25,13 +25,13 @@ class Choices:
         # A breakpoint in one of CPython's own files shows that the user works on that tree.
         self.cpython_trees: set[str] = set()
 
-    def note_breakpoint(self, path: str) -> bool:
-        """True if that changes whose code some files are."""
+    def note_breakpoint(self, path: str) -> str | None:
+        """Gives the tree that has become the user's by that, if any."""
         tree = usercode.cpython_tree(path)
         if tree is None or tree in self.cpython_trees:
-            return False
+            return None
         self.cpython_trees.add(tree)
-        return True
+        return tree
 
     def _verdict(self, path: str) -> bool | None:
         """The first rule that matches decides."""

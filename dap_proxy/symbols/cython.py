@@ -123,7 +123,21 @@ def scopes_at(pyx_lines: Sequence[str], line: int) -> list[str]:
 
 
 def to_c(expression: str, variables: dict[str, str]) -> str:
-    """An expression with the .pyx file's names for `variables` replaced by their C expressions."""
-    token = r'"(?:\\.|[^"\\])*"|(?<![\w.>])[A-Za-z_]\w*'
-    words = {"and": "&&", "or": "||", "not": "!", "True": "1", "False": "0", **variables}
-    return re.sub(token, lambda match: words.get(match[0], match[0]), expression)
+    """An expression in Python's words as C, with the names in `variables` replaced by their C expressions."""
+    words = {"and": "&&", "or": "||", "not": "!(", "True": "1", "False": "0", **variables}
+    # Python's `not` reaches further than C's `!`. These count the open ones at each level of brackets.
+    negations = [0]
+
+    def translate(match: re.Match[str]) -> str:
+        token, closing = match[0], ""
+        if token in ("and", "or", ")", "]", ","):
+            closing, negations[-1] = ")" * negations[-1], 0
+        if token in ("(", "["):
+            negations.append(0)
+        elif token in (")", "]") and len(negations) > 1:
+            negations.pop()
+        negations[-1] += token == "not"
+        return closing + words.get(token, token)
+
+    text = re.sub(r'"(?:\\.|[^"\\])*"|(?<![\w.>])[A-Za-z_]\w*|[][(),]', translate, expression)
+    return text + ")" * sum(negations)

@@ -165,7 +165,8 @@ class Sources:
     def learn(self, recorded: str, path: str) -> None:
         """Takes the editor's word that `path` is that file, and that its neighbours have moved with it."""
         self._named.add(path)
-        if self.choices.note_breakpoint(path):
+        if tree := self.choices.note_breakpoint(path):
+            self._roots.append(tree)
             self._forget()
         if self._local.get(recorded) == path or (
             recorded not in self._local and self.stated(recorded) == path

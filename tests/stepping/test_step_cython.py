@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from dap_proxy.symbols import cython
 from tests.harness import toolchain
 from tests.harness.markers import Source
 from tests.harness.story import Breakpoint
@@ -90,3 +91,14 @@ def test_an_included_file_and_cythons_function_names(debug, level):
     assert "Tally" in debug.locals()["self"]
     assert debug.resume().frame.name == "twice"
     assert debug.finish() == 0
+
+
+@pytest.mark.parametrize(
+    ("python", "c"),
+    [
+        ("not a > 2 and b", "!( x > 2 )&& b"),
+        ('f(not a, "not") or not (a or b)', 'f(!( x), "not") || !( (x || b))'),
+    ],
+)
+def test_not_keeps_pythons_reach(python, c):
+    assert cython.to_c(python, {"a": "x"}) == c
