@@ -112,7 +112,7 @@ def main() -> int:
             missed, calls = _check_breakpoints(build, backend, sample)
             astray = _check_steps(build, backend, calls) if calls else ["No test calls the sampled lines."]
             print(
-                f"{name} on {backend}: {len(missed)} failures at {len(sample)} of {len(lines)} executed lines, "
+                f"{name} on {backend}: {len(missed)} failures at {len(sample)} of {len(lines)} lines, "
                 f"{len(astray)} at {len(calls)} calls",
                 *(f"    {failure}" for failure in missed + astray),
                 sep="\n",
