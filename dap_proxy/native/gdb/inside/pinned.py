@@ -5,6 +5,8 @@ Looking at gdb's state afterwards also catches abbreviations, aliases and files 
 
 from __future__ import annotations
 
+import re
+
 import gdb
 
 _CHILDREN = "Each Python child process gets a debug session of its own."
@@ -31,7 +33,10 @@ def state(signals: list[str]) -> dict[str, list[str]]:
         word = ("on" if value else "off") if isinstance(value, bool) else value
         found[name] = [f"set {name} {word}", reason]
     for name in signals:
-        row = (gdb.execute(f"info signals {name}", to_string=True) or "").partition(name)[2].split()
+        # gdb 18 gives the table in the form of MI records, with escaped tabs.
+        row = re.findall(
+            "Yes|No", (gdb.execute(f"info signals {name}", to_string=True) or "").partition(name)[2]
+        )
         flags = [
             flag if row[at] == "Yes" else f"no{flag}" for at, flag in enumerate(("stop", "print", "pass"))
         ]
