@@ -45,6 +45,12 @@ def main() -> None:
         with _starting(with_gdb=True):
             from dap_proxy.cli import run
         sys.exit(run.main(words[1:]))
+    if words[:1] == ["stacks"]:
+        # It is over too soon for a collection to be worth its time.
+        gc.disable()
+        from dap_proxy.cli import stacks
+
+        os._exit(stacks.main(words[1:]))
     if words[:1] == ["doctor"]:
         from dap_proxy.cli import doctor
 

@@ -8,6 +8,7 @@ from dap_proxy.cpython.frames import Frame, StackWalk
 from dap_proxy.cpython.gil import Gil, Patch
 from dap_proxy.cpython.heap import Heap
 from dap_proxy.cpython.layout import LAYOUTS, with_published_offsets
+from dap_proxy.cpython.locks import Locks
 from dap_proxy.cpython.objects import Objects
 from dap_proxy.cpython.reader import Reader
 from dap_proxy.cpython.threads import Threads, ThreadState
@@ -35,6 +36,7 @@ class Interpreter:
         self._threads = Threads(self._memory, self._layout, runtime, pid)
         self._gil = Gil(self._memory, self._layout, runtime)
         self.objects = Objects(self._heap)
+        self.locks = Locks(self._heap)
 
     def initialized(self) -> bool:
         """Whether the runtime has finished starting and has not begun to finalise."""
@@ -43,6 +45,14 @@ class Interpreter:
             return bool(started) and not self._memory.integer(self._runtime + self._layout.runtime_finalizing)
         except Unreadable:
             return False
+
+    def finalizing(self) -> bool:
+        """Whether the runtime has begun to shut down, after which only one thread may take the GIL."""
+        return any(self._memory.read_some(self._runtime + self._layout.runtime_finalizing, 8))
+
+    def count(self) -> int:
+        """The number of interpreters in the process."""
+        return len(self._threads.interpreters())
 
     def threads(self) -> list[ThreadState]:
         """The thread states of all interpreters. An OS thread has one in each interpreter that it uses."""

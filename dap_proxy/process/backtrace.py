@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
+from dap_proxy.arch import cpu, prologue
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.binary.unwind import (
     EPILOGUE_BYTES,
     FRAME_POINTER,
     FUNCTION_ENTRY,
     Registers,
+    UnwindRow,
     row_from_epilogue,
 )
 from dap_proxy.process.libraries import Libraries, Library
@@ -34,7 +36,38 @@ class MachineFrame:
         return self.registers["rsp"]
 
 
-def backtrace(memory: Memory, libraries: Libraries, registers: Registers) -> Iterator[MachineFrame]:
+# How many words a function may have pushed as arguments, beyond what its prologue allocates.
+_MOST_PUSHED = 8
+
+
+def _frame_pointer(
+    memory: Memory, libraries: Libraries, library: Library, row: UnwindRow, pc: int, sp: int
+) -> int | None:
+    """The prologue says how far above the stack pointer it is, and a return address must lie after it."""
+    function = library.function(pc)
+    code = (
+        memory.read_some(function.start, min(prologue.PROLOGUE_BYTES, pc - function.start))
+        if function
+        else b""
+    )
+    # The return address and the frame pointer are among the saved registers, and lie above.
+    lowest = sp + prologue.local_bytes(code) + 8 * (len(row.saved) - 2)
+    for candidate in range(lowest, lowest + 8 * _MOST_PUSHED, 8):
+        target = int.from_bytes(memory.read_some(candidate + 8, 8), "little")
+        caller = libraries.at(target)
+        if (
+            caller
+            and caller.function(target - 1)
+            and prologue.ends_in_call(memory.read_some(target - prologue.LONGEST_CALL, prologue.LONGEST_CALL))
+        ):
+            return candidate
+    return None
+
+
+def backtrace(
+    memory: Memory, libraries: Libraries, registers: Registers, infers_frame_pointer: bool = False
+) -> Iterator[MachineFrame]:
+    """`infers_frame_pointer` is for a sleeping thread's registers from /proc, which lack that one."""
     pages: dict[int, bytes] = {}
 
     def read(address: int) -> int:
@@ -58,6 +91,10 @@ def backtrace(memory: Memory, libraries: Libraries, registers: Registers) -> Ite
         library = libraries.at(lookup_pc)
         row = library.unwind.row(lookup_pc - library.bias) if library else None
         row = row or row_from_epilogue(memory.read_some(registers["rip"], EPILOGUE_BYTES))
+        is_lacking = infers_frame_pointer and cpu.FRAME_POINTER not in registers
+        if is_lacking and library and row and row.cfa.base == cpu.FRAME_POINTER:
+            inferred = _frame_pointer(memory, libraries, library, row, lookup_pc, registers[cpu.SP])
+            registers = {**registers, cpu.FRAME_POINTER: inferred} if inferred else registers
         if row is None:
             row = (
                 FUNCTION_ENTRY if interrupted and has_no_frame(lookup_pc, registers["rsp"]) else FRAME_POINTER

@@ -22,13 +22,15 @@ _HUGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 32 << 20))
 class Library:
     """One loaded file. Unlike in `binary`, addresses here are those of the process."""
 
-    def __init__(self, elf: Elf, bias: int) -> None:
+    def __init__(self, elf: Elf, bias: int, original: "Library | None" = None) -> None:
+        """`original` is the same file in another process, whose tables need not be parsed again."""
         self.elf = elf
+        self._original = original
         self.path = elf.path
         self.name = os.path.basename(elf.path)
         self.bias = bias
-        self.symbols = Symbols(elf)
-        self.unwind = UnwindTable(elf)
+        self.symbols: Symbols = original.symbols if original else Symbols(elf)
+        self.unwind: UnwindTable = original.unwind if original else UnwindTable(elf)
         self._names: dict[int, str | None] = {}
         loaded = [segment for segment in elf.segments if segment.kind == PT_LOAD]
         self.span = self.moved(range(loaded[0].address, loaded[-1].address + loaded[-1].size))
@@ -37,6 +39,10 @@ class Library:
             for s in loaded
             if s.flags & 1
         ]
+
+    @property
+    def original(self) -> "Library":
+        return self._original or self
 
     @property
     def inner_address(self) -> int:
@@ -119,8 +125,17 @@ class JitObject(Library):
 class Libraries:
     """Follows the dynamic loader's list, the only source of a library's true load address."""
 
-    def __init__(self, process: Process, search_path: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        process: Process,
+        search_path: Sequence[str] = (),
+        shared: dict[str, Library] | None = None,
+        root: str = "",
+    ) -> None:
+        """`shared` has the files opened for other processes. `root` is where a container's files are."""
         self._process = process
+        self._shared = shared
+        self._root = root
         self._search_path = search_path
         self._linked: dict[tuple[int, int, int], Library | None] = {}
         self._generated: dict[tuple[int, int], Library | None] = {}
@@ -131,7 +146,8 @@ class Libraries:
         self.program = self._open(mappings, vector.get(AT_PHDR, 0), 0)
         if self.program:
             headers = next((s.address for s in self.program.elf.segments if s.kind == PT_PHDR), None)
-            self.program = Library(self.program.elf, 0 if headers is None else vector[AT_PHDR] - headers)
+            bias = 0 if headers is None else vector[AT_PHDR] - headers
+            self.program = Library(self.program.elf, bias, None if shared is None else self.program.original)
         self._loader = self._open(mappings, vector.get(AT_BASE, 0), vector.get(AT_BASE, 0))
         self._fixed = [library for library in (self.program, self._loader) if library]
         if image := process.read_some(vector.get(AT_SYSINFO_EHDR, 0), 4 * PAGE):
@@ -153,18 +169,24 @@ class Libraries:
         return f"*(int*){(self._debug_record or 0) + 24:#x} == 0"
 
     def _open(self, mappings: list[Mapping], address: int, bias: int, name: int = 0) -> Library | None:
-        path = next((mapping.path for mapping in mappings if address in mapping.span), None)
-        if path is None:
+        index = bisect.bisect(mappings, address, key=lambda mapping: mapping.span.start) - 1
+        if index < 0 or address not in mappings[index].span:
             return None
+        path = self._root + mappings[index].path
+        if self._shared and (original := self._shared.get(path)):
+            return Library(original.elf, bias, original)
         candidates = [path, *(os.path.join(folder, os.path.basename(path)) for folder in self._search_path)]
         if name and path.startswith("/memfd:"):
             fd = os.path.basename(os.fsdecode(self._process.c_string(name)))
             candidates.append(f"/proc/{self._process.pid}/fd/{fd}")
         for candidate in candidates:
             try:
-                return Library(Elf(candidate, debug_folders=self._search_path), bias)
+                library = Library(Elf(candidate, debug_folders=self._search_path), bias)
             except (OSError, BadElf):
                 continue
+            if self._shared is not None and candidate == path:
+                self._shared[path] = library
+            return library
         self.unreadable.append(path)
         return None
 

@@ -1,0 +1,44 @@
+"""A crash inside the C API, on a thread that does not hold the GIL."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from dap_proxy.diagnosis import wording
+from dap_proxy.diagnosis.records import Finding, Origin, Process
+
+_RUNTIMES = (Origin.SYSTEM, Origin.PYTHON)
+# What may be called without the GIL, and the calls that let go of it on the way.
+_EXEMPT = re.compile(
+    r"PyGILState_|PyThread|PyEval_(Restore|Acquire|Save|Release)|PyMem_Raw|Py_Fatal|PyMutex_"
+)
+_API = re.compile(r"_?Py[A-Za-z]*_\w+$")
+
+
+def find(process: Process) -> Iterator[Finding]:
+    thread = process.thread(process.crash and process.crash.tid)
+    if not thread or thread.tid == process.gil_holder or process.is_finalizing or process.has_subinterpreters:
+        return
+    inside = list(itertools.takewhile(lambda frame: frame.origin in _RUNTIMES, thread.native))
+    if not inside or len(inside) == len(thread.native) or inside[-1].origin is not Origin.PYTHON:
+        return
+    entry, caller = inside[-1].function, thread.native[len(inside)]
+    # Python code that the call runs may have released the GIL properly, as ctypes does.
+    runs_python = any(
+        frame.is_python for frame in itertools.takewhile(lambda it: it != caller, thread.frames)
+    )
+    if _EXEMPT.match(entry) or (runs_python and inside[0].origin is not Origin.PYTHON):
+        return
+    holder = (
+        f"{wording.name(process, process.gil_holder)} holds it"
+        if process.gil_holder
+        else "no thread holds it"
+    )
+    yield Finding(
+        "api-without-gil",
+        f"{caller.function} called {entry if _API.match(entry) else 'the C API'} without the GIL: {holder}.",
+        (),
+        "Take the GIL first (PyGILState_Ensure, py::gil_scoped_acquire), or move the call out of the region "
+        "that releases it.",
+        ((process, thread),),
+    )

@@ -1,0 +1,274 @@
+"""Looks at live processes twice, and disturbs them as little as possible.
+
+A sleeping thread is read through /proc and never woken. A running one is halted while it is unwound.
+"""
+
+import functools
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+import attrs
+
+from dap_proxy.arch import cpu
+from dap_proxy.cpython.interpreter import Interpreter, find_version
+from dap_proxy.diagnosis import ranks
+from dap_proxy.diagnosis.findings import diagnose
+from dap_proxy.diagnosis.reading import Capture, Reader, describe
+from dap_proxy.diagnosis.records import Job, Origin, Process, State, Thread, WaitKind
+from dap_proxy.diagnosis.waits import Waits
+from dap_proxy.errors import UserError
+from dap_proxy.process import halting, procfs
+from dap_proxy.process.libraries import Libraries, Library
+from dap_proxy.process.live import LiveProcess, Syscall
+
+# The time between the looks, and the longer one for which a finding must last.
+_GLANCE_SECONDS, _STARE_SECONDS = 0.02, 0.5
+_ATTEMPTS = 3
+# So many samples must repeat an earlier one for a thread to count as spinning, of so many at most.
+_REPEATS, _SAMPLES = 4, 100
+# A thread must run for so long between two samples, or equal samples would say nothing.
+_SAMPLE_NANOSECONDS = 300_000
+# How long sampling may take, and how long for a thread that keeps the GIL from others.
+_SAMPLING_SECONDS, _SUSPECT_SECONDS = 0.05, 5
+_SAMPLED_STACK_BYTES = 1024
+
+# Takes a process id, a thread id, and what to do with the registers. See `halting.halt`.
+Halt = Callable[[int, int, halting.Visit], bool]
+
+
+def halt_directly(pid: int, tid: int, visit: halting.Visit) -> bool:
+    return halting.halt(tid, visit)
+
+
+def _registers(call: Syscall) -> dict[str, int]:
+    return {
+        **dict(zip(cpu.SYSCALL_ARGUMENTS, call.arguments, strict=False)),
+        cpu.SP: call.sp,
+        cpu.PC: call.pc,
+    }
+
+
+def _place(tid: int) -> Syscall | None:
+    """Where a thread stands, unless it runs. Outside a system call, the number is -1."""
+    fields = procfs.read(f"{tid}/task/{tid}/syscall").split()
+    if len(fields) < 3:
+        return None
+    *arguments, sp, pc = (int(field, 16) for field in fields[1:])
+    return Syscall(int(fields[0]), tuple(arguments), sp, pc)
+
+
+def _outer_ids(pid: int, tids: Iterable[int]) -> dict[int, int]:
+    if len(procfs.status(pid, "NSpid")) < 2:
+        return {}
+    return {int(ids[-1]): tid for tid in tids if (ids := procfs.status(tid, "NSpid"))}
+
+
+def _root(pid: int) -> str:
+    same = all(os.path.samefile(f"/proc/{pid}/{name}", f"/proc/self/{name}") for name in ("root", "ns/mnt"))
+    return "" if same else f"/proc/{pid}/root"
+
+
+class _Subject:
+    """One process, from the first look to the last."""
+
+    def __init__(self, pid: int, shared: dict[str, Library], with_locals: bool, halt: Halt) -> None:
+        """Raises OSError if the process is gone, or may not be read."""
+        self._halt = functools.partial(halt, pid)
+        self._process = process = LiveProcess(pid)
+        self._before = {tid: procfs.activity(tid) for tid in process.threads()}
+        self._problems: list[str] = []
+        self._samples: dict[int, list[tuple[int, object]]] = {}
+        self._sampled_at: dict[int, int] = {}
+        self._moved: set[int] = set()
+        libraries, outer_ids = (
+            Libraries(process, shared=shared, root=_root(pid)),
+            _outer_ids(pid, self._before),
+        )
+        interpreter = self._interpreter(
+            libraries, next((it for it in outer_ids if outer_ids[it] == pid), pid)
+        )
+        self._reader = reader = Reader(process, libraries, interpreter, with_locals, outer_ids)
+        captures = ((tid, self._capture(tid)) for tid in self._before)
+        self._captures = {tid: capture for tid, capture in captures if capture}
+        waits = Waits(reader, self._captures)
+        self._threads = [
+            reader.thread(tid, capture, State.RUNNING, waits.of(tid))
+            for tid, capture in self._captures.items()
+        ]
+        if libraries.unreadable and not all(capture.is_whole for capture in self._captures.values()):
+            self._problems.append(f"Stacks may be cut short, since {libraries.unreadable[0]} cannot be read.")
+        self._record = reader.record(self._threads)
+
+    def _interpreter(self, libraries: Libraries, own_pid: int) -> Interpreter | None:
+        library = next((each for each in libraries if each.exported("PyEval_EvalCode")), None)
+        if not library:
+            return None
+
+        def symbol(name: str) -> int | None:
+            # The program may hold the copy of a data symbol that everyone uses.
+            return (libraries.program and libraries.program.exported(name)) or library.exported(name)
+
+        try:
+            version = find_version(self._process, symbol, library.path)
+            return Interpreter(self._process, version, symbol, pid=own_pid)
+        except UserError as error:
+            self._problems.append(f"Its Python frames are left out. {error}")
+            return None
+
+    def _capture(self, tid: int) -> Capture | None:
+        """None for a thread that has ended."""
+        reader, found = self._reader, []
+        for _ in range(_ATTEMPTS):
+            turns, place = procfs.activity(tid).turns, _place(tid)
+            if not place or not place.pc:
+                break
+            found = [reader.capture(tid, _registers(place), place if place.number >= 0 else None)]
+            if place == _place(tid) and procfs.activity(tid).turns == turns:
+                if found[0].is_whole:
+                    return found[0]
+                break
+        stat = procfs.stat(tid)
+        if not stat or stat.state in "ZX":
+            return None
+
+        def visit(registers: dict[str, int]) -> None:
+            call = self._process.syscall(tid)
+            found.append(reader.capture(tid, registers, call))
+
+        # Nothing halts a thread that waits for a disk.
+        if stat.state != "D" and self._halt(tid, visit) and stat.state == "S":
+            self._settle(tid)
+        if found:
+            return found[-1]
+        tracer = procfs.status(tid, "TracerPid")
+        reason = (
+            f"process {tracer[0]} is debugging it" if tracer and tracer != ["0"] else "it cannot be halted"
+        )
+        self._problems.append(f"Thread {tid} is running and {reason}, so only its Python frames are shown.")
+        return reader.capture(tid, {}, None)
+
+    def _settle(self, tid: int) -> None:
+        """A sleeping thread that was halted has to run to fall asleep again, which is not its own doing."""
+        deadline = time.monotonic() + _SAMPLING_SECONDS
+        while not _place(tid) and time.monotonic() < deadline:
+            time.sleep(_SAMPLE_NANOSECONDS / 1e9)
+        self._before[tid] = procfs.activity(tid)
+
+    def is_suspect(self, tid: int) -> bool:
+        is_wanted = any(each.wait and each.wait.kind is WaitKind.GIL for each in self._threads)
+        return is_wanted and tid == self._record.gil_holder
+
+    def busy(self) -> list[int]:
+        """The threads that may be spinning in native code. A Python loop keeps its state on the heap."""
+
+        def is_native(capture: Capture) -> bool:
+            origins = (describe(machine)[0].origin for machine in capture.machine)
+            return next((it for it in origins if it is not Origin.SYSTEM), Origin.SYSTEM) is not Origin.PYTHON
+
+        return [
+            tid
+            for tid, capture in self._captures.items()
+            if capture.machine and is_native(capture) and not _place(tid)
+        ]
+
+    def sample(self, tid: int) -> bool:
+        """Notes the registers and the top of the stack, if the thread has run. False once that is enough."""
+        samples = self._samples.setdefault(tid, [])
+
+        def visit(registers: dict[str, int]) -> None:
+            stack = self._process.read_some(registers[cpu.SP], _SAMPLED_STACK_BYTES)
+            samples.append((registers[cpu.PC], (*registers.values(), stack)))
+            self._sampled_at[tid] = procfs.activity(tid).nanoseconds
+
+        if _place(tid) or not self._process.has_thread(tid):
+            return False
+        if procfs.activity(tid).nanoseconds < self._sampled_at.get(tid, 0) + _SAMPLE_NANOSECONDS:
+            return True
+        return self._halt(tid, visit) and len(samples) < _SAMPLES and self._spins(tid) is None
+
+    def _spins(self, tid: int) -> bool | None:
+        """False once it has been at one instruction with two different states. None while undecided."""
+        samples = self._samples.get(tid, [])
+        if len(set(samples)) > len({pc for pc, _ in samples}):
+            return False
+        return len(samples) - len(set(samples)) >= _REPEATS or None
+
+    def _again(self, thread: Thread) -> Thread:
+        tid = thread.tid
+        place, samples = _place(tid), self._samples.get(tid, [])
+        has_run = not place or procfs.activity(tid).turns != self._before[tid].turns
+        if not has_run:
+            is_halted = place and place.number < 0 and (stat := procfs.stat(tid)) and stat.state in "tT"
+            state = State.STOPPED if is_halted else State.BLOCKED
+        elif self._captures[tid].call and not samples:
+            state = State.WAKING
+        else:
+            state = State.SPINNING if self._spins(tid) else State.RUNNING
+        if has_run and self._reader.python_frames(tid) != self._captures[tid].python:
+            self._moved.add(tid)
+        return attrs.evolve(thread, state=state, stays=tid not in self._moved)
+
+    def record(self) -> Process:
+        """The stacks of the first look, and how each thread has fared since."""
+        threads = tuple(map(self._again, self._threads))
+        return attrs.evolve(self._record, threads=threads, problem=" ".join(self._problems))
+
+
+def _sample(subjects: Iterable[_Subject]) -> None:
+    start = time.monotonic()
+    busy = [(subject, tid) for subject in subjects for tid in subject.busy()]
+    while busy:
+        busy = [
+            (subject, tid)
+            for subject, tid in busy
+            if time.monotonic() - start < (_SUSPECT_SECONDS if subject.is_suspect(tid) else _SAMPLING_SECONDS)
+            and subject.sample(tid)
+        ]
+        time.sleep(_SAMPLE_NANOSECONDS / 1e9)
+
+
+def look(
+    pids: Sequence[int],
+    refusal: Callable[[int, OSError], str],
+    with_locals: bool = False,
+    is_patient: bool = False,
+    halt: Halt = halt_directly,
+) -> Job:
+    """`refusal` words why a process cannot be read. `is_patient` takes the longer look in any case."""
+    shared: dict[str, Library] = {}
+    subjects: dict[int, _Subject] = {}
+    problems: dict[int, str] = {}
+    facts = {}
+    for pid in pids:
+        try:
+            subjects[pid] = _Subject(pid, shared, with_locals, halt)
+        except OSError as error:
+            problems[pid] = refusal(pid, error)
+        if (stat := procfs.stat(pid)) and not stat.has_ended:
+            rank = ranks.from_environment(procfs.environment(pid))
+            facts[pid] = stat, tuple(procfs.command(pid)), rank
+    start = time.monotonic()
+    _sample(subjects.values())
+
+    def again(seconds: float) -> Job:
+        time.sleep(max(start + seconds - time.monotonic(), 0))
+        return Job(
+            tuple(
+                attrs.evolve(
+                    subjects[pid].record() if pid in subjects else Process(pid, problem=problems[pid]),
+                    parent=stat.parent,
+                    is_forked=stat.is_forked,
+                    command=command,
+                    rank=rank,
+                )
+                for pid, (stat, command, rank) in facts.items()
+            )
+        )
+
+    job = again(_GLANCE_SECONDS)
+    if is_patient or diagnose(job):
+        # A thread in a loop could be at the same place at two looks by chance, but hardly at all of these.
+        for fraction in (0.2, 0.45, 0.7, 1):
+            job = again(fraction * _STARE_SECONDS)
+    return job

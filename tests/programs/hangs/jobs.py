@@ -1,0 +1,209 @@
+"""Programs that hang, or only seem to. The first argument names one."""
+
+import ctypes
+import gc
+import os
+import sqlite3
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+
+def native(keeps_gil=False):
+    return (ctypes.PyDLL if keeps_gil else ctypes.CDLL)(os.environ["STUCK_LIBRARY"])
+
+
+def start(target, *arguments, name="worker"):
+    thread = threading.Thread(target=target, args=arguments, name=name)
+    thread.start()
+    return thread
+
+
+def rest():
+    os.read(0, 1)  # @rest
+
+
+# Hangs
+
+
+def mutexes():
+    start(native().backwards)
+    native().forwards()  # @forwards
+
+
+def take_both(one, other, meeting):
+    with one:
+        meeting.wait()
+        with other:  # @other
+            pass
+
+
+def python_locks(make=threading.Lock):
+    one, other, meeting = make(), make(), threading.Barrier(2)
+    start(take_both, other, one, meeting)
+    take_both(one, other, meeting)
+
+
+def recursive_locks():
+    python_locks(threading.RLock)
+
+
+def lock_twice():
+    guard = threading.Lock()
+    with guard:
+        guard.acquire()
+
+
+def join_under_lock():
+    lock = threading.Lock()
+    with lock:
+        start(lambda: lock.acquire()).join()
+
+
+def exit_under_lock():
+    lock = threading.RLock()
+    lock.acquire()
+    start(lambda: lock.acquire())
+
+
+def join_with_gil():
+    native(keeps_gil=True).join_with_gil()
+
+
+def spin_with_gil():
+    native(keeps_gil=True).spin_with_gil()
+
+
+def shared_connection():
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
+    inside = threading.Event()
+
+    def slow(value):
+        inside.set()
+        time.sleep(0.01)
+        return value
+
+    def query():
+        while True:
+            connection.execute("select slow(1)").fetchall()
+
+    connection.create_function("slow", 1, slow)
+    start(query)
+    while inside.wait():
+        connection.execute("select ?", (1,)).fetchall()
+
+
+def in_child(function):
+    if os.fork() == 0:
+        function()
+    os.wait()
+
+
+def openmp_after_fork():
+    native().parallel_sum()
+    in_child(native().parallel_sum)
+
+
+def mutex_across_fork():
+    start(native().lock_first).join()
+    in_child(native().lock_first)
+
+
+# No hangs
+
+
+def compute_with_gil():
+    native(keeps_gil=True).compute_with_gil()
+
+
+def python_loop():
+    def count():
+        for _ in range(10**12):
+            pass
+
+    start(count)
+    count()
+
+
+def slow_holder():
+    lock = threading.Lock()
+    with lock:
+        start(lambda: lock.acquire())
+        rest()
+
+
+def locks_with_timeout():
+    one, other, meeting = threading.Lock(), threading.Lock(), threading.Barrier(2)
+
+    def take(one, other):
+        with one:
+            meeting.wait()
+            other.acquire(timeout=1000)
+
+    start(take, other, one)
+    take(one, other)
+
+
+def after_with():
+    lock = threading.Lock()
+    with lock:
+        pass
+    start(lambda: lock.acquire(), name="taker").join()
+    start(rest)
+    lock.acquire()
+
+
+def pool():
+    answer, label = 42, "\x1b[31m"  # noqa: F841
+    with ThreadPoolExecutor(4) as executor:
+        meeting = threading.Barrier(4)
+        list(executor.map(lambda _: meeting.wait(), range(4)))
+        rest()
+
+
+def collecting():
+    class Slow:
+        def __del__(self):
+            rest()
+
+    cycle = Slow()
+    cycle.itself = cycle
+    del cycle
+    gc.collect()
+
+
+def family():
+    for number in range(4):
+        if os.fork() == 0:
+            time.sleep(1000) if number == 2 else rest()  # @child
+    os.wait()
+
+
+def polling():
+    print(native().count_interruptions(int(sys.argv[2]), int(sys.argv[3])))
+
+
+# Crashes
+
+
+def without_gil():
+    native(keeps_gil=True).allocate_without_gil()
+
+
+def late_caller():
+    native(keeps_gil=True).start_late_caller()
+
+
+def freed():
+    victim = [float(len(sys.argv))]
+    crash = native().use_null_table
+    native(keeps_gil=True).drop_reference(ctypes.c_void_p(id(victim)))
+    crash()
+
+
+def null_table():
+    native().use_null_table()
+
+
+globals()[sys.argv[1]]()
