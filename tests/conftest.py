@@ -12,6 +12,7 @@ import pytest
 from tests.harness.client import Client
 from tests.harness.gate import Gate
 from tests.harness.markers import Source
+from tests.harness.shell import Shell
 from tests.harness.story import Debug
 from tests.harness.toolchain import PYTHON, extension, run, tool
 
@@ -124,3 +125,11 @@ def new_gate(tmp_path: Path) -> Iterator[Callable[[], Gate]]:
     numbers = itertools.count(1)
     with contextlib.ExitStack() as stack:
         yield lambda: stack.enter_context(contextlib.closing(Gate(tmp_path / f"gate{next(numbers)}")))
+
+
+@pytest.fixture
+def shell(launch_defaults, core):
+    keys = {"python": "--python", "MIMode": "--backend", "miDebuggerPath": "--debugger-path"}
+    shell = Shell([f"{keys[key]}={value}" for key, value in launch_defaults.items()], core)
+    yield shell
+    assert shell.family.end(10) == []

@@ -166,6 +166,15 @@ class Elf:
             self._kept[name] = self._contents(name)
         return self._kept[name]
 
+    def string(self, name: str, offset: int) -> bytes:
+        """One entry of a string table, without reading the others."""
+        section = self.sections.get(name)
+        if section and not section.is_compressed and name not in self._kept and offset < section.size:
+            text, end, _ = self.read(section.offset + offset, PAGE).partition(b"\0")
+            if end:
+                return text
+        return Cursor(self.data(name), offset).string()
+
     def mentions(self, name: str, *texts: bytes) -> bool:
         """Whether a section holds any of these. Unlike `data`, this keeps only packed sections in memory."""
         data = self._kept[name] if name in self._kept else self._contents(name)

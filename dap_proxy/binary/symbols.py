@@ -11,6 +11,8 @@ from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import Elf
 
 _ENTRY = 24
+# Indexing a table by address takes about as long as so many searches of it.
+_MOST_SEARCHES = 24
 # A symbol, and the suffix that marks a compiler's copy of it. Rust's older mangling has dots of its own.
 _CLONE = re.compile(rb"(.*17h[0-9a-f]{16}E|[^.]*)\.?(.*)", re.DOTALL)
 _IS_FUNCTION = bytes(info & 15 == 2 for info in range(256))
@@ -46,6 +48,7 @@ class Symbols:
         self._elf = elf
         self._exports: dict[str, int | None] = {}
         self._locals: dict[str, int | None] = {}
+        self._lookups = 0
 
     @cached_property
     def _fullest(self) -> tuple[Elf | _JoinedTables, str, str]:
@@ -102,9 +105,18 @@ class Symbols:
 
     def name_at(self, start: int) -> str | None:
         """The demangled name of the function that starts at an address."""
-        offset = self._by_address.get(start)
-        elf, _, strings = self._fullest
-        return None if offset is None else names.demangle(Cursor(elf.data(strings), offset).string())
+        elf, table, strings = self._fullest
+        self._lookups += 1
+        if self._lookups > _MOST_SEARCHES or not isinstance(elf, Elf):
+            offset = self._by_address.get(start)
+            return None if offset is None else names.demangle(Cursor(elf.data(strings), offset).string())
+        data, needle = elf.data(table), struct.pack("<Q", start)
+        at = data.rfind(needle)
+        while at >= 0 and not (at % _ENTRY == 8 and _IS_FUNCTION[data[at - 4]]):
+            at = data.rfind(needle, 0, at + 7)
+        return (
+            None if at < 0 else names.demangle(elf.string(strings, struct.unpack_from("<I", data, at - 8)[0]))
+        )
 
     def has_text(self, text: bytes) -> bool:
         elf, _, strings = self._fullest

@@ -13,7 +13,7 @@ from dap_proxy.diagnosis.grouping import Group, Member
 from dap_proxy.diagnosis.records import Finding, Frame, Job, Origin, Process, State
 
 # Of a deep stack, so many frames from the top and from the bottom are shown.
-_TOP, _BOTTOM = 30, 10
+_TOP, _BOTTOM = 20, 5
 _MOST_PIDS = 6
 _INSTALLED = re.compile(r".*/((site|dist)-packages|lib(64)?/python3\.\d+)/")
 _STATES = {State.WAKING: "asleep, wakes at times"}
@@ -31,6 +31,20 @@ def _unfolded(frames: Sequence[Frame]) -> list[Frame]:
     # A stripped library's frames have no names, and yet say where the thread is.
     top = [frame for frame in frames[depth : depth + 1] if frame not in rest[:1] and frame.function[0] == "+"]
     return [*(named or frames[:depth])[-1:], *top, *rest]
+
+
+def _shortened(frames: list[Frame]) -> list[Frame | int]:
+    """A number stands for frames left out: a framework's that call the user's code, or a deep stack's."""
+    shown: list[Frame | int] = []
+    for is_foreign, group in itertools.groupby(
+        frames, lambda it: it.is_python and it.origin is not Origin.USER
+    ):
+        run = list(group)
+        is_below_user = any(isinstance(each, Frame) and each.origin is Origin.USER for each in shown)
+        shown += [len(run)] if is_foreign and is_below_user and len(run) > 1 else run
+    if len(shown) > _TOP + _BOTTOM + 1:
+        shown[_TOP:-_BOTTOM] = [sum(each if isinstance(each, int) else 1 for each in shown[_TOP:-_BOTTOM])]
+    return shown
 
 
 class Overview:
@@ -139,12 +153,11 @@ class Overview:
         facts += ["holds the GIL"] * (thread.tid == process.gil_holder)
         yield paint(f"{self._who(processes)}, {threads}: {'; '.join(facts)}", Style.STRONG)
         frames = list(group.frames) if self._all_frames else _unfolded(group.frames)
-        hidden = 0 if self._all_frames else len(frames) - _TOP - _BOTTOM
-        for index, frame in enumerate(frames):
-            if not _TOP <= index < _TOP + hidden:
-                yield from self._frame(frame)
-            elif index == _TOP:
-                yield "    " + paint(f"({hidden} more frames)", Style.FAINT)
+        for each in frames if self._all_frames else _shortened(frames):
+            if isinstance(each, int):
+                yield "    " + paint(f"({each} frames folded)", Style.FAINT)
+            else:
+                yield from self._frame(each)
         if len(group.members) > 1 and any(frame.locals for frame in frames):
             yield "    " + paint(
                 f"(the variables are those of {thread.name} in {self._titles[process]})", Style.FAINT

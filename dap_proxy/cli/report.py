@@ -47,8 +47,8 @@ class Reporter:
     all_frames: bool
     all_threads: bool
 
-    async def report(self, stop: Json, process: str) -> None:
-        """`process` names a child, and is empty for the program itself."""
+    async def report(self, stop: Json, process: str, test: str) -> None:
+        """`process` names a child, and is empty for the program itself. `test` is pytest's id, if any."""
         paint, tid = self.screen.paint, stop["threadId"]
         threads = {each["id"]: each["name"] for each in (await self.client.request("threads"))["threads"]}
         where = f"in {threads.get(tid, f'thread {tid}')}" + (f" of {process}" if process else "")
@@ -59,6 +59,7 @@ class Reporter:
         else:
             reason = "" if stop["reason"] == "pause" else f" at a {stop['reason']}"
             lines = [paint(f"Stopped{reason} {where}", Style.STRONG)]
+        lines[:0] = [paint(f"In test {test}", Style.STRONG)] if test else []
         try:
             lines += await self._stack(tid)
             for other, name in threads.items() if self.all_threads else ():

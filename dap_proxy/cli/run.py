@@ -1,14 +1,20 @@
 """`dap-proxy run`: a debug session on the terminal."""
 
 import argparse
+import contextlib
 import itertools
+import math
 import os
 import re
+import shutil
 
 import anyio
 
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
+from dap_proxy.cli.incidents import Incidents
+from dap_proxy.cli.screen import Screen, Style
 from dap_proxy.cli.serve import start_log
+from dap_proxy.cli.stacks import seconds
 from dap_proxy.cli.watching import Watcher
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.config import is_elf
@@ -17,11 +23,13 @@ from dap_proxy.symbols.usercode import Kind, python_kind
 _USAGE = """dap-proxy run [options] SCRIPT [ARGUMENT...]
        dap-proxy run [options] -m MODULE [ARGUMENT...]
        dap-proxy run [options] -c CODE [ARGUMENT...]
+       dap-proxy run [options] COMMAND [ARGUMENT...]
        dap-proxy run [options] --core FILE"""
 _DESCRIPTION = (
     "Runs a program, and prints its Python and C++ stack at each breakpoint, crash and uncaught exception."
 )
 _TARGETS = {"-m": "module", "-c": "code"}
+_REPEAT = "--until-failure"
 _FLAGS = {
     "--all-frames": "show folded frames too, and let breakpoints stop in installed Python packages",
     "--all-threads": "show the stack of every thread",
@@ -69,6 +77,12 @@ def _folder_pair(text: str) -> tuple[str, str]:
     return old, os.path.abspath(os.path.expanduser(new))
 
 
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,17}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of runs.")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("dap-proxy run", _USAGE, _DESCRIPTION, allow_abbrev=False)
     add = parser.add_argument
@@ -95,6 +109,17 @@ def _parser() -> argparse.ArgumentParser:
         help="a folder where native code was built, and the folder that has its sources now",
     )
     add("--library-path", metavar="FOLDERS", help="where libraries that have moved are, separated by :")
+    add("--timeout", type=seconds, metavar="SECONDS", help="then print the job's stacks, and end it with 124")
+    add(
+        _REPEAT,
+        nargs="?",
+        const=math.inf,
+        default=1,
+        type=_count,
+        metavar="N",
+        help="repeat the run until it fails, at most N times",
+    )
+    add("--report", metavar="FILE", help="write each crash and hang as JSON")
     for flag, text in _FLAGS.items():
         add(flag, action="store_true", help=text)
     add("--log", metavar="FILE", help="record the conversations with both debuggers")
@@ -109,13 +134,17 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
         if word == "--":
             return words[:at], words[at + 1 :]
         is_whole = word in (*_FLAGS, "-h", "--help") or "=" in word or (word[1:2] != "-" and len(word) > 2)
+        if word == _REPEAT:
+            is_whole = not "".join(words[at + 1 : at + 2]).isdecimal()
         at += 1 if is_whole else 2
     return words[:at], words[at:]
 
 
 def _launch(parser: argparse.ArgumentParser, words: list[str]) -> Json:
     first, *arguments = words
-    if first[:2] not in _TARGETS:
+    if first[:2] not in _TARGETS and not os.path.exists(first) and (command := shutil.which(first)):
+        key, target = "executable", os.path.abspath(command)
+    elif first[:2] not in _TARGETS:
         key, target = "executable" if is_elf(first) else "program", first
     elif first[2:] or arguments:
         key, target = _TARGETS[first[:2]], first[2:] or arguments.pop(0)
@@ -132,12 +161,34 @@ def _launch(parser: argparse.ArgumentParser, words: list[str]) -> Json:
     }
 
 
+def _repeat(configuration: Json, options: argparse.Namespace, incidents: Incidents) -> int:
+    """Runs the program until it fails, or as often as was asked. Returns the last exit status."""
+    all_threads, errors = options.all_threads or bool(options.core), Screen(2)
+    while True:
+        watcher = Watcher(
+            configuration, options.specs, options.all_frames, all_threads, incidents, options.timeout
+        )
+        status = anyio.run(watcher.watch)
+        if options.until_failure == 1 or watcher.is_interrupted:
+            return status
+        # A launcher or a test runner may outlive the crash of a child, and even report success.
+        if status or incidents.has_crash:
+            errors.say(f"dap-proxy: Run {incidents.run} has failed.", Style.WARNING)
+            return status or 1
+        if incidents.run == options.until_failure:
+            errors.say(f"dap-proxy: None of {incidents.run} runs has failed.")
+            return 0
+        incidents.run += 1
+
+
 def main(argv: list[str]) -> int:
     parser = _parser()
     ours, theirs = _split(argv)
     options = parser.parse_args(ours)
     if options.core and (theirs or options.specs):
         parser.error("--core runs nothing, so it takes neither a program nor breakpoints.")
+    if options.core and (options.timeout or options.report or options.until_failure != 1):
+        parser.error("--core runs nothing, so it takes no --timeout, --until-failure or --report.")
     if not options.core and not theirs:
         parser.error("name a script, -m MODULE, -c CODE or --core FILE.")
     start_log(options.log)
@@ -153,7 +204,11 @@ def main(argv: list[str]) -> int:
         "justMyCode": not (options.all_frames or any(map(_is_in_library, options.specs))),
         "subProcess": not options.no_children,
     }
-    watcher = Watcher(
-        configuration, options.specs, options.all_frames, options.all_threads or bool(options.core)
-    )
-    return anyio.run(watcher.watch)
+    try:
+        incidents = Incidents(options.report, options.all_frames, options.all_threads)
+    except OSError as error:
+        parser.error(f"--report: {options.report} cannot be written: {error.strerror}.")
+    status = _repeat(configuration, options, incidents)
+    with contextlib.suppress(OSError):
+        incidents.write(status)
+    return status

@@ -12,15 +12,21 @@ from attrs import define, field
 from dap_proxy.breakpoints import unbound
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.cli.client import Client, connect
+from dap_proxy.cli.incidents import Incidents
 from dap_proxy.cli.report import Reporter
 from dap_proxy.cli.screen import Screen, Style, in_options
+from dap_proxy.diagnosis import looking
 from dap_proxy.errors import UserError
+from dap_proxy.process import procfs
 from dap_proxy.protocol.wire import Json
 from dap_proxy.waiting import receive_signals
 
 # The status when the program never ran, as with `env` and `timeout`.
 FAILED = 125
+TIMED_OUT = 124
 _EXIT_SECONDS = 5
+# How long the program may take to end after SIGTERM, as under Slurm and Kubernetes.
+_GRACE_SECONDS = 30
 
 
 @define(eq=False)
@@ -38,12 +44,25 @@ class _Process:
     client: Client
     # Empty for the program itself.
     name: str
+    # 0 for the program itself.
+    pid: int
     breakpoints: dict[int, Wanted] = field(factory=dict)
+
+
+def _ignore_quit() -> None:
+    """The terminal sends Ctrl-\\ to the program too, which must outlive that request for its stacks."""
+    signal.signal(signal.SIGQUIT, signal.SIG_IGN)
 
 
 class Watcher:
     def __init__(
-        self, configuration: Json, specs: list[BreakpointSpec], all_frames: bool, all_threads: bool
+        self,
+        configuration: Json,
+        specs: list[BreakpointSpec],
+        all_frames: bool,
+        all_threads: bool,
+        incidents: Incidents,
+        timeout: float | None,
     ) -> None:
         self._configuration = configuration
         self._wanted = [Wanted(spec) for spec in dict.fromkeys(specs)]
@@ -54,6 +73,13 @@ class Watcher:
         self._program: subprocess.Popen[bytes] | None = None
         self._is_running = self._has_exited = False
         self._status: int | None = None
+        self._incidents = incidents
+        self._timeout = timeout
+        # The children that have sessions, whose parents may have ended.
+        self._children: set[int] = set()
+        self._looking = anyio.Lock()
+        # Whether a signal has asked for the end, whatever the program has made of it.
+        self.is_interrupted = False
 
     async def watch(self) -> int:
         """The exit status."""
@@ -76,15 +102,53 @@ class Watcher:
         code = self._program.wait()
         return 128 - code if code < 0 else code
 
+    def _roots(self) -> list[int]:
+        return [self._program.pid, *self._children] if self._program else []
+
+    def _end(self, status: int) -> None:
+        """Kills the whole job. Launchers put their ranks in sessions of their own, out of a group's reach."""
+        self._status = status
+        for pid in procfs.with_descendants(self._roots(), procfs.parents()):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        self._tasks.cancel_scope.cancel()
+
+    async def _show_job(self, kind: str, heading: str) -> None:
+        async with self._looking:
+            await self._incidents.hang(kind, heading, self._roots(), looking.halt_directly)
+
+    async def _time_out(self, seconds: float) -> None:
+        await anyio.sleep(seconds)
+        await self._show_job("timeout", f"Timed out after {seconds:g} second{'s' * (seconds != 1)}")
+        self._end(TIMED_OUT)
+
+    async def _pass_on(self, number: signal.Signals, pid: int) -> None:
+        if number == signal.SIGTERM:
+            await self._show_job("signal", "Terminated by SIGTERM")
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+        await anyio.sleep(_GRACE_SECONDS)
+        self._complain(
+            f"The program is killed, since it has not ended {_GRACE_SECONDS} s after {number.name}."
+        )
+        self._end(128 + number)
+
     async def _take_signals(self, task_status: anyio.abc.TaskStatus[None]) -> None:
-        """The program shares this process group, so the terminal itself sends it Ctrl-C and Ctrl-\\."""
-        keys = (signal.SIGINT, signal.SIGQUIT)
-        with receive_signals(*keys, signal.SIGTERM, signal.SIGHUP) as got:
+        """The program shares this process group, so the terminal itself sends it Ctrl-C."""
+        passed = set()
+        with receive_signals(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) as got:
             task_status.started()
             async for number in got:
-                if not (number in keys and self._is_running):
-                    self._status = 128 + number
-                    self._tasks.cancel_scope.cancel()
+                self.is_interrupted |= number != signal.SIGQUIT
+                if not (self._is_running and self._program):
+                    self.is_interrupted = True
+                    self._end(128 + number)
+                elif number == signal.SIGQUIT:
+                    self._tasks.start_soon(self._show_job, "signal", "The job's stacks, on SIGQUIT")
+                # `timeout` and a closing terminal send theirs twice, so a second one means no more.
+                elif number != signal.SIGINT and number not in passed:
+                    passed.add(number)
+                    self._tasks.start_soon(self._pass_on, number, self._program.pid)
 
     def _complain(self, text: str) -> None:
         self._errors.say(f"dap-proxy: {in_options(text)}", Style.WARNING)
@@ -98,9 +162,14 @@ class Watcher:
 
     # One process
 
+    async def _follow_child(self, configuration: Json) -> None:
+        self._children.add(configuration["processId"])
+        await self._follow(configuration, configuration["name"])
+        self._children.discard(configuration["processId"])
+
     async def _follow(self, configuration: Json, name: str) -> None:
         async with connect() as client, anyio.create_task_group() as tasks:
-            process = _Process(client, name)
+            process = _Process(client, name, configuration.get("processId", 0))
 
             async def start() -> None:
                 try:
@@ -153,9 +222,7 @@ class Watcher:
     def _answer(self, client: Client, request: Json) -> None:
         arguments = request["arguments"]
         if request["command"] == "startDebugging":
-            self._tasks.start_soon(
-                self._follow, arguments["configuration"], arguments["configuration"]["name"]
-            )
+            self._tasks.start_soon(self._follow_child, arguments["configuration"])
             client.answer(request)
             return
         environment = {
@@ -164,12 +231,18 @@ class Watcher:
         try:
             # It inherits all that the shell has opened for it, such as `<(command)`.
             self._program = subprocess.Popen(
-                arguments["args"], cwd=arguments["cwd"], env=environment, close_fds=False
+                arguments["args"],
+                cwd=arguments["cwd"],
+                env=environment,
+                close_fds=False,
+                preexec_fn=_ignore_quit,
             )
         except OSError as error:
             client.answer(request, refusal=str(error))
         else:
             client.answer(request, {"processId": self._program.pid})
+            if self._timeout:
+                self._tasks.start_soon(self._time_out, self._timeout)
 
     async def _take(self, process: _Process, event: str, body: Json) -> bool:
         """False at the end of the session."""
@@ -185,8 +258,11 @@ class Watcher:
             for number in process.breakpoints.keys() & body.get("hitBreakpointIds", ()):
                 process.breakpoints[number].is_reached = True
             reporter = Reporter(process.client, self._out, self._all_frames, self._all_threads)
+            test = ""
+            if body["reason"] == "exception" and self._program:
+                test = await self._incidents.stop(process.pid or self._program.pid, body)
             try:
-                await reporter.report(body, process.name)
+                await reporter.report(body, process.name, test)
             except UserError as error:
                 self._complain(f"A stop of {process.name or 'the program'} cannot be shown. {error}")
                 self._status = FAILED if self._is_core else self._status

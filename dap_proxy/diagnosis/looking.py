@@ -91,6 +91,11 @@ class _Subject:
         self._reader = reader = Reader(process, libraries, interpreter, with_locals, outer_ids)
         captures = ((tid, self._capture(tid)) for tid in self._before)
         self._captures = {tid: capture for tid, capture in captures if capture}
+        if strays := [
+            tid for tid, it in self._captures.items() if not all(each.library for each in it.machine)
+        ]:
+            libraries.refresh(with_generated=True)
+            self._captures |= {tid: capture for tid in strays if (capture := self._capture(tid))}
         waits = Waits(reader, self._captures)
         self._threads = [
             reader.thread(tid, capture, State.RUNNING, waits.of(tid))
@@ -240,7 +245,10 @@ def look(
     subjects: dict[int, _Subject] = {}
     problems: dict[int, str] = {}
     facts = {}
+    # The first look at the last process, from which the time between the looks counts.
+    start = time.monotonic()
     for pid in pids:
+        start = time.monotonic()
         try:
             subjects[pid] = _Subject(pid, shared, with_locals, halt)
         except OSError as error:
@@ -248,7 +256,6 @@ def look(
         if (stat := procfs.stat(pid)) and not stat.has_ended:
             rank = ranks.from_environment(procfs.environment(pid))
             facts[pid] = stat, tuple(procfs.command(pid)), rank
-    start = time.monotonic()
     _sample(subjects.values())
 
     def again(seconds: float) -> Job:
@@ -269,6 +276,7 @@ def look(
     job = again(_GLANCE_SECONDS)
     if is_patient or diagnose(job):
         # A thread in a loop could be at the same place at two looks by chance, but hardly at all of these.
+        start = time.monotonic()
         for fraction in (0.2, 0.45, 0.7, 1):
             job = again(fraction * _STARE_SECONDS)
     return job

@@ -11,6 +11,7 @@ from dap_proxy.binary.names import qualified
 from dap_proxy.cpython import interpreter as cpython
 from dap_proxy.diagnosis.records import Frame, Origin, Process, State, Thread, Wait
 from dap_proxy.process import process as memory
+from dap_proxy.process import procfs
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import Syscall
@@ -201,6 +202,8 @@ class Reader:
         entries = read(table, 8 * _MOST_VARIABLES)
         for entry in itertools.takewhile(bool, memoryview(entries[: len(entries) & -8]).cast("Q")):
             if read(entry, len(_TEST_VARIABLE)) == _TEST_VARIABLE:
-                text = self.process.c_string(entry).removeprefix(_TEST_VARIABLE).decode(errors="replace")
-                return text.removesuffix(" (call)")
+                text = self.process.c_string(entry)
+                # One that it has inherited names the test of another pytest.
+                if text not in procfs.read(f"{self.process.pid}/environ").split(b"\0"):
+                    return text.removeprefix(_TEST_VARIABLE).decode(errors="replace").removesuffix(" (call)")
         return ""

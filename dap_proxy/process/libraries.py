@@ -152,7 +152,7 @@ class Libraries:
         self._fixed = [library for library in (self.program, self._loader) if library]
         if image := process.read_some(vector.get(AT_SYSINFO_EHDR, 0), 4 * PAGE):
             self._fixed.append(Library(Elf("linux-vdso.so.1", image), vector[AT_SYSINFO_EHDR]))
-        self.refresh()
+        self.refresh(with_generated=shared is None)
 
     @property
     def change_hook(self) -> int | None:
@@ -200,11 +200,13 @@ class Libraries:
         except Unreadable:
             return
 
-    def refresh(self) -> None:
+    def refresh(self, with_generated: bool = True) -> None:
+        """Finding the code that JIT compilers have generated takes a search of the largest symbol tables."""
         links = [link for link in self._links() if not any(link[1] in fixed.span for fixed in self._fixed)]
         if links != list(self._linked):
             self._follow(links)
-        descriptors = filter(None, (it.jit_descriptor for it in (self.program, *self._linked.values()) if it))
+        compilers = (self.program, *self._linked.values()) if with_generated else ()
+        descriptors = filter(None, (it.jit_descriptor for it in compilers if it))
         self._generated = {
             image: self._generated[image] if image in self._generated else self._jit_object(*image)
             for descriptor in descriptors

@@ -2,22 +2,18 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.harness import toolchain
 from tests.harness.markers import PROGRAMS, Place, Source
-from tests.harness.processes import Family
+from tests.harness.shell import SECONDS, read_until
 from tests.harness.toolchain import PYTHON
 
 CORE, SIMPLE, ENDINGS = Source("core/core.cpp"), Source("core/simple.py"), Source("core/endings.py")
 CONSOLE, FAMILY = Source("cli/console.py"), Source("cli/family.py")
-SECONDS = 90
 gdb_only = pytest.mark.backend("gdb")
 
 
@@ -31,46 +27,6 @@ def shown(place: Place) -> str:
 
 def stacks(output: str) -> list[list[str]]:
     return [re.findall(r"^#\d+ +(.*)", part, re.MULTILINE) for part in re.split(r"(?m)^Stopped", output)[1:]]
-
-
-class Shell:
-    def __init__(self, options: list[str], path: list[Path]) -> None:
-        self.family = Family()
-        self._options = options
-        self._environment = {
-            **os.environ,
-            **self.family.environment,
-            "PYTHONPATH": str(path[0]),
-            "TERM": "xterm",
-        }
-        self._environment.pop("NO_COLOR", None)
-
-    def start(self, command: str, *words, wrapper=(), **streams) -> subprocess.Popen:
-        line = [*wrapper, sys.executable, "-m", "dap_proxy", command, *self._options, *words]
-        return subprocess.Popen(line, cwd=PROGRAMS, env=self._environment, start_new_session=True, **streams)
-
-    def __call__(self, command: str, *words) -> tuple[int, str, str]:
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-        process = self.start(command, *words, **pipes, text=True)
-        out, errors = process.communicate(timeout=SECONDS)
-        return process.returncode, out, errors
-
-
-@pytest.fixture
-def shell(launch_defaults, core):
-    keys = {"python": "--python", "MIMode": "--backend", "miDebuggerPath": "--debugger-path"}
-    shell = Shell([f"{keys[key]}={value}" for key, value in launch_defaults.items()], core)
-    yield shell
-    assert shell.family.end(10) == []
-
-
-def read_until(fd: int, text: str) -> str:
-    data = b""
-    while text.encode() not in data:
-        more = select.select([fd], [], [], SECONDS)[0] and os.read(fd, 4096)
-        assert more, f"no {text!r} in {data}"
-        data += more
-    return data.decode()
 
 
 def test_run_prints_each_stop_and_says_what_did_not_stop(shell, core, tmp_path):

@@ -6,8 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 from tests.harness import toolchain
 from tests.harness.client import TIMEOUT, Json
@@ -44,24 +43,20 @@ def running(
                 pass
 
 
-def stacks(*words: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "dap_proxy", "stacks", *map(str, words)]
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=90, env={**os.environ, **(env or {})}
-    )
+def stacks(*words: object, wrapper: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
+    command = [*wrapper, sys.executable, "-m", "dap_proxy", "stacks", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=90)
 
 
-def report_when(
-    is_ready: Callable[[Json], object], *words: object, env: dict[str, str] | None = None
-) -> Json:
+def report_when(is_ready: Callable[[Json], object], *words: object, wrapper: Sequence[str] = ()) -> Json:
     """A program cannot say that it has got stuck, so this looks until it has."""
     deadline = time.monotonic() + 3 * TIMEOUT
     while True:
-        done = stacks("--json", *words, env=env)
+        done = stacks("--json", *words, wrapper=wrapper)
         assert "Traceback" not in done.stderr, done.stderr
         if done.stdout and is_ready(report := json.loads(done.stdout)):
             return report
-        assert time.monotonic() < deadline, f"{done.stderr}{stacks(*words, env=env).stdout}"
+        assert time.monotonic() < deadline, f"{done.stderr}{stacks(*words, wrapper=wrapper).stdout}"
         time.sleep(0.2)
 
 
@@ -71,7 +66,3 @@ def threads(report: Json) -> list[Json]:
 
 def own_frames(thread: Json) -> list[str]:
     return [frame["function"] for frame in thread["frames"] if frame["origin"] == "user"]
-
-
-def line_of(frame: Json) -> tuple[Path, int]:
-    return Path(frame["file"]), frame["line"]

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import signal
 import sqlite3
 import sys
 import threading
@@ -110,6 +111,10 @@ def mutex_across_fork():
     in_child(native().lock_first)
 
 
+def by_rank():
+    lock_twice() if os.environ["SLURM_PROCID"] == "2" else time.sleep(1000)
+
+
 # No hangs
 
 
@@ -184,7 +189,26 @@ def polling():
     print(native().count_interruptions(int(sys.argv[2]), int(sys.argv[3])))
 
 
+def graceful():
+    def leave(number, frame):
+        time.sleep(0.3)
+        print("saved after", signal.Signals(number).name)
+        sys.exit(7)
+
+    signal.signal(signal.SIGTERM, leave)
+    signal.signal(signal.SIGHUP, leave)
+    print("ready", flush=True)
+    rest()
+
+
 # Crashes
+
+
+def third_time():
+    with open(sys.argv[2], "a") as tally:
+        tally.write("x")
+    if os.path.getsize(sys.argv[2]) == 3:
+        null_table()
 
 
 def without_gil():

@@ -1,0 +1,115 @@
+"""The ranks of real launchers, on one host and on several. Each job is in a network of its own."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.harness import hangs, toolchain
+from tests.harness.hangs import report_when, running, stacks, threads
+from tests.harness.markers import Source
+from tests.harness.shell import read_until
+from tests.harness.toolchain import PYTHON
+
+MPI, TORCH = Source("hangs/mpi_ranks.py"), Source("hangs/torch_ranks.py")
+ALONE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+MISMATCH = [
+    f"rank 2: MPI_Bcast, mpi_ranks.py:{MPI.at('broadcast').line}",
+    f"ranks 0, 1, 3: MPI_Allreduce, mpi_ranks.py:{MPI.at('all_reduce').line}",
+]
+
+
+def is_mismatch(report):
+    return [each["details"] for each in report["findings"]] == [MISMATCH]
+
+
+def test_mpi_ranks_in_different_collectives():
+    with running(*ALONE, toolchain.tool("mpiexec.mpich"), "-n", "4", PYTHON, MPI, "mismatch") as process:
+        assert report_when(is_mismatch, process.pid)["findings"][0]["cause"] == "collective-mismatch"
+        out = stacks(process.pid).stdout
+    assert (
+        out.index("\nrank 2 (pid ")
+        < out.index("\nranks 0, 1, 3, MainThread")
+        < out.index("Launched by: mpiexec")
+    )
+
+
+def test_a_slow_rank_is_no_mismatch():
+    def is_waited_for(report):
+        names = [frame["function"] for each in threads(report) for frame in each["frames"]]
+        return sum(name.endswith("MPI_Allreduce") for name in names) == 3
+
+    with running(*ALONE, toolchain.tool("mpiexec.mpich"), "-n", "4", PYTHON, MPI, "slow") as process:
+        assert report_when(is_waited_for, process.pid)["findings"] == []
+
+
+@pytest.mark.frameworks
+def test_torchrun_ranks_in_different_collectives():
+    torchrun = [toolchain.frameworks_python(), "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    with running(*ALONE, *torchrun, "--master-addr=127.0.0.1", TORCH, "mismatch") as process:
+        (finding,) = report_when(lambda it: it["findings"], process.pid)["findings"]
+    assert finding["details"] == [
+        f"rank 2: barrier, torch_ranks.py:{TORCH.at('barrier').line}",
+        f"ranks 0, 1, 3: all_reduce, torch_ranks.py:{TORCH.at('all_reduce').line}",
+    ]
+
+
+@contextlib.contextmanager
+def cluster(kind, folder):
+    """Yields the words that run a command on the head node."""
+    packages = toolchain.BUILD / "cluster"
+    assert packages.exists(), f"{packages} is missing: run scripts/setup --frameworks"
+    # Slurm sets the groups of each task, which only the real root may do.
+    user = ["--map-root-user"] if kind == "ssh" else []
+    apart = ["unshare", *user, "--net", "--uts", "--pid", "--kill-child", "--mount-proc"]
+    with running(*apart, "bash", Source("hangs/cluster.sh"), kind, folder, packages) as head:
+        read_until(head.stdout.fileno(), "ready")
+        inside = Path(f"/proc/{head.pid}/task/{head.pid}/children").read_text().split()[0]
+        spaces = ["--net", "--uts", "--pid", "--mount", *["--user", "--preserve-credentials"] * len(user)]
+        yield ["nsenter", f"--target={inside}", *spaces, "env", f"SLURM_CONF={folder}/slurm.conf"]
+
+
+@pytest.mark.frameworks
+def test_hosts_over_ssh(tmp_path):
+    mpiexec = [
+        "mpiexec.mpich",
+        "-launcher",
+        "ssh",
+        "-iface",
+        "switch",
+        "-hosts",
+        "node1:2,node2:2",
+        "-n",
+        "4",
+    ]
+    settings = ["-genv", "UCX_TLS", "tcp,self", "-genv", "UCX_NET_DEVICES", "eth0"]
+    with cluster("ssh", tmp_path) as head, running(*head, *mpiexec, *settings, PYTHON, MPI, "mismatch"):
+        report = report_when(is_mismatch, "--hosts", "node1,node2", wrapper=head)
+        partial = stacks("--hosts", "node3,node2", "--host-timeout", "8", wrapper=head)
+        absent = stacks("--hosts", "node1", "--remote-command", "/absent/dap-proxy", wrapper=head)
+    assert {(it["rank"]["number"], it["host"]) for it in report["processes"] if it["rank"]} == {
+        (0, "node1"),
+        (1, "node1"),
+        (2, "node2"),
+        (3, "node2"),
+    }
+    assert partial.stdout.startswith("No report from node3: ssh got no answer within 8 seconds.\n")
+    assert "Not among these processes: ranks 0, 1\n" in partial.stdout and "on node2)" in partial.stdout
+    assert absent.returncode == 1 and "--remote-command" in absent.stdout
+
+
+@pytest.mark.frameworks
+def test_a_slurm_job(tmp_path):
+    srun = ["srun", "--nodes=2", "--ntasks=4", PYTHON, hangs.JOBS, "by_rank"]
+    with cluster("slurm", tmp_path) as head, running(*head, *srun):
+        report = report_when(lambda it: it["findings"], "--slurm", "1", wrapper=head)
+        out = stacks("--slurm", "1", wrapper=head).stdout
+        unknown = stacks("--slurm", "99", wrapper=head)
+    assert len(report["processes"]) == 4, json.dumps([each["command"] for each in report["processes"]])
+    assert (
+        out.startswith("rank 2 (pid ")
+        and "on node2): Deadlock" in out
+        and "\nranks 0, 1, 3, MainThread" in out
+    )
+    assert unknown.returncode == 1 and "Invalid job id" in unknown.stderr

@@ -1,0 +1,18 @@
+"""Tests for pytest to run under `dap-proxy run`."""
+
+import ctypes
+import threading
+
+
+def test_fine():
+    pass
+
+
+def test_crash():
+    ctypes.string_at(8)
+
+
+def test_hang():
+    lock = threading.Lock()
+    with lock:
+        lock.acquire()
