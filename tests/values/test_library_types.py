@@ -175,3 +175,11 @@ def test_rusts_vectors_and_strings(debug):
     assert {name: shown[name] for name in expected} == expected
     assert debug.evaluate("tail[0]") == "2.5"
     assert debug.evaluate("py text.upper()") == "'HÉLLO'"
+
+
+@pytest.mark.backend("lldb")
+def test_an_optional_is_opened_without_lldbs_compiler(debug):
+    run_to(debug, TYPES.at("print"))
+
+    assert (debug.evaluate("*some", "look"), debug.evaluate("some->y", "look")) == (LINES["some"], "6")
+    assert "empty" in refusal(debug, "*none", "look")

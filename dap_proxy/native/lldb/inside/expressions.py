@@ -172,6 +172,12 @@ class _Walk:
             return _valid(self._object(inner).AddressOf())
         if sign == "*":
             value = self._object(inner)
+            # lldb 19's compiler crashes on the `operator*` of some, such as an optional at::Tensor.
+            if standard.family((datum := values.made(value)).tag) == "optional":
+                held = standard.contents(datum)
+                if held and not any(held.items(0)):
+                    raise Failure("The optional is empty.")
+                return _unwrapped(next((item for _, item in held.items(0)), None) if held else None)
             if pointer := standard.held_pointer(values.made(value)):
                 value = _unwrapped(pointer)
             if shape(value.GetType()) is not Shape.POINTER:
