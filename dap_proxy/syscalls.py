@@ -2,7 +2,7 @@
 
 import os
 
-_GET_ROBUST_LIST, _MEMFD_CREATE, _PIDFD_OPEN = 274, 319, 434
+from dap_proxy.arch.cpu import Syscall
 
 
 def _call(number: int, *arguments: int | bytes) -> int:
@@ -17,11 +17,11 @@ def _call(number: int, *arguments: int | bytes) -> int:
 def memfd_create(name: str) -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name)
-    return _call(_MEMFD_CREATE, name.encode(), 1)  # MFD_CLOEXEC
+    return _call(Syscall.MEMFD_CREATE, name.encode(), 1)  # MFD_CLOEXEC
 
 
 def pidfd_open(pid: int) -> int:
-    return os.pidfd_open(pid) if hasattr(os, "pidfd_open") else _call(_PIDFD_OPEN, pid, 0)
+    return os.pidfd_open(pid) if hasattr(os, "pidfd_open") else _call(Syscall.PIDFD_OPEN, pid, 0)
 
 
 def robust_list(tid: int) -> int:
@@ -29,5 +29,12 @@ def robust_list(tid: int) -> int:
     import ctypes
 
     head, size = ctypes.c_size_t(), ctypes.c_size_t()
-    ctypes.CDLL(None).syscall(_GET_ROBUST_LIST, tid, ctypes.byref(head), ctypes.byref(size))
+    ctypes.CDLL(None).syscall(Syscall.GET_ROBUST_LIST, tid, ctypes.byref(head), ctypes.byref(size))
     return head.value
+
+
+def signal_thread(pid: int, tid: int, number: int) -> None:
+    """A thread that has ended gets nothing."""
+    import ctypes
+
+    ctypes.CDLL(None).syscall(Syscall.TGKILL, pid, tid, number)

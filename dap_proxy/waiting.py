@@ -14,8 +14,11 @@ from dap_proxy import syscalls
 class Signal:
     def __init__(self) -> None:
         self._event: anyio.Event | None = None
+        # How often it has been notified.
+        self.count = 0
 
     def notify(self) -> None:
+        self.count += 1
         if self._event:
             self._event.set()
             self._event = None

@@ -1,34 +1,42 @@
 """Parks threads that stop, and answers the proxy.
 
-A request comes by the socket, where the listener takes it or hands it to the parked thread that it names, or
-by a call to `enter` that the proxy injects on a thread which the native debugger holds.
+The agent has no thread of its own. A request comes by the connection of a parked thread, or by a call to
+`enter` that the proxy injects on a thread which the native debugger holds.
 """
 
-import _queue
-import _signal  # type: ignore[import-not-found]
-import _thread
-import ctypes
-import json
+from __future__ import annotations
+
+import posix
 import sys
-from collections.abc import Callable
-from types import FrameType
-from typing import TYPE_CHECKING, Any
+from _thread import allocate_lock, get_ident, get_native_id, start_new_thread
+from sys import _current_frames, is_finalizing
 
-from . import depth, frames, pristine, signals
-from .link import Json, Link
+from . import frames, handshake, words
+from .children import Children
+from .connection import dumps, loads
+from .engine import Engine
+from .hooks import Hooks
+from .pool import Pool
+from .rules import PythonRule
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .engine import Engine
+    from collections.abc import Callable
+    from types import FrameType, TracebackType
+    from typing import Any
+
+    from .connection import Connection, Json
+    from .engine import StepKind
+    from .native import Native
     from .values import Values
+
+# Further threads that only wait for a stop to end do so without a connection, which takes a descriptor.
+_MOST_CONNECTIONS = 100
+_POLL_SECONDS = 0.05
 
 
 class Cancelled(BaseException):
     """The proxy raises this in an evaluation that has to end."""
-
-
-# The key of the inbox that takes all requests until the program starts.
-_EVERYTHING = -1
-_SYNCHRONOUS = {_signal.SIGTRAP, _signal.SIGSEGV, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL}
 
 
 def _interruptibly(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -37,265 +45,243 @@ def _interruptibly(work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Agent:
-    def __init__(self) -> None:
-        self.link: Link | None = None
-        self.options: Json = {}
-        self.frames = frames.Frames()
-        self.enter = self._enter
-        self._engine: Engine | None = None
+    def __init__(self, native: Native) -> None:
+        self.native = native
+        self._shared = native.shared
+        self.frames = frames.Frames(native)
+        self.rule = PythonRule(True)
+        self.shows_return_values = False
+        self.engine = Engine(self)
+        self._pool = Pool(native)
+        self._hooks = Hooks(self)
+        self._children = Children(native)
+        self._options: Json = {}
         self._values: Values | None = None
-        self._last_reply: bytes = b""
-        self._last_uncaught: BaseException | None = None
-        self._reset()
-
-    def _reset(self) -> None:
-        self.listener = 0
+        # The threads that work for the debugger, and so must not stop.
         self._busy: set[int] = set()
-        self._inboxes: dict[int, _queue.SimpleQueue[Json]] = {}
-        self._bystanders: set[int] = set()
-        self._holding = False
-        self._stops_on_uncaught = False
-        # The proxy writes here the last request that it has stopped waiting for.
-        self._withdrawn = ctypes.c_uint64()
-        self._ready: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
-        self._left: _queue.SimpleQueue[Json] = _queue.SimpleQueue()
+        self._last_reply = b""
+        # To keep signal handlers out of the agent, the runtime names no main thread meanwhile.
+        self._main_ident = native.facts["main_ident"]
+        main_ident = getattr(sys.modules["_thread"], "_get_main_thread_ident", None)
+        native.redirect(main_ident, lambda original, *_: (int, (original() or self._main_ident,), {}))
+        posix.register_at_fork(after_in_child=native.guarded(self._after_fork))
+        self._shared[words.CANCELLED] = native.reference(Cancelled)
+        self._shared[words.ENTRY] = native.reference(native.guarded(self._enter))
 
-    # Life cycle
+    def is_users(self, frame: FrameType) -> bool:
+        """Of the code without a file, only the text of `python -c` is."""
+        file = frame.f_code.co_filename
+        if file.startswith("<"):
+            return file == "<string>" and [*frames.chain(frame)][-1].f_code.co_filename == file
+        return self.rule.is_users(file)
 
-    def serve(self, link: Link, options: Json, wait: bool) -> None:
-        self._reset()
-        self.link, self.options = link, options
-        if wait:
-            self._inboxes[_EVERYTHING] = _queue.SimpleQueue()
-        # The listener inherits this mask, so the program's signals never land on it.
-        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals() - _SYNCHRONOUS)
-        try:
-            _thread.start_new_thread(depth.headroom()(self._listen), (link,))
-        finally:
-            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
-        self._ready.get()
-        if wait:
-            with signals.Deferral(None):
-                self._unobserved(lambda: self._await_start(link))
+    def is_busy(self) -> bool:
+        return get_ident() in self._busy
 
-    def _await_start(self, link: Link) -> None:
-        """This thread answers meanwhile, since it may hold the import lock of a module that debugpy needs."""
-        inbox = self._inboxes[_EVERYTHING]
-        while (request := inbox.get())["op"] not in ("start", "resume"):
-            link.send(self._answer(request))
-        self._step_on(None, request.get("arguments", {}))
+    # Sessions
 
-    def _step_on(self, frame: FrameType | None, order: Json) -> None:
-        try:
-            if order.get("step"):
-                self.engine.arm(_thread.get_ident(), frame, order["step"], order["serial"])
-        except Exception as error:
-            self.log(f"The step has failed, and the program runs on: {frames.error_text(error)}\n")
-
-    def _listen(self, link: Link) -> None:
-        self.listener = _thread.get_ident()
-        self._busy.add(self.listener)
-        if sys.version_info >= (3, 11):
-            ctypes.pythonapi.PyThreadState_EnterTracing(ctypes.c_void_p(depth.thread_state()))
-        ready = {"event": "ready", "listener": _thread.get_native_id(), "entry": id(self.enter)}
-        link.send({**ready, "cancelled": id(Cancelled), "withdrawn": ctypes.addressof(self._withdrawn)})
-        self._ready.put({})
-        while request := link.receive():
-            if inbox := self._inboxes.get(_EVERYTHING) or self._inboxes.get(request.get("on", 0)):
-                inbox.put(request)
-                if request["op"] == "start":
-                    del self._inboxes[_EVERYTHING]
-            elif request["op"] == "seize":
-                link.send_and_keep_gil({"event": "seized"})
-            elif (reply := self._answer(request))["id"] or "error" in reply:
-                link.send(reply)
-        self._leave()
-        self._end_evaluations()
-        self._busy.discard(_thread.get_ident())
-        self._left.put({})
-
-    def close(self) -> None:
-        """Ends the listener, which must not outlive an interpreter that a host finalises and starts again."""
-        if link := self.link:
-            link.stop_receiving()
-            self._left.get()
+    def _join(self, options: Json) -> None:
+        """A session has attached. The agent may have served another before, here or in the parent."""
+        self._options, self.shows_return_values = options, options["showReturnValue"]
+        self.rule = PythonRule(options["justMyCode"], options["rules"])
+        self._pool.reset(options["addresses"].split()[0], options["proxy"])
+        handshake.hide_variables()
+        self._children.configure(options["addresses"], options["subProcess"], options["launcher"])
+        self.engine.reset()
+        self._shared[words.WITHDRAWN], self._shared[words.ACTIVE] = 0, 1
 
     def _leave(self) -> None:
-        link, self.link = self.link, None
-        if link:
-            link.close()
-        self._holding = self._stops_on_uncaught = False
-        if self._engine:
-            self._engine.rest()
-        for inbox in list(self._inboxes.values()):
-            inbox.put({"op": "resume"})
+        self._shared[words.ACTIVE] = 0
+        self.engine.reset()
+        self._forget()
 
-    def _end_evaluations(self) -> None:
-        for ident, top in sys._current_frames().items():
-            if any(frame.f_code is _interruptibly.__code__ for frame in frames.chain(top)):
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Cancelled))
-
-    def forked(self) -> None:
-        if self._engine:
-            self._engine.forked()
+    def _after_fork(self) -> None:
+        self._main_ident, frame = get_ident(), frames.caller()
+        # `subprocess` forks this way for a `preexec_fn`, and goes straight on to an exec.
+        goes_on = frame is not None and frame.f_code.co_name != "_execute_child" and not self.is_busy()
+        is_followed = goes_on and self._shared[words.ACTIVE] and self._children.addresses
+        self._pool.reset("", 0)
         self._leave()
-        self._reset()
-
-    @property
-    def engine(self) -> "Engine":
-        """debugpy takes a quarter of a second to import, so it waits until something needs it."""
-        if self._engine is None:
-            from .loading import apart_from_program
-
-            before = set(sys.modules)
-            is_alone = sys._current_frames().keys() <= self._busy
-            with pristine.lifted(is_alone), apart_from_program(self.options["debugpy"]):
-                from .engine import Engine
-                from .values import Values
-
-                for folder in (self.options["debugpy"], __file__.rpartition("/")[0]):
-                    pristine.shield(sys.modules.keys() - before, folder)
-                engine = Engine(self)
-                self._values, self._engine = Values(engine.presenter, self.frames), engine
-        return self._engine
-
-    @property
-    def values(self) -> "Values":
-        assert self.engine and self._values
-        return self._values
+        if is_followed:
+            launchers = (it for it in frames.chain(frame) if it.f_code.co_name == "_launch")
+            processes = (self.frames.variables(it).get("process_obj") for it in launchers)
+            role = handshake.role_after_fork(next(processes, None))
+            handshake.greet(self._children.addresses, {"argv": sys.orig_argv, "role": role})
 
     # Stopping
 
-    def is_busy(self) -> bool:
-        """Whether this thread works for the debugger, and so must not stop."""
-        return self.link is None or _thread.get_ident() in self._busy
-
-    def _unobserved(self, work: Callable[[], Any]) -> Any:
-        ident = _thread.get_ident()
-        if ident in self._busy:
-            return work()
-        self._busy.add(ident)
+    def _connect(self) -> Connection | None:
+        if not self._shared[words.ACTIVE] or is_finalizing():
+            return None
         try:
-            with depth.headroom():
-                return work()
-        finally:
-            self._busy.discard(ident)
+            return self._pool.take()
+        except OSError as error:
+            # The proxy has a breakpoint there, if it is still attached, and then tells the user.
+            self.native.call("unreachable", error.errno or 0)
+            self._leave()
+            return None
 
     def log(self, text: str) -> None:
-        self.tell({"event": "output", "text": text})
+        if connection := self._connect():
+            connection.exchange({"event": "output", "text": text}, wait=False)
+            self._pool.give_back(connection)
 
-    def tell(self, message: Json) -> None:
-        if link := self.link:
-            link.send(message)
-
-    def uncaught(self, error: BaseException | None) -> None:
-        if error is None or isinstance(error, SystemExit | KeyboardInterrupt) or not error.__traceback__:
-            return
-        if self._stops_on_uncaught and self._last_uncaught is not error:
-            # Only the main thread's can come twice, and Python keeps that one alive anyway.
-            self._last_uncaught = error if error is getattr(sys, "last_value", None) else self._last_uncaught
-            self.stop(None, {"reason": "exception", "mode": "unhandled"}, error)
-
-    def stop(self, frame: FrameType | None, report: Json, error: BaseException | None = None) -> None:
+    def stop(
+        self,
+        frame: FrameType | None,
+        report: Json,
+        error: BaseException | None = None,
+        traceback: TracebackType | None = None,
+    ) -> None:
         """Parks this thread until the proxy resumes it."""
-        if not self.is_busy():
-            with depth.headroom(), signals.Deferral(frame):
-                self._unobserved(lambda: self._park(frame, report, error))
-
-    def _park(self, frame: FrameType | None, report: Json, error: BaseException | None) -> None:
-        tid, link = _thread.get_native_id(), self.link
-        inbox = self._inboxes[tid] = _queue.SimpleQueue()
-        self.frames.begin_stop()
-        try:
-            if report["reason"] == "held":
-                self._bystanders.add(tid)
-            if link is None or not link.is_intact() or (report["reason"] == "held" and not self._holding):
-                return
-            message = {**report, "event": "stopped", "tid": tid, "top": frame and frames.key(frame)}
-            if error is not None:
-                message["exception"] = self.frames.describe_exception(error, frame)
-            while (request := self._exchange(link, message, inbox))["op"] != "resume":
-                message = self._answer(request)
-            if report["reason"] == "held":
-                # Its report may have crossed the release on the wire.
-                link.send({"event": "left", "tid": tid})
-            self._step_on(frame, request)
-        finally:
-            self._bystanders.discard(tid)
-            self._inboxes.pop(tid, None)
-            self.frames.end_stop()
-
-    @staticmethod
-    def _exchange(link: Link, message: Json, inbox: Any) -> Json:
-        data = link.encode(message)
-        while True:
+        ident = get_ident()
+        if report["reason"] == "held" and len(self._pool.open) >= _MOST_CONNECTIONS:
+            timer = allocate_lock()
+            while self._shared[words.HOLD] and self._shared[words.ACTIVE]:
+                timer.acquire(timeout=_POLL_SECONDS)
+        elif ident not in self._busy and (connection := self._connect()):
+            self._busy.add(ident)
             try:
-                request: Json = link.send_then(data, inbox.get)
-                return request
-            except Cancelled:
-                data = b""
+                report = {**report, "tid": get_native_id(), "top": frame and frames.key(frame)}
+                if error is not None:
+                    traceback = traceback or error.__traceback__
+                    report["exception"] = self.frames.describe_exception(error, traceback, frame)
+                self._go_on(frame, report, self._serve(connection, {"event": "stopped", "report": report}))
+            finally:
+                self._pool.give_back(connection)
+                self.frames.end_stop()
+                self._busy.discard(ident)
+            self._shared[words.RUN_HANDLERS] |= ident == self._main_ident
+
+    def _serve(self, connection: Connection, message: Json | None) -> Json | None:
+        """Answers requests. Gives the order to go on, or None if the proxy is gone."""
+        while request := connection.exchange(message):
+            if request["op"] == "resume":
+                arguments: Json = request["arguments"]
+                return arguments
+            is_unbounded = self._options["outlivesProxy"] and request["arguments"].get("context") == "repl"
+            reply = self._answer_watched(request, connection) if is_unbounded else self._answer(request)
+            message = reply if reply["id"] else None
+        self._pool.drop(connection)
+        return None
+
+    def _go_on(self, frame: FrameType | None, report: Json, order: Json | None) -> None:
+        if order is None:
+            return self._leave()
+        if report["reason"] != "held":
+            self.engine.returned = None, {}
+        if order.get("interrupt"):
+            self._interrupt(frame)
+        elif order.get("step"):
+            self.engine.arm(get_ident(), frame, order["step"], order["serial"])
+        else:
+            self.engine.refresh(restart=False)
+
+    def _interrupt(self, frame: FrameType | None) -> None:
+        """The user has pressed Stop. The thread unwinds, and never runs the statement that it stands at."""
+        self._hooks.stops_on_uncaught = False
+        self.engine.reset()
+        if frame:
+            error = KeyboardInterrupt if get_ident() == self._main_ident else SystemExit
+            self.engine.bar(frame, error)
+            self.raise_on_leaving(error)
+
+    def raise_on_leaving(self, error: type[BaseException]) -> None:
+        """The traceback then has no frame of the agent's."""
+        self._shared[words.RAISE], self._shared[words.RAISE_IN] = id(error), get_ident()
 
     # Requests
 
     def _enter(self, request: bytes) -> bytes:
-        reply: bytes = self._unobserved(lambda: json.dumps(self._answer(json.loads(request))).encode())
-        self._last_reply = reply
-        return reply
+        """The proxy reads the reply after the call, so it has to stay alive."""
+        ident, was_busy = get_ident(), self.is_busy()
+        self._busy.add(ident)
+        try:
+            self._last_reply = dumps(self._answer(loads(request)))
+        finally:
+            if not was_busy:
+                self._busy.discard(ident)
+        return self._last_reply
 
     def _answer(self, request: Json) -> Json:
-        if 0 < request.get("id", 0) <= self._withdrawn.value:
-            return {"id": request["id"], "error": "withdrawn"}
+        number, operation, arguments = request.get("id", 0), request["op"], request["arguments"]
+        if 0 < number <= self._shared[words.WITHDRAWN]:
+            return {"id": number, "error": "withdrawn"}
         try:
-            operation, arguments = request["op"], request.get("arguments", {})
             handler = self._OPERATIONS.get(operation)
             result = handler(self, **arguments) if handler else self._look(operation, arguments)
-            return {"id": request.get("id"), "result": result}
+            return {"id": number, "result": result}
         except BaseException as error:
-            return {"id": request.get("id"), "error": frames.error_text(error)}
+            text = frames.error_text(error)
+            frames.release_traceback(error)
+            return {"id": number, "error": text}
+
+    def _answer_watched(self, request: Json, connection: Connection) -> Json:
+        """If the proxy is killed, nobody else ends a console line that loops in a program which runs on."""
+        ident, running = get_ident(), allocate_lock()
+
+        def watch() -> None:
+            while not running.acquire(timeout=_POLL_SECONDS):
+                names = [frame.f_code.co_name for frame in frames.chain(_current_frames().get(ident))]
+                if "_interruptibly" in names and connection.has_hung_up():
+                    self.native.call("PyThreadState_SetAsyncExc", ident, id(Cancelled))
+
+        with running:
+            start_new_thread(self.native.guarded(watch), ())
+            return self._answer(request)
+
+    def _load_values(self) -> Values:
+        """debugpy waits until the user first looks at a value."""
+        if self._values is None:
+            from .presenter import Presenter
+            from .values import Values
+
+            self._values = Values(self, Presenter(self._options["debugpy"]))
+        return self._values
 
     def _look(self, operation: str, arguments: Json) -> Any:
-        values = self.values
+        values = self._load_values()
         try:
             return _interruptibly(values.answer, operation, arguments)
         finally:
             # Entering a function delivers a Cancelled that is still pending, here rather than in the program.
             (lambda: None)()
 
-    def _set_breakpoints(self, breakpoints: list[Json], filters: list[str]) -> Json:
-        self._stops_on_uncaught = "uncaught" in filters
-        if self._engine is None and not breakpoints and not {"raised", "userUnhandled"} & set(filters):
-            return {"placed": [], "newThreads": None}
-        return self.engine.set_breakpoints(breakpoints, filters)
+    def _configure(self, breakpoints: list[Json], filters: list[str], options: Json | None = None) -> Any:
+        if options:
+            self._join(options)
+        self._hooks.stops_on_uncaught = "uncaught" in filters
+        self.engine.filters = set(filters)
+        placed = self.engine.breakpoints.replace(breakpoints)
+        self.engine.refresh()
+        return placed
 
     def _hold(self) -> None:
-        """Has every other thread park at its next line."""
-        self._holding = True
-        if others := {ident: top for ident, top in sys._current_frames().items() if ident not in self._busy}:
-            self.engine.hold(others)
+        """Follows the proxy's setting of HOLD."""
+        if len(_current_frames()) > 1:
+            self.engine.refresh()
 
-    def _release(self, keep: int) -> None:
-        self._holding = False
-        if self._engine:
-            self._engine.release(keep)
-        for tid in list(self._bystanders):
-            if inbox := self._inboxes.get(tid):
-                inbox.put({"op": "resume"})
-
-    def _arm(self, ident: int, frame: frames.Key | None, step: str, serial: int) -> None:
+    def _arm(self, ident: int, frame: frames.Key | None, step: StepKind, serial: int) -> None:
         self.engine.arm(ident, self.frames.find(ident, frame) if frame else None, step, serial)
 
     def _forget(self) -> None:
         if self._values:
             self._values.forget()
-        self.frames.clear_snapshots()
+
+    def _flush(self) -> None:
+        """Writes out what the program's files have buffered, before the program is killed."""
+        from .flushing import flush_files
+
+        _interruptibly(flush_files)
 
     _OPERATIONS: dict[str, Callable[..., Any]] = {  # noqa: RUF012
-        "breakpoints": _set_breakpoints,
-        "load": lambda self: bool(self.engine),
+        "configure": _configure,
+        "load": lambda self: bool(self._load_values()),
         "hold": _hold,
-        "release": _release,
         "arm": _arm,
         "forget": _forget,
-        "cancel": _end_evaluations,
-        "resume": lambda self: None,
+        "flush": _flush,
+        "interrupt": lambda self: self.native.call(
+            "PyThreadState_SetAsyncExc", self._main_ident, id(KeyboardInterrupt)
+        ),
     }

@@ -1,20 +1,69 @@
-"""A Python breakpoint: where it lands, and whether a pass through it counts."""
+"""Python breakpoints: where each lands, and whether a pass through it counts."""
 
-import contextlib
-import functools
-import os
+from __future__ import annotations
+
+import posix
 import sys
-import warnings
-from collections.abc import Callable
-from types import CodeType, FrameType, ModuleType
 
-from . import pristine, rules, signals
+from . import rules
+from .environment import as_bytes, as_text
 from .frames import error_text
-from .link import Json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+
+    from .agent import Agent
+    from .connection import Json
+
+_Code = type(error_text.__code__)
+_OUTDATED = "The file was saved after the program had started, so its lines may not match the code that runs."
+_NOT_USERS = 'This file is not your code. Set "justMyCode": false, or change "rules".'
+_IGNORE_ALL = ("ignore", None, Warning, None, 0)
+
+
+def _compile(source: str | bytes, path: str, mode: str) -> CodeType:
+    """Without the warnings, which are the program's to get when it compiles the text itself."""
+    filters = (sys.modules.get("warnings") or sys.modules.get("_warnings") or sys).__dict__.get("filters", [])
+    filters.insert(0, _IGNORE_ALL)
+    try:
+        code: CodeType = compile(source, path, mode, dont_inherit=True)
+        return code
+    finally:
+        filters.remove(_IGNORE_ALL)
+
+
+def _with_nested(code: CodeType) -> list[CodeType]:
+    codes = [code]
+    for each in codes:
+        codes += (constant for constant in each.co_consts if isinstance(constant, _Code))
+    return codes
+
+
+def lines_of(code: CodeType) -> set[int]:
+    return {line for _, _, line in code.co_lines() if line}
+
+
+class _Expression:
+    def __init__(self, text: str) -> None:
+        """Raises SyntaxError."""
+        codes = _with_nested(_compile(text.strip(), "<breakpoint>", "eval"))
+        self._code, self._has_scopes = codes[0], len(codes) > 1
+        self._names = {name for code in codes for name in code.co_names}
+        # These can reach any variable.
+        self._needs_all = bool(self._names & {"locals", "vars", "dir", "eval"})
+
+    def evaluate(self, agent: Agent, frame: FrameType) -> object:
+        variables = agent.frames.variables(frame, None if self._needs_all else self._names)
+        if self._has_scopes:
+            # A comprehension or a lambda sees globals only.
+            return eval(self._code, {**frame.f_globals, **variables})
+        return eval(self._code, frame.f_globals, variables)
 
 
 class Breakpoint:
-    def __init__(self, spec: Json) -> None:
+    def __init__(self, agent: Agent, spec: Json) -> None:
+        self._agent = agent
         self.id: int = spec["id"]
         self.function: str = spec.get("function", "")
         # Where it has landed. Later edits of the file do not move it.
@@ -24,76 +73,126 @@ class Breakpoint:
         self._counts = rules.hit_test(spec["hitCondition"])
         self._condition = spec["condition"].strip()
         self._log = rules.log_parts(spec["logMessage"]) if spec["logMessage"] else None
+        self._expressions: dict[str, _Expression] = {}
+
+    def _expression(self, text: str) -> _Expression:
+        if text not in self._expressions:
+            self._expressions[text] = _Expression(text)
+        return self._expressions[text]
 
     def check(self) -> None:
         """Raises SyntaxError for a condition that is not Python."""
-        _compiled(self._condition or "True")
+        self._expression(self._condition or "True")
 
-    def stops(self, frame: FrameType, log: Callable[[str], None]) -> bool:
+    def stops(self, frame: FrameType) -> bool:
         if "." in self.function:
             name = getattr(frame.f_code, "co_qualname", None) or self.function
             if not f".{frame.f_globals.get('__name__')}.{name}".endswith(f".{self.function}"):
                 return False
         try:
-            if self._condition and not _evaluate(self._condition, frame):
+            if self._condition and not self._expression(self._condition).evaluate(self._agent, frame):
                 return False
         except Exception as error:
-            if signals.is_from_handler(error):
-                raise
-            log(f"The breakpoint condition {self._condition!r} failed: {error_text(error)}\n")
+            self._agent.log(f"The breakpoint condition {self._condition!r} failed: {error_text(error)}\n")
             return True
         self._hits += 1
         if not self._counts(self._hits):
             return False
         if self._log is not None:
-            log("".join(_shown(part, frame) if at % 2 else part for at, part in enumerate(self._log)) + "\n")
+            parts = [self._shown(part, frame) if at % 2 else part for at, part in enumerate(self._log)]
+            self._agent.log("".join(parts) + "\n")
         return self._log is None
 
-
-@functools.lru_cache(maxsize=1024)
-def _compiled(expression: str) -> CodeType:
-    return compile(expression.strip(), "<breakpoint>", "eval")
-
-
-def _evaluate(expression: str, frame: FrameType) -> object:
-    code = _compiled(expression)
-    if any(isinstance(constant, CodeType) for constant in code.co_consts):
-        # A comprehension or a lambda sees globals only.
-        return eval(code, {**frame.f_globals, **frame.f_locals})
-    return eval(code, frame.f_globals, frame.f_locals)
+    def _shown(self, text: str, frame: FrameType) -> str:
+        try:
+            return str(self._expression(text).evaluate(self._agent, frame))
+        except Exception as error:
+            return f"<{error_text(error)}>"
 
 
-def _shown(expression: str, frame: FrameType) -> str:
-    try:
-        return str(_evaluate(expression, frame))
-    except Exception as error:
-        if signals.is_from_handler(error):
-            raise
-        return f"<{error_text(error)}>"
+class Breakpoints:
+    """One session's breakpoints, by place."""
 
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._known: dict[int, Breakpoint] = {}
+        self._code_lines: dict[tuple[str, int, int], set[int]] = {}
+        # By real path and line, and the same by each name that code has for its file.
+        self._files: dict[str, dict[int, list[Breakpoint]]] = {}
+        self._by_name: dict[str, dict[int, list[Breakpoint]]] = {}
+        # By the last part of the function's name.
+        self.functions: dict[str, list[Breakpoint]] = {}
 
-def is_outdated(path: str) -> bool:
-    """Whether a module's file has been saved since the agent came, and the program has the module."""
-    with contextlib.suppress(OSError):
-        if os.stat(path).st_mtime > pristine.SINCE:
-            spaces = (vars(each) for each in sys.modules.copy().values() if type(each) is ModuleType)
-            return any(space.get("__file__") == path for space in spaces)
-    return False
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._files)
 
+    def _real_path(self, path: str) -> str:
+        try:
+            return as_text(self._agent.native.real_path(as_bytes(path)) or path)
+        except ValueError:
+            return path
 
-def line_with_code(path: str, line: int) -> int | None:
-    """The first line from this one on that runs. Raises OSError, SyntaxError or ValueError for a bad file."""
-    status = os.stat(path)
-    return min(
-        (at for at in _code_lines(path, status.st_mtime_ns, status.st_size) if at >= line), default=None
-    )
+    def in_file(self, name: str) -> dict[int, list[Breakpoint]]:
+        """Takes a code object's `co_filename`."""
+        # Another thread may replace both meanwhile.
+        by_name, files = self._by_name, self._files
+        if name not in by_name:
+            by_name[name] = files.get(self._real_path(name), {}) if files else {}
+        return by_name[name]
 
+    def replace(self, specs: list[Json]) -> list[Json]:
+        """Swaps in the whole set at once, so that a breakpoint that stays is never absent.
 
-@functools.lru_cache(maxsize=256)
-def _code_lines(path: str, *version: int) -> set[int]:
-    with open(path, "rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        codes = [compile(file.read(), path, "exec", dont_inherit=True)]
-    for code in codes:
-        codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return {line for code in codes for _, _, line in code.co_lines() if line}
+        Gives the line that each line breakpoint has landed on, if any, and what the user should know.
+        """
+        self._known = {it["id"]: self._known.get(it["id"]) or Breakpoint(self._agent, it) for it in specs}
+        files: dict[str, dict[int, list[Breakpoint]]] = {}
+        functions: dict[str, list[Breakpoint]] = {}
+        placed = []
+        for spec in specs:
+            breakpoint = self._known[spec["id"]]
+            if breakpoint.function:
+                functions.setdefault(breakpoint.function.rpartition(".")[2], []).append(breakpoint)
+                continue
+            line, message = self._place(breakpoint, spec["path"], spec["line"])
+            placed.append({"id": breakpoint.id, "line": line, "message": message})
+            if line is not None:
+                files.setdefault(self._real_path(spec["path"]), {}).setdefault(line, []).append(breakpoint)
+        self._files, self._by_name, self.functions = files, {}, functions
+        return placed
+
+    def _place(self, breakpoint: Breakpoint, path: str, wanted: int) -> tuple[int | None, str]:
+        try:
+            breakpoint.check()
+        except SyntaxError as error:
+            return None, f"The condition is not a Python expression: {error.msg}."
+        try:
+            line = breakpoint.line or min((at for at in self._lines(path) if at >= wanted), default=None)
+        except (OSError, SyntaxError, ValueError) as error:
+            return None, f"The file cannot be read as Python: {error_text(error)}"
+        if not self._agent.rule.is_users(path):
+            return None, _NOT_USERS
+        if line is None:
+            return None, "There is no code on this line or after it."
+        if not breakpoint.line and self._is_outdated(path):
+            breakpoint.doubt = _OUTDATED
+        breakpoint.line = line
+        return line, breakpoint.doubt
+
+    def _lines(self, path: str) -> set[int]:
+        """Those that run. Raises OSError, SyntaxError or ValueError for a bad file."""
+        status = posix.stat(path)
+        version = path, status.st_mtime_ns, status.st_size
+        if version not in self._code_lines:
+            with open(path, "rb") as file:
+                codes = _with_nested(_compile(file.read(), path, "exec"))
+            self._code_lines[version] = {line for code in codes for line in lines_of(code)}
+        return self._code_lines[version]
+
+    def _is_outdated(self, path: str) -> bool:
+        """Whether a module's file has been saved since the agent came, and the program has the module."""
+        if posix.stat(path).st_mtime <= self._agent.native.facts["since"]:
+            return False
+        spaces = (vars(each) for each in sys.modules.copy().values() if type(each) is type(sys))
+        return any(space.get("__file__") == path for space in spaces)

@@ -1,144 +1,111 @@
-"""Keeps the agent's variables out of the program's sight, and hands them to the processes that it starts."""
+"""Hands the agent's environment variables to the processes that the program starts.
 
-import _posixsubprocess
-import ctypes
-import itertools
-import os
+Most inherit them from the C library. The redirections here cover a child that is given an environment of its
+own, and a Python that ignores its environment.
+"""
+
+from __future__ import annotations
+
+import _imp
+import posix
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
-from .environment import ADDRESS, UNBUFFERED, is_isolated, with_agent, without_agent
+from .environment import ADDRESS, as_bytes, as_text, decoded, is_isolated, with_agent, without_agent
 
-# The address for a child process and the address for an exec of this one. None leaves them alone.
-Addresses = Callable[[], tuple[str | None, str | None]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any
+
+    from .native import Native, Plan
+
+_X_OK = 1
+# The places of these among the arguments of `_posixsubprocess.fork_exec`.
+_ARGV, _PATHS, _ENVIRONMENT = 0, 1, 5
+
+
+def _path(name: Any) -> str:
+    return as_text(posix.fspath(name))
 
 
 def _parse(entries: Iterable[bytes]) -> dict[str, str]:
-    return {name: value for name, _, value in (os.fsdecode(entry).partition("=") for entry in entries)}
+    return decoded({name: value for name, _, value in (entry.partition(b"=") for entry in entries)})
 
 
-def _current() -> dict[str, str]:
-    """The C library's environment, which native code may have changed without `os.environ` knowing."""
-    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
-    return _parse(itertools.takewhile(bool, (entries[index] for index in itertools.count())))
+def _is_python(path: str) -> bool:
+    return path.rpartition("/")[2].rstrip("0123456789.") == "python"
 
 
-def _text(environment: Mapping[Any, Any] | None) -> dict[str, str]:
-    if environment is None:
-        return _current()
-    return {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()}
+class Children:
+    def __init__(self, native: Native) -> None:
+        self._native = native
+        # The value for ADDRESS, which is empty while children are not followed.
+        self.addresses = ""
+        self._launcher: list[str] = []
+        real = sys.modules["posix"]
+        for name in ("execve", "posix_spawn", "posix_spawnp"):
+            native.redirect(getattr(real, name, None), self._on_spawn)
+        for loads_module in (_imp.exec_builtin, _imp.exec_dynamic):
+            native.redirect(loads_module, lambda _, arguments, __: self._on_module(arguments[0]))
+        self._on_module(sys.modules.get("_posixsubprocess"))
 
+    def configure(self, addresses: str, is_following: bool, launcher: list[str]) -> None:
+        """ADDRESS is passed on in any case, since Stop knows the program's descendants by it."""
+        self.addresses, self._launcher = addresses if is_following else "", launcher
+        now = self._c_environment()
+        wanted = with_agent(now, addresses) if is_following else {**without_agent(now), ADDRESS: addresses}
+        for name in (ADDRESS, "PYTHONPATH"):
+            if name not in wanted:
+                posix.unsetenv(name)
+            elif wanted[name] != now.get(name):
+                posix.putenv(name, wanted[name])
 
-def hide(address: str | None) -> None:
-    """Takes the variables out of `os.environ`. With an address, `os.system` and native code pass them on."""
-    clean = without_agent(dict(os.environ))
-    passed = with_agent(clean, address) if address else {}
-    for name in (ADDRESS, "PYTHONPATH"):
-        if name in clean:
-            os.environ[name] = clean[name]
+    def _c_environment(self) -> dict[str, str]:
+        """Native code may have changed it without `os.environ` knowing."""
+        native, entries = self._native, list[bytes]()
+        table = native.word(native.facts["environ"])
+        while table and (entry := native.word(table + 8 * len(entries))):
+            entries.append(native.call_for_object("PyBytes_FromString", entry))
+        return _parse(entries)
+
+    def _on_module(self, module: Any) -> None:
+        if getattr(module, "__name__", None) == "_posixsubprocess":
+            self._native.redirect(module.fork_exec, self._on_fork_exec)
+
+    def _passed_on(self, environment: dict[str, str], path: str) -> dict[str, str]:
+        """An environment without PATH was made for this very child. Only a Python gets more than that."""
+        is_wanted = "PATH" in environment or ADDRESS in environment or _is_python(path)
+        return with_agent(environment, self.addresses) if is_wanted else environment
+
+    def _through_launcher(self, path: str, argv: Sequence[Any]) -> list[str] | None:
+        """For a Python that will not look at PYTHONPATH, a command that waits for its session first."""
+        words = list(map(_path, argv or ()))
+        is_runnable = path.startswith("/") and posix.access(self._launcher[-1], 0)
+        if is_isolated(words[1:]) and _is_python(path) and is_runnable:
+            return [*self._launcher, "child", self.addresses, path, *words]
+        return None
+
+    def _on_fork_exec(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan | None:
+        if not self.addresses:
+            return None
+        changed, given = list(arguments), arguments[_ENVIRONMENT]
+        path = next((_path(each) for each in arguments[_PATHS] if posix.access(each, _X_OK)), "")
+        environment = self._passed_on(self._c_environment() if given is None else _parse(given), path)
+        changed[_ENVIRONMENT] = [as_bytes(f"{name}={value}") for name, value in environment.items()]
+        if command := self._through_launcher(path, arguments[_ARGV]):
+            changed[_ARGV], changed[_PATHS] = command, (as_bytes(command[0]),)
+        return original, tuple(changed), keywords
+
+    def _on_spawn(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan | None:
+        if not self.addresses:
+            return None
+        path, argv, given = arguments
+        if given is None:
+            environment = self._c_environment()
         else:
-            os.environ.pop(name, None)
-            os.unsetenv(name)
-        if name in passed:
-            os.putenv(name, passed[name])
-    if os.environ.get("PYTHONUNBUFFERED") == UNBUFFERED:
-        del os.environ["PYTHONUNBUFFERED"]
-        os.putenv("PYTHONUNBUFFERED", UNBUFFERED)
-
-
-def _held(
-    hold: list[str], address: str, paths: Iterable[Any], argv: Sequence[Any] | None
-) -> list[str] | None:
-    """For a Python that will not look at PYTHONPATH, a command that waits for the debugger and becomes it."""
-    words = [os.fsdecode(word) for word in argv or ()]
-    if not is_isolated(words[1:]):
-        return None
-    path = next((os.fsdecode(each) for each in paths if os.access(each, os.X_OK)), "")
-    is_python = os.path.isabs(path) and os.path.basename(path).rstrip("0123456789.") == "python"
-    return [*hold, "child", address, path, *words] if is_python and os.access(hold[-1], os.R_OK) else None
-
-
-def follow(addresses: Addresses, hold: Callable[[], list[str]]) -> None:
-    """Covers children that are given an environment of their own, or that ignore it."""
-    fork_exec: Any = _posixsubprocess.fork_exec
-    execv, execve = os.execv, os.execve
-
-    def following_fork_exec(*arguments: Any) -> Any:
-        if address := addresses()[0]:
-            environment = with_agent(_current() if arguments[5] is None else _parse(arguments[5]), address)
-            entries = [os.fsencode(f"{name}={value}") for name, value in environment.items()]
-            arguments = (*arguments[:5], entries, *arguments[6:])
-            if command := _held(hold(), address, arguments[1], arguments[0]):
-                arguments = (command, (os.fsencode(command[0]),), *arguments[2:])
-        return fork_exec(*arguments)
-
-    def following(function: Any, which: int) -> Any:
-        def call(path: Any, argv: Any, env: Any, **options: Any) -> Any:
-            address = addresses()[which]
-            if address and function is not execve and (command := _held(hold(), address, [path], argv)):
-                path, argv = command[0], command
-            return function(path, argv, with_agent(_text(env), address) if address else env, **options)
-
-        return call
-
-    def following_execv(path: Any, argv: Any) -> Any:
-        address = addresses()[1]
-        return execve(path, argv, with_agent(_current(), address)) if address else execv(path, argv)
-
-    vars(_posixsubprocess)["fork_exec"] = following_fork_exec
-    if getattr(sys.modules.get("subprocess"), "_fork_exec", None) is fork_exec:
-        vars(sys.modules["subprocess"])["_fork_exec"] = following_fork_exec
-    vars(os).update(
-        posix_spawn=following(os.posix_spawn, 0),
-        posix_spawnp=following(os.posix_spawnp, 0),
-        execve=following(execve, 1),
-        execv=following_execv,
-    )
-
-
-def _loader_worker(process: Any) -> str | None:
-    target = getattr(process, "_target", None)
-    if getattr(target, "__module__", None) != "torch.utils.data._utils.worker":
-        return None
-    names = getattr(getattr(target, "__code__", None), "co_varnames", ())
-    arguments = dict(zip(names, process._args, strict=False))
-    return f"DataLoader worker {arguments.get('worker_id', process.name)}"
-
-
-def _is_own_rank() -> bool:
-    """The processes that a rank starts inherit its variable."""
-    try:
-        with open(f"/proc/{os.getppid()}/environ", "rb") as file:
-            inherited = _parse(file.read().split(b"\0")).get("RANK")
-    except OSError:
-        inherited = None
-    return os.environ["RANK"] != inherited
-
-
-def role(argv: list[str], forked_in: Any) -> str:
-    """A name for this process that tells it from its siblings."""
-    frame = forked_in
-    while frame is not None:
-        if (
-            frame.f_code.co_name == "_launch"
-            and (process := frame.f_locals.get("process_obj"))
-            and "multiprocessing" in frame.f_code.co_filename
-        ):
-            return _loader_worker(process) or str(process.name)
-        frame = frame.f_back
-    command = " ".join(argv[1:])
-    if "multiprocessing.resource_tracker" in command:
-        return "resource tracker"
-    if "multiprocessing.forkserver" in command:
-        return "worker" if forked_in else "fork server"
-    if "multiprocessing.spawn" in command:
-        return "worker"
-    if "exec(eval(sys.stdin.readline()))" in command and not forked_in:
-        return "pytest worker" if "PYTEST_VERSION" in os.environ else "worker"
-    if forked_in:
-        return "fork"
-    if "RANK" in os.environ and _is_own_rank():
-        return f"rank {os.environ['RANK']}"
-    words = [word for word in argv[1:] if not word.startswith("-")]
-    return os.path.basename(words[0]) if words and "-c" not in argv else "python"
+            environment = {_path(name): _path(value) for name, value in given.items()}
+        environment = self._passed_on(environment, _path(path))
+        # After an exec the session goes on, and injects the agent by itself.
+        if original.__name__ != "execve" and (command := self._through_launcher(_path(path), argv)):
+            path, argv = command[0], command
+        return original, (path, argv, environment), keywords

@@ -1,23 +1,29 @@
 """Python objects for the values of native variables."""
 
-import ctypes
+from __future__ import annotations
+
 import sys
-from typing import Any
 
-from .link import Json
+from . import loader
 
-_POINTER = ctypes.c_void_p
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .connection import Json
+    from .native import Native
 
 
-def fetch(source: Json) -> Any:
+def fetch(native: Native, source: Json) -> Any:
     """The proxy has checked each address. `values.views` makes these descriptions."""
     if "address" in source:
-        return ctypes.cast(source["address"], ctypes.py_object).value
+        return native.object_at(source["address"])
     if "complex" in source:
         return complex(*source["complex"])
     if "torch" in source:
-        wrap = ctypes.PYFUNCTYPE(ctypes.py_object, _POINTER)(source["wrap"])
-        return wrap(ctypes.byref(_POINTER(source["torch"])))
+        # An at::Tensor is one pointer, and is passed by its address.
+        tensor = source["torch"].to_bytes(8, sys.byteorder)
+        return native.call_for_object(source["wrap"], native.call("PyBytes_AsString", id(tensor)))
     if "tvm" in source:
         return _from_tvm(bytes.fromhex(source["tvm"]), source["own"])
     return source["value"]
@@ -27,7 +33,9 @@ def _from_tvm(view: bytes, to_owned: int) -> Any:
     """tvm_ffi converts only what a function returns, so this makes one that returns the value."""
     if "tvm_ffi" not in sys.modules:
         raise LookupError("The program has not imported tvm_ffi.")
-    own = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, _POINTER)(to_owned)
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_int32, _POINTER)
+    ctypes: Any = loader.real_import("ctypes")
+    pointer = ctypes.c_void_p
+    own = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, pointer)(to_owned)
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, ctypes.c_int32, pointer)
     give = signature(lambda _handle, _arguments, _count, result: own(view, result))
-    return sys.modules["tvm_ffi"].Function.__from_extern_c__(ctypes.cast(give, _POINTER).value)()
+    return sys.modules["tvm_ffi"].Function.__from_extern_c__(ctypes.cast(give, pointer).value)()

@@ -1,6 +1,6 @@
 """A script that waits until the debugger has attached to it, and then becomes the real program.
 
-Usage: python -I -S launcher.py launch|child ADDRESS PATH ARGV0 [ARGUMENT...]
+Usage: python -I -S launcher.py launch|child ADDRESSES PATH ARGV0 [ARGUMENT...]
 
 A child that gets no session runs all the same.
 """
@@ -12,19 +12,18 @@ import sys
 
 def main() -> None:
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
-    from dap_proxy.agent import children, environment, link
+    from dap_proxy.agent import environment, handshake
 
-    kind, address, path, *argv = sys.argv[1:]
-    role = {"role": children.role(argv, None)} if kind == "child" else {}
-    _, answer = link.call(address, {"event": "hello", "holds": True, **role})
-    if answer or role:
+    kind, addresses, path, *argv = sys.argv[1:]
+    role = {"role": handshake.role(argv, dict(os.environ))} if kind == "child" else {}
+    is_debugged = handshake.greet(addresses, {"launcher": True, **role})
+    if is_debugged or role:
         # Python has changed these, and may have set LC_CTYPE.
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
-        with open("/proc/self/environ", "rb") as file:
-            entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]
-        variables = {os.fsdecode(name): os.fsdecode(value) for name, _, value in entries}
-        os.execve(path, argv, variables if answer else environment.without_agent(variables))
+        entries = [it.partition(b"=") for it in handshake.read_file("/proc/self/environ").split(b"\0") if it]
+        variables = environment.decoded({name: value for name, _, value in entries})
+        os.execve(path, argv, variables if is_debugged else environment.without_agent(variables))
 
 
 if __name__ == "__main__":

@@ -1,26 +1,128 @@
-"""Starts pydevd's use of `sys.monitoring`, from Python 3.12, with two faults mended."""
+"""The engine's events from `sys.monitoring`, on CPython 3.12 and newer."""
 
-import contextlib
+from __future__ import annotations
+
 import sys
-from types import CodeType
-from typing import Any
+from sys import _current_frames, _getframe
+
+from .breakpoints import lines_of
+from .frames import chain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    from .engine import Engine
+    from .native import Native
+
+_api: Any = type(sys)("monitoring")
+vars(_api).update(vars(vars(sys)["monitoring"]))
+_events = _api.events
+_LINES = _events.LINE | _events.JUMP
+_ENTRIES = _events.PY_START | _events.PY_RESUME | _events.PY_THROW
+# debugpy, pdb, coverage and cProfile count on getting the lower ones.
+_TOOLS = (5, 4, 3)
+_VERDICTS = (_api.DISABLE, None)
 
 
-class _ByFile(dict[Any, Any]):
-    """Code objects from different files are equal if their text and lines are."""
+class Monitoring:
+    """Lines are watched only in code that has a breakpoint, which is noticed when that code is entered."""
 
-    def get(self, code: CodeType, default: Any = None) -> Any:
-        return super().get((code.co_filename, code))
+    def __init__(self, engine: Engine, native: Native) -> None:
+        self._engine = engine
+        self._tool: int | None = None
+        callbacks: dict[int, Any] = {
+            _events.PY_START: self._on_start,
+            _events.PY_RESUME: self._on_resume,
+            _events.PY_THROW: self._on_throw,
+            _events.LINE: self._on_line,
+            _events.JUMP: self._on_jump,
+            _events.PY_RETURN: self._on_return,
+            _events.RAISE: self._on_raise,
+            _events.PY_UNWIND: self._on_unwind,
+        }
+        self._callbacks = {event: native.guarded(callback) for event, callback in callbacks.items()}
 
-    def __setitem__(self, code: CodeType, value: Any) -> None:
-        super().__setitem__((code.co_filename, code), value)
+    def _wanted(self) -> int:
+        engine, breakpoints = self._engine, self._engine.breakpoints
+        # The frames of a greenlet that waits are not listed anywhere.
+        has_hidden_frames = breakpoints.has_lines and "greenlet" in sys.modules
+        return int(
+            _ENTRIES * breakpoints.has_lines
+            | _LINES * has_hidden_frames
+            | _events.PY_START * bool(breakpoints.functions)
+            | _events.LINE * engine.wants_all_lines
+            | _events.PY_RETURN * engine.is_stepping
+            | _events.RAISE * ("raised" in engine.filters)
+            | _events.PY_UNWIND * (engine.is_stepping or "userUnhandled" in engine.filters)
+        )
 
+    def refresh(self, restart: bool) -> None:
+        wanted = self._wanted()
+        if wanted and self._tool is None:
+            self._take_tool()
+        if self._tool is None:
+            return
+        _api.set_events(self._tool, wanted)
+        if restart and wanted:
+            for ident in _current_frames() if self._engine.breakpoints.has_lines else ():
+                for code in {id(it.f_code): it.f_code for it in chain(_current_frames().get(ident))}.values():
+                    self._watch(code)
+            _api.restart_events()
 
-def start(start_monitoring: Any) -> None:
-    inner: Any = sys.modules[start_monitoring.__module__]
-    # A program under `debugpy --listen` may have brought the compiled copy.
-    with contextlib.suppress(TypeError, AttributeError):
-        inner._code_to_func_code_info_cache = _ByFile()
-        # It takes the main thread for dead while that runs `atexit` handlers.
-        inner.ThreadInfo.is_thread_alive = lambda _: True
-    start_monitoring(all_threads=True)
+    def _take_tool(self) -> None:
+        self._tool = next((tool for tool in _TOOLS if _api.get_tool(tool) is None), None)
+        if self._tool is None:
+            raise RuntimeError("Other tools use all the ids of sys.monitoring that are free for a debugger.")
+        _api.use_tool_id(self._tool, "dap-proxy")
+        for event, callback in self._callbacks.items():
+            _api.register_callback(self._tool, event, callback)
+
+    def _watch(self, code: CodeType) -> None:
+        lines = self._engine.breakpoints.in_file(code.co_filename)
+        if lines and not lines_of(code).isdisjoint(lines):
+            _api.set_local_events(self._tool, code, _LINES)
+
+    # No other thread can run between the comparison of the generations and the return.
+
+    def _on_start(self, code: CodeType, offset: int) -> object:
+        engine = self._engine
+        generation = engine.generation
+        self._watch(code)
+        is_wanted = code.co_name in engine.breakpoints.functions and engine.on_call(_getframe(1))
+        return _VERDICTS[is_wanted | (generation != engine.generation)]
+
+    def _on_resume(self, code: CodeType, offset: int) -> object:
+        generation = self._engine.generation
+        self._watch(code)
+        return _VERDICTS[generation != self._engine.generation]
+
+    def _on_throw(self, code: CodeType, offset: int, error: BaseException) -> None:
+        self._watch(code)
+
+    def _on_line(self, code: CodeType, line: int) -> object:
+        engine = self._engine
+        generation = engine.generation
+        return _VERDICTS[engine.on_line(_getframe(1), code, line) | (generation != engine.generation)]
+
+    def _on_jump(self, code: CodeType, source: int, destination: int) -> object:
+        """A loop on one line comes back to it without a LINE event."""
+        if destination > source:
+            return _VERDICTS[False]
+        engine = self._engine
+        generation, frame = engine.generation, _getframe(1)
+        line = next((line for start, end, line in code.co_lines() if start <= destination < end), None)
+        is_wanted = line is not None and line == frame.f_lineno and engine.on_line(frame, code, line)
+        return _VERDICTS[is_wanted | (generation != engine.generation)]
+
+    def _on_return(self, code: CodeType, offset: int, value: object) -> object:
+        engine = self._engine
+        generation = engine.generation
+        return _VERDICTS[engine.on_return(_getframe(1), value) | (generation != engine.generation)]
+
+    def _on_raise(self, code: CodeType, offset: int, error: BaseException) -> None:
+        self._engine.on_raise(_getframe(1), error, error.__traceback__)
+
+    def _on_unwind(self, code: CodeType, offset: int, error: BaseException) -> None:
+        self._engine.on_unwind(_getframe(1), error, error.__traceback__)

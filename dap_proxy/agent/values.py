@@ -1,21 +1,30 @@
 """Python values for the editor: scopes, children, evaluation and assignment, the same at any kind of stop."""
 
-import itertools
+from __future__ import annotations
+
 import sys
 from collections import OrderedDict, deque
-from types import SimpleNamespace
-from typing import Any
+from itertools import count as counting
+from itertools import islice
 
 from .foreign import fetch
-from .frames import Frames
-from .link import Json
-from .presenter import Presenter
+from .frames import DELETED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from .agent import Agent
+    from .connection import Json
+    from .presenter import Presenter
 
 # Containers longer than this are paged by the editor.
 _PAGED_FROM = 100
 _MOST_CHILDREN = 10_000
 _MOST_TEXT = 1 << 20
 _CONTAINERS: tuple[Any, ...] = (list, tuple, deque, dict, set, frozenset)
+_METHODS: tuple[type, ...] = (type([].append), type([].__len__), type(fetch.__get__(0)))
 
 
 def _paged_as(value: object) -> Any:
@@ -23,21 +32,30 @@ def _paged_as(value: object) -> Any:
     return kind if kind and kind.__len__(value) > _PAGED_FROM else None
 
 
+class _Names:
+    """What pydevd takes for a frame. It has a copy of the variables, and so cannot disturb the real one."""
+
+    f_code = compile("", "", "exec")
+
+    def __init__(self, f_globals: Json, f_locals: Json) -> None:
+        self.f_globals, self.f_locals = f_globals, f_locals
+
+
 class Values:
-    def __init__(self, presenter: Presenter, frames: Frames) -> None:
+    """A `frame` of None stands for the main module."""
+
+    def __init__(self, agent: Agent, presenter: Presenter) -> None:
+        self._agent = agent
         self._presenter = presenter
-        self._frames = frames
-        self._numbers = itertools.count(1)
-        self._open: dict[int, Any] = {}
+        self._numbers = counting(1)
+        # The values that the editor can expand, each with the frame that it was found in.
+        self._open: dict[int, tuple[Any, FrameType | None]] = {}
         # What the console has assigned from a native frame, where there is no Python frame to keep it.
         self._scratch: Json = {}
 
     def answer(self, operation: str, arguments: Json) -> Any:
-        if "frame" in arguments:
-            place = arguments.pop("frame")
-            arguments["frame"] = (
-                self._frames.find(place[0], place[1:]) if place else self._outside_any_frame()
-            )
+        if place := arguments.get("frame"):
+            arguments["frame"] = self._agent.frames.find(place[0], place[1:])
         handlers: Json = {
             "scope": self._scope,
             "children": self._children,
@@ -46,6 +64,7 @@ class Values:
             "complete": self._complete,
             "open": self._open_object,
             "texts": self._texts,
+            "references": self._references,
         }
         return handlers[operation](**arguments)
 
@@ -53,17 +72,45 @@ class Values:
         self._open.clear()
         self._scratch.clear()
 
-    @staticmethod
-    def _outside_any_frame() -> Any:
-        namespace = vars(sys.modules["__main__"])
-        return SimpleNamespace(f_globals=namespace, f_locals=namespace)
+    def _names(self, frame: FrameType | None) -> _Names:
+        if frame is None:
+            return _Names(vars(sys.modules["__main__"]), dict(vars(sys.modules["__main__"])))
+        variables = self._agent.frames.variables(frame)
+        caller, returned = self._agent.engine.returned
+        if caller is frame and returned:
+            variables[self._presenter.return_values_name] = returned
+        return _Names(frame.f_globals, variables)
 
-    def _describe(self, variable: Any, style: Json | None = None, whole: bool = False) -> Json:
+    def _store(self, frame: FrameType | None, name: str, value: object) -> None:
+        if frame:
+            self._agent.frames.assign(frame, name, value)
+        elif value is DELETED:
+            delattr(sys.modules["__main__"], name)
+        else:
+            setattr(sys.modules["__main__"], name, value)
+
+    def _run(self, frame: FrameType | None, text: str, statements: bool) -> object:
+        """Only what the text has changed is written to the frame, where other threads may share a cell."""
+        names = self._names(frame)
+        before = dict(names.f_locals)
+        try:
+            return self._presenter.evaluate(names, text, statements)
+        finally:
+            for name in before.keys() | names.f_locals.keys():
+                value = names.f_locals.get(name, DELETED)
+                if value is not before.get(name, DELETED) and name != "__builtins__":
+                    self._store(frame, name, value)
+
+    def _describe(
+        self, variable: Any, frame: FrameType | None, style: Json | None = None, whole: bool = False
+    ) -> Json:
         limits = dict.fromkeys(("maxstring_outer", "maxother_outer"), _MOST_TEXT) if whole else {}
         data: Json = variable.get_var_data(fmt=style, **limits)
         if data.pop("variablesReference"):
+            # The frame that pydevd has given it holds all the variables.
+            variable.frame = None
             data["reference"] = next(self._numbers)
-            self._open[data["reference"]] = variable
+            self._open[data["reference"]] = variable, frame
         if kind := _paged_as(variable.value):
             data["length"] = kind.__len__(variable.value)
         if data["type"]:
@@ -72,12 +119,11 @@ class Values:
             data.pop("evaluateName", None)
         return data
 
-    def _scope(self, frame: Any, name: str, style: Json | None) -> list[Json]:
+    def _scope(self, frame: FrameType | None, name: str, style: Json | None) -> list[Json]:
         # pytest's rewritten assertions leave variables of their own.
-        variables = [
-            each for each in self._presenter.scope(frame, name) if not str(each.name).startswith("@py")
-        ]
-        return [self._describe(each, style) for each in variables[:_MOST_CHILDREN]]
+        found = self._presenter.scope(self._names(frame), name)
+        variables = [each for each in found if not str(each.name).startswith("@py")]
+        return [self._describe(each, frame, style) for each in variables[:_MOST_CHILDREN]]
 
     def _members(self, parent: Any, start: int, count: int) -> list[Any]:
         value, path = parent.value, parent.evaluate_name
@@ -88,106 +134,118 @@ class Values:
             page = kind.__getitem__(value, slice(start, start + count))
         else:
             mapping: Any = OrderedDict if issubclass(type(value), OrderedDict) else dict
-            page = itertools.islice(
+            page = islice(
                 mapping.items(value) if kind is dict else kind.__iter__(value), start, start + count
             )
         items = (
             ((repr(key), item) for key, item in page)
             if kind is dict
-            else zip(map(str, itertools.count(start)), page, strict=False)
+            else zip(map(str, counting(start)), page, strict=False)
         )
         has_path = path and kind not in (set, frozenset)
         return [
-            self._presenter.variable(name, item, f"{path}[{name}]" if has_path else None, parent.frame)
+            self._presenter.variable(name, item, f"{path}[{name}]" if has_path else None)
             for name, item in items
         ]
 
     def _children(self, reference: int, start: int, count: int, style: Json | None) -> list[Json]:
-        members = self._members(self._open[reference], start, min(count or _MOST_CHILDREN, _MOST_CHILDREN))
-        return [self._describe(each, style) for each in members]
+        parent, frame = self._open[reference]
+        members = self._members(parent, start, min(count or _MOST_CHILDREN, _MOST_CHILDREN))
+        return [self._describe(each, frame, style) for each in members]
 
-    def _with_names(self, frame: Any, names: Json) -> Any:
-        """A stand-in for the frame that also has the native variables."""
-        known = {**frame.f_globals, **frame.f_locals, **self._scratch}
-        known = {name: value for name, value in known.items() if name not in names}
-        known.update((name, fetch(source)) for name, source in names.items() if "missing" not in source)
-        return SimpleNamespace(f_globals={}, f_locals=known)
+    def _with_natives(self, frame: FrameType | None, natives: Json) -> _Names:
+        """The names of a Python frame, behind the variables of a native one."""
+        names, native = self._names(frame), self._agent.native
+        known = {**names.f_globals, **names.f_locals, **self._scratch}
+        known = {name: value for name, value in known.items() if name not in natives}
+        known.update((name, fetch(native, it)) for name, it in natives.items() if "missing" not in it)
+        return _Names({}, known)
 
-    def _evaluate_among(self, frame: Any, text: str, statements: bool, names: Json) -> object:
-        before = dict(frame.f_locals)
+    def _run_among(self, frame: FrameType | None, text: str, statements: bool, natives: Json) -> object:
+        names = self._with_natives(frame, natives)
+        before = dict(names.f_locals)
         try:
-            result = self._presenter.evaluate(frame, text, statements)
+            result = self._presenter.evaluate(names, text, statements)
         except NameError as error:
-            if reason := names.get(error.name or "", {}).get("missing"):
+            if reason := natives.get(error.name or "", {}).get("missing"):
                 raise ValueError(reason) from None
             raise
-        changed = {name: it for name, it in frame.f_locals.items() if before.get(name, before) is not it}
-        self._scratch.update((name, it) for name, it in changed.items() if name not in names)
-        if native := sorted(changed.keys() & names.keys()):
+        changed = {name: it for name, it in names.f_locals.items() if before.get(name, before) is not it}
+        self._scratch.update((name, it) for name, it in changed.items() if name not in natives)
+        if native := sorted(changed.keys() & natives.keys()):
             raise ValueError(f"{native[0]} is a native variable, and is unchanged. Assign to it without py.")
         return result
 
-    def _evaluate(self, frame: Any, text: str, context: str, style: Json | None, names: Json | None) -> Json:
+    def _evaluate(
+        self, frame: FrameType | None, text: str, context: str, style: Json | None, names: Json | None
+    ) -> Json:
         """`names` are a native frame's variables, each as `fetch` takes it, or with why it is `missing`."""
         if names is None:
-            result = self._presenter.evaluate(frame, text, context == "repl")
+            result = self._run(frame, text, context == "repl")
         else:
-            frame = self._with_names(frame, names)
-            result = self._evaluate_among(frame, text, context == "repl", names)
+            result = self._run_among(frame, text, context == "repl", names)
         if result is None and context == "repl":
             return {"name": text, "value": "", "type": ""}
         path = None if names is not None else text if text.replace(".", "").isidentifier() else f"({text})"
-        variable = self._presenter.variable(text, result, path, frame)
-        return self._describe(variable, style, whole=context in ("repl", "clipboard"))
+        variable = self._presenter.variable(text, result, path)
+        return self._describe(variable, frame, style, whole=context in ("repl", "clipboard"))
 
-    def _assign(self, frame: Any, reference: int, scope: str, name: str, text: str) -> Json:
+    def _assign(self, frame: FrameType | None, reference: int, scope: str, name: str, text: str) -> Json:
         """Sets a name in a scope of the frame, or a child of an open value."""
-        parent = self._open[reference] if reference else None
-        frame = parent.frame if parent else frame
-        value = self._presenter.evaluate(frame, text, False)
-        if scope == "globals":
-            frame.f_globals[name] = value
-            return self._describe(self._presenter.variable(name, value, name, frame))
-        if parent is None:
-            target, owner = name, None
-        elif _paged_as(parent.value) or (isinstance(parent.value, list) and name.isdigit()):
-            name = name.lstrip("0") or "0" if name.isdigit() else name
-            target, owner = f"__owner__[{name}]", parent.value
+        parent, frame = self._open[reference] if reference else (None, frame)
+        value = self._run(frame, text, False)
+        if parent is not None:
+            value = self._assign_child(parent.value, self._names(frame).f_globals, name, value)
+        elif scope == "globals":
+            self._names(frame).f_globals[name] = value
+        elif name.isidentifier():
+            self._store(frame, name, value)
         else:
-            child = self._presenter.variable("", parent.value, "__owner__", frame).get_child_variable_named(
-                name
-            )
-            target, owner = child and child.evaluate_name, parent.value
+            raise TypeError(f"{name} cannot be assigned to.")
+        return self._describe(self._presenter.variable(name, value, None if parent else name), frame)
+
+    def _assign_child(self, owner: object, namespace: Json, name: str, value: object) -> object:
+        """Gives what the child is then."""
+        if _paged_as(owner) or (isinstance(owner, list) and name.isdigit()):
+            target = f"__owner__[{name.lstrip('0') or '0' if name.isdigit() else name}]"
+        else:
+            child = self._presenter.variable("", owner, "__owner__").get_child_variable_named(name)
+            target = child and child.evaluate_name
         if not target:
             raise TypeError(f"{name} cannot be assigned to.")
-        if parent:
-            frame = SimpleNamespace(f_globals=frame.f_globals, f_locals={"__owner__": owner})
-        frame.f_globals["__assigned__"] = value
-        try:
-            self._presenter.evaluate(frame, f"{target} = __assigned__", True)
-        finally:
-            del frame.f_globals["__assigned__"]
-        return self._describe(
-            self._presenter.variable(name, self._presenter.evaluate(frame, target, False), None, frame)
-        )
+        names = _Names(namespace, {"__owner__": owner, "__assigned__": value})
+        self._presenter.evaluate(names, f"{target} = __assigned__", True)
+        return self._presenter.evaluate(names, target, False)
 
-    def _complete(self, frame: Any, text: str, names: Json | None) -> Json:
-        found, typed = self._presenter.complete(
-            frame if names is None else self._with_names(frame, names), text
-        )
+    def _complete(self, frame: FrameType | None, text: str, names: Json | None) -> Json:
+        scope = self._names(frame) if names is None else self._with_natives(frame, names)
+        found, typed = self._presenter.complete(scope, text)
         return {"names": found, "typed": typed}
 
     def _open_object(self, address: int) -> Json:
-        value = fetch({"address": address})
-        return self._describe(self._presenter.variable("", value, None, self._outside_any_frame()))
+        return self._describe(self._presenter.variable("", self._agent.native.object_at(address), None), None)
 
     def _texts(self, sources: list[Json], style: Json | None) -> list[str | None]:
         """Keeps no reference to the objects."""
         texts: list[str | None] = []
         for source in sources:
             try:
-                variable = self._presenter.variable("", fetch(source), None, None)
+                variable = self._presenter.variable("", fetch(self._agent.native, source), None)
                 texts.append(variable.get_var_data(fmt=style)["value"])
             except Exception:
                 texts.append(None)
         return texts
+
+    def _references(self, address: int) -> int:
+        """How many references to an object exist only because the editor has looked at it."""
+        held: list[Any] = list(self._agent.engine.returned[1].values())
+        for variable, _ in self._open.values():
+            is_group = self._presenter.is_group(variable.value)
+            held += (
+                [it[1] for it in variable.value.contents_debug_adapter_protocol]
+                if is_group
+                else [variable.value]
+            )
+        # The methods that were bound for a listing each hold their object.
+        methods = {id(each) for each in held if type(each) in _METHODS and id(each.__self__) == address}
+        return len(methods) + sum(id(each) == address for each in held)

@@ -1,163 +1,259 @@
-"""The Python half of a session: keeps the agent's breakpoints current, and routes requests to it."""
+"""The Python half of a session: keeps the agent's breakpoints and steps current, and routes requests."""
 
 import contextlib
-import functools
-from collections.abc import Callable
+import enum
+import math
+import os
 from typing import Any
 
-from dap_proxy.agent_client import injection
-from dap_proxy.agent_client.connection import Connection
-from dap_proxy.agent_client.requests import PythonCalls
-from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointTable, Status
+import anyio
+
+from dap_proxy.agent import words
+from dap_proxy.agent_client.installation import Installation
+from dap_proxy.agent_client.parked import ParkedThreads
+from dap_proxy.agent_client.requests import Request, Requests
+from dap_proxy.agent_client.safe_point import RETRY_SECONDS, SafePoint
+from dap_proxy.arch import assembler, cpu
+from dap_proxy.breakpoints.table import PYTHON_FILTERS, Breakpoint, BreakpointKind, BreakpointTable, Status
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import Ended
 from dap_proxy.process.libraries import Library
-from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
-from dap_proxy.target.events import Stop
-from dap_proxy.target.safety import Unsafe
+from dap_proxy.target.events import StepKind, Stop, StopReason
+from dap_proxy.target.run_loop import Until
+from dap_proxy.target.safety import Hazard, Unsafe, hazard
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
 
-# For work of the debugger's own, such as importing debugpy on a busy machine.
-OWN_WORK_SECONDS = 30
-_SEIZE_SECONDS = 0.05
-# The offset of `interp` in a PyThreadState of 3.10 and 3.11, and a bound on its size.
-_INTERPRETER, _STATE_SIZE = 16, 512
+_SETTLING_ATTEMPTS = 500
+# How long the helper gets to start, and to ask for the GIL, before the program runs on.
+_ASKING_SECONDS = 0.5
+_NEW_INTERPRETER = (
+    "Py_NewInterpreter",
+    "_Py_NewInterpreter",
+    "Py_NewInterpreterFromConfig",
+    "_PyXI_NewInterpreter",
+)
+_IN_SUBINTERPRETER = (
+    "The program has made a sub-interpreter. Python breakpoints and steps do not stop in the code that runs "
+    "there, since the debugger's agent lives in the main interpreter. Native breakpoints and Pause do."
+)
 
 
-def _spec(breakpoint: Breakpoint) -> Json:
+class AgentState(enum.Enum):
+    # No interpreter runs yet, or no longer.
+    NO_INTERPRETER = enum.auto()
+    # One runs, and its agent has yet to be loaded or to be told of this session.
+    WANTED = enum.auto()
+    JOINED = enum.auto()
+    # It could not be loaded, or the session has no more use for it.
+    OFF = enum.auto()
+
+
+def _described(breakpoint: Breakpoint) -> Json:
     spec = breakpoint.spec
-    place = (
-        {"function": spec.name}
-        if spec.kind is BreakpointKind.FUNCTION
-        else {"path": spec.name, "line": spec.number}
-    )
+    is_function = spec.kind is BreakpointKind.FUNCTION
+    place = {"function": spec.name} if is_function else {"path": spec.name, "line": spec.number}
     texts = {"condition": spec.condition, "hitCondition": spec.hit_condition, "logMessage": spec.log_message}
     return {"id": breakpoint.id, **place, **texts}
 
 
-def wanted_by(table: BreakpointTable) -> Json:
-    breakpoints = [_spec(each) for each in table if each.spec.is_python]
-    return {"breakpoints": breakpoints, "filters": sorted(table.filters.keys() - {"cpp_throw"})}
-
-
 class AgentClient:
-    def __init__(
-        self, target: Target, table: BreakpointTable, address: str, on_others_ran: Callable[[], None]
-    ) -> None:
-        """`address` is the door's."""
+    def __init__(self, target: Target, table: BreakpointTable, options: Json) -> None:
+        """`options` are what `agent.agent.Agent._join` takes."""
         self._target = target
         self._table = table
-        self._address = address
-        self._on_others_ran = on_others_ran
-        self._calls: PythonCalls | None = None
+        self._options = options
+        self.state = AgentState.NO_INTERPRETER
+        self.parked = ParkedThreads(target.changed)
+        self.safe_point = SafePoint(target)
+        self._installation: Installation | None = None
+        # What the agent has been told, and the table's version that this was last worked out for.
         self._applied: Json | None = None
-        self._upsets = 0
         self._last_wanted: tuple[object, Json] | None = None
-        # Arguments of an `arm` that no thread could carry out yet.
+        # The arguments of a step that no thread could arm yet. One without an ident is for the first thread.
         self._unarmed: Json | None = None
-        self._has_engine = False
-        self._new_threads: Hook | None = None
+        # The number of the run in progress, which is a step or a Continue.
+        self.serial = 0
+        self._has_debugpy = self._has_open_values = False
         self._entrance: Hook | None = None
-        # The serial number of a stop on entry that is yet to be armed.
-        self.entry_serial = 0
+        self._subinterpreter_hooks: list[Hook] | None = None
         target.watchers.append(self._libraries_changed)
 
     @property
-    def agent(self) -> Connection | None:
-        agent = self._calls and self._calls.agent
-        return agent if agent and agent.listener and not agent.closed else None
+    def _requests(self) -> Requests:
+        assert self._installation
+        return Requests(self._target, self._installation, self.parked)
 
-    def adopt(self, agent: Connection) -> None:
-        self._has_engine = False
-        self._calls, self._applied = PythonCalls(self._target, agent, self._on_others_ran), None
-
-    # Getting an agent in
+    # The life of an interpreter
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
-        if self._target.interpreter_library in new and isinstance(self._target.process, LiveProcess):
-            await self.await_interpreter()
-
-    async def await_interpreter(self) -> None:
-        """Has the agent injected when an interpreter without one first runs code."""
         target = self._target
-        if (
-            target.interpreter_library
-            and not self._entrance
-            and (self._calls is None or self._calls.agent.closed)
-        ):
-            self._entrance = Hook(target.calls.function("PyEval_EvalCode"), self._on_first_code)
-            await target.sites.add(self._entrance)
+        if target.interpreter_library in new and target.is_live:
+            self.safe_point.forget_interpreter()
+            if target.interpreter and target.interpreter.initialized():
+                self.state = AgentState.WANTED
+            else:
+                await self._await_interpreter()
+
+    async def _await_interpreter(self) -> None:
+        self.state = AgentState.NO_INTERPRETER
+        self._entrance = Hook(self._target.calls.address("PyEval_EvalCode"), self._on_first_code)
+        await self._target.sites.add(self._entrance)
 
     async def _on_first_code(self, tid: int) -> None:
         target = self._target
         if self._entrance and target.interpreter and target.interpreter.initialized():
             await target.sites.remove(self._entrance)
-            self._entrance = None
-            if self._calls is None or self._calls.agent.closed:
-                await injection.on_this_thread(target, tid, self._address)
-                await target.attend(tid, [], lambda: self.agent, 1)
-                await target.native.halt()
-                if self.entry_serial:
-                    ident = target.thread_states()[tid].ident
-                    self._unarmed = {
-                        "ident": ident,
-                        "frame": None,
-                        "step": "entry",
-                        "serial": self.entry_serial,
-                    }
-                    self.entry_serial = 0
-                await self.flush(Stop("entry", tid, between_calls=True), frozen=True)
+            self._entrance, self.state = None, AgentState.WANTED
+            await self.flush(Stop(StopReason.ENTRY, tid, between_calls=True))
 
-    async def inject_now(self) -> None:
-        """For an interpreter that is already running."""
-        if self._entrance:
-            await self._target.sites.remove(self._entrance)
-            self._entrance = None
-        await injection.on_new_thread(self._target, self._address)
+    async def _on_finalized(self, tid: int) -> None:
+        """A host may start its interpreter again."""
+        self._applied, self._has_debugpy, self._has_open_values = None, False, False
+        self.safe_point.helper = 0
+        if self.state is not AgentState.NO_INTERPRETER:
+            await self._await_interpreter()
+
+    async def _on_unreachable(self, tid: int) -> None:
+        cause = os.strerror((await self._target.native.registers(tid))[cpu.ARGUMENTS[0]])
+        self._fail(f"The program cannot reach the debugger's socket, perhaps from a new namespace: {cause}.")
+
+    def _fail(self, cause: str) -> None:
+        self.state, message = AgentState.OFF, f"{cause} Python breakpoints and steps do not stop."
+        self._target.observer.say(message + "\n")
+        for breakpoint in self._table:
+            if not breakpoint.spec.is_native:
+                self._table.update(breakpoint, Status(False, message))
+
+    async def _on_subinterpreter(self, tid: int) -> None:
+        self._target.observer.say(_IN_SUBINTERPRETER + "\n")
+        for hook in self._subinterpreter_hooks or ():
+            await self._target.sites.remove(hook)
+
+    async def settle(self, tid: int) -> None:
+        """Lets a thread that has greeted the session run on into its wait, where it can be borrowed."""
+        target = self._target
+        for _ in range(_SETTLING_ATTEMPTS):
+            if target.gil_holder() is None and await hazard(target, tid) is None:
+                return
+            await target.loop.run(Until(bool), RETRY_SECONDS)
+            await target.threads.halt()
+
+    def main_thread(self) -> int:
+        """The id of the thread that runs Python's signal handlers. In a host, it may not be the first."""
+        target = self._target
+        ident = target.interpreter.main_ident() if target.interpreter else 0
+        return next(
+            (it.tid for it in target.thread_states().values() if it.ident == ident), target.process.pid
+        )
+
+    def stand_down(self) -> None:
+        """The agent switches itself off at its next event, which needs no thread of ours."""
+        self.state = AgentState.OFF
+        if self._installation:
+            with contextlib.suppress(UserError):
+                self._installation.write(words.HOLD, 0)
+                self._installation.write(words.ACTIVE, 0)
+        self.parked.close()
+        self.safe_point.dismiss()
+
+    def original_code(self, address: int) -> bytes:
+        """The byte that a breakpoint in the agent's native functions has replaced. Empty elsewhere."""
+        return assembler.function(0)[:1] if address in self._target.code.agents else b""
 
     # Requests
 
-    async def ask(
-        self, operation: str, arguments: Json, tid: int, stop: Stop | None, frozen: bool, seconds: float
-    ) -> Any:
+    async def _ask(self, request: Request, tid: int, stop: Stop | None) -> Any:
         """`tid` is the thread that had best carry it out, or 0. Raises Unsafe if Python cannot run now."""
-        target, calls = self._target, self._calls
-        if not self.agent or not calls:
-            if not isinstance(target.process, LiveProcess):
-                raise Unsafe("this is a core file")
-            raise Unsafe("the debugger's agent is not loaded, which needs Python to run")
-        holder = target.gil_holder()
-        if not frozen and holder not in target.native.parked:
-            calls.used.add(0)
-            return await calls.send(operation, arguments, tid, seconds)
-        await target.native.halt()
-        thread = await calls.caller(tid if frozen else holder or 0, stop)
-        calls.used.add(thread)
-        async with target.without_trap():
-            return await calls.call(operation, arguments, thread, seconds)
+        target = self._target
+        if not target.is_live:
+            raise Unsafe(Hazard.CORE_FILE)
+        if self.state in (AgentState.NO_INTERPRETER, AgentState.OFF):
+            raise Unsafe(Hazard.NO_INTERPRETER)
+        if stop and stop.report and stop.tid in self.parked:
+            holder = target.gil_holder()
+            if not target.threads.is_kept(holder):
+                return await self._requests.send(request, tid if tid in self.parked else stop.tid)
+            tid = holder or 0
+        await target.threads.halt()
+        thread = await self.safe_point.choose(tid, stop)
+        self._installation = await self.safe_point.installation(thread)
+        async with target.traps.suspended():
+            if self.state is AgentState.WANTED:
+                await self._join(thread)
+            return None if request.operation == "join" else await self._requests.call(request, thread)
 
-    async def load_engine(self, tid: int, stop: Stop | None, frozen: bool) -> None:
-        """Importing debugpy must not count against the time limit of an evaluation."""
-        if not self._has_engine:
-            await self.ask("load", {}, tid, stop, frozen, OWN_WORK_SECONDS)
-            self._has_engine = True
+    async def _join(self, tid: int) -> None:
+        assert self._installation
+        target, natives, wanted = self._target, self._installation.natives, self._wanted
+        await target.native.note_generated_code(natives.code_span)
+        target.code.agents = natives.code_span
+        try:
+            placed = await self._requests.call(
+                Request("configure", {**wanted, "options": self._options}), tid
+            )
+        except Ended:
+            raise
+        except UserError as error:
+            self._fail(str(error))
+            raise Unsafe(Hazard.NO_INTERPRETER) from error
+        self.state = AgentState.JOINED
+        self._installation.write(words.STEP, self.serial)
+        for part, on_hit in (("finalized", self._on_finalized), ("unreachable", self._on_unreachable)):
+            if not target.sites.at(natives.address(part)):
+                await target.sites.add(Hook(natives.address(part), on_hit, is_routine=True))
+        await self._take_placements(wanted, placed)
 
-    def cancel(self) -> None:
-        if self._calls:
-            self._calls.cancel()
+    async def look(self, operation: str, arguments: Json, tid: int, stop: Stop | None, seconds: float) -> Any:
+        """A request about values. It ends early if the token of the lock's holder is cancelled."""
+        interpreter = self._target.interpreter
+        if interpreter and interpreter.is_in_subinterpreter(tid):
+            raise Unsafe(Hazard.SUBINTERPRETER)
+        if not self._has_debugpy:
+            # Importing it must not count against the time limit of an evaluation.
+            await self._ask(Request("load", {}), tid, stop)
+            self._has_debugpy = True
+        self._has_open_values = True
+        return await self._ask(
+            Request(operation, arguments, seconds, self._target.loop.lock.token), tid, stop
+        )
 
-    async def forget(self, stop: Stop) -> None:
+    async def held_references(self, address: int, tid: int, stop: Stop | None) -> int:
+        with contextlib.suppress(Unsafe):
+            if self._has_open_values:
+                return int(await self._ask(Request("references", {"address": address}), tid, stop))
+        return 0
+
+    async def forget_values(self, stop: Stop) -> None:
         """Lets go of the objects that the editor has looked at, before the program can count references."""
-        if self._calls and (agent := self.agent):
-            for tid in self._calls.used:
-                with contextlib.suppress(Unsafe):
-                    if tid:
-                        await self._target.native.halt()
-                    if tid and await self._calls.caller(tid, stop) == tid:
-                        await self._calls.call("forget", {}, tid, OWN_WORK_SECONDS)
-                        continue
-                agent.post("forget")
-            self._calls.used.clear()
+        if self._has_open_values and stop.tid in self.parked:
+            self.parked.post(stop.tid, "forget")
+        elif self._has_open_values:
+            with contextlib.suppress(Unsafe):
+                await self._ask(Request("forget", {}), 0, stop)
+        self._has_open_values = False
+
+    async def raise_in_main_thread(self, stop: Stop | None) -> None:
+        """Raises KeyboardInterrupt there without a signal. That does not end a blocking call."""
+        if stop is None:
+            await self.safe_point.reach(1, alone=False)
+        await self._ask(Request("interrupt", {}), 0, stop)
+
+    async def flush_files(self, stop: Stop | None, seconds: float) -> None:
+        if self.state is AgentState.OFF:
+            self.state = AgentState.WANTED
+        with contextlib.suppress(Unsafe):
+            await self._ask(Request("flush", {}, seconds), 0, stop)
+
+    # Python stops
+
+    def hold_others(self, tid: int) -> None:
+        self._requests.hold_others(tid)
+
+    def release_others(self, but: int = 0) -> None:
+        if self._installation:
+            self._requests.release_others(but)
 
     # Breakpoints and steps
 
@@ -165,102 +261,97 @@ class AgentClient:
     def _wanted(self) -> Json:
         version = self._table.revision, self._table.filters
         if self._last_wanted is None or self._last_wanted[0] != version:
-            self._last_wanted = version, wanted_by(self._table)
+            breakpoints = [_described(each) for each in self._table if each.spec.is_python]
+            filters = sorted(self._table.filters.keys() & PYTHON_FILTERS)
+            self._last_wanted = version, {"breakpoints": breakpoints, "filters": filters}
         return self._last_wanted[1]
 
     @property
     def is_behind(self) -> bool:
-        return self._lacks_breakpoints or bool(self.agent and self._unarmed)
+        """Whether the agent lacks something that it needs the GIL for."""
+        is_outdated = self.state is AgentState.JOINED and (self._applied != self._wanted or self._unarmed)
+        interpreter = self._target.interpreter if is_outdated or self.state is AgentState.WANTED else None
+        return bool(interpreter and interpreter.initialized())
 
-    @property
-    def _lacks_breakpoints(self) -> bool:
-        agent = self.agent
-        return bool(agent and (self._applied, self._upsets) != (self._wanted, agent.upsets))
-
-    async def flush(self, stop: Stop | None, frozen: bool) -> None:
+    async def flush(self, stop: Stop | None) -> None:
         """Brings the agent up to date, if Python can run."""
-        used = set(self._calls.used) if self._calls else set()
         with contextlib.suppress(Unsafe):
-            if self.agent and self._lacks_breakpoints:
-                wanted, self._upsets = self._wanted, self.agent.upsets
-                self._applied = None
-                result = await self.ask("breakpoints", wanted, 0, stop, frozen, OWN_WORK_SECONDS)
-                self._applied = wanted
-                await self._take_placements(result)
-            if self.agent and self._unarmed:
-                await self.ask("arm", self._unarmed, 0, stop, frozen, OWN_WORK_SECONDS)
+            if self.state is AgentState.WANTED:
+                await self._ask(Request("join", {}), 0, stop)
+            if self.state is AgentState.JOINED and self._applied != (wanted := self._wanted):
+                await self._configure(wanted, stop)
+            if self.state is AgentState.JOINED and self._unarmed:
+                assert self._target.interpreter
+                step = {
+                    **self._unarmed,
+                    "ident": self._unarmed["ident"] or self._target.interpreter.main_ident(),
+                }
+                try:
+                    await self._ask(Request("arm", step), 0, stop)
+                except Unsafe:
+                    raise
+                except UserError:
+                    self._unarmed = None
+                    raise
                 self._unarmed = None
-        if self._calls:
-            self._calls.used = used
 
-    async def arm(self, key: tuple[int, int, int], step: str, serial: int, stop: Stop) -> None:
-        """Has a thread that the native debugger holds take a Python step. A key without code is any frame."""
-        self._unarmed = {
-            "ident": key[0],
-            "frame": key[1:] if key[1] else None,
-            "step": step,
-            "serial": serial,
-        }
-        await self._target.native.halt()
-        await self.flush(stop, frozen=True)
+    async def _configure(self, wanted: Json, stop: Stop | None) -> None:
+        # A request that is given up on may have been carried out all the same.
+        self._applied = None
+        try:
+            await self._take_placements(wanted, await self._ask(Request("configure", wanted), 0, stop))
+        except (Unsafe, Ended):
+            raise
+        except UserError as error:
+            self._fail(str(error))
 
-    def disarm(self) -> None:
-        self._unarmed = None
+    async def _take_placements(self, wanted: Json, placed: list[Json]) -> None:
+        self._applied, known = wanted, {breakpoint.id: breakpoint for breakpoint in self._table}
+        for each in placed:
+            if breakpoint := known.get(each["id"]):
+                status = Status(bool(each["line"]), each["message"], breakpoint.spec.name, each["line"])
+                self._table.update(breakpoint, status)
+        if wanted["breakpoints"] and self._subinterpreter_hooks is None:
+            addresses = set(filter(None, map(self._target.libraries.exported, _NEW_INTERPRETER)))
+            self._subinterpreter_hooks = [
+                Hook(it, self._on_subinterpreter, is_routine=True) for it in addresses
+            ]
+            for hook in self._subinterpreter_hooks:
+                await self._target.sites.add(hook)
 
-    @property
-    def needs_serving(self) -> bool:
-        agent = self.agent
-        return bool(agent and (agent.seized or agent.waits or (self.is_behind and not agent.seizing)))
+    def begin_run(self, serial: int) -> None:
+        """Voids the Python step of any earlier run."""
+        self.serial, self._unarmed = serial, None
+        if self._installation:
+            self._installation.write(words.STEP, serial)
+
+    def arm_later(self, key: tuple[int, int, int], kind: StepKind) -> None:
+        """Has a thread that is not parked take a Python step. A key without code is any frame."""
+        frame = key[1:] if key[1] else None
+        self._unarmed = {"ident": key[0], "frame": frame, "step": kind.value, "serial": self.serial}
+
+    async def arm(self, key: tuple[int, int, int], kind: StepKind, stop: Stop) -> None:
+        self.arm_later(key, kind)
+        await self.flush(stop)
+
+    # While the program runs
 
     async def serve(self) -> None:
-        """Starts an agent that waits, and updates one that is behind while the program runs."""
-        agent = self.agent
-        if agent and agent.waits:
-            await self.flush(None, frozen=False)
-            agent.waits = False
-            agent.post("start", {"step": "entry", "serial": self.entry_serial} if self.entry_serial else {})
-            self.entry_serial = 0
-        elif agent and agent.seized:
-            if self.is_behind:
-                await self._target.native.halt()
-                await self.flush(None, frozen=True)
-                self._target.changed.notify()
-            agent.post("resume")
-        elif agent and self.is_behind:
-            agent.seize()
+        """Updates an agent that is behind, through the helper thread. Called again and again."""
+        if self.safe_point.is_reached:
+            await self.flush(None)
+            self.safe_point.dismiss()
+            self._target.changed.notify()
+        elif self.is_behind:
+            await self.safe_point.summon(alone=False)
+
+    @property
+    def next_service(self) -> float:
+        """The time by which to call `serve` again, though nothing has happened."""
+        is_waiting = not self.safe_point.helper and self.is_behind
+        return anyio.current_time() + RETRY_SECONDS if is_waiting else math.inf
 
     async def before_running(self) -> None:
         """What could not be done at the stop is done where the GIL is next given up."""
-        if self.is_behind and (agent := self.agent):
-            agent.seize()
-            await self._target.attend(0, [agent.listener], lambda: agent.seized, _SEIZE_SECONDS)
-
-    async def _take_placements(self, result: Json) -> None:
-        known = {breakpoint.id: breakpoint for breakpoint in self._table}
-        for number, line, problem in result["placed"]:
-            if breakpoint := known.get(number):
-                self._table.update(breakpoint, Status(bool(line), problem, breakpoint.spec.name, line))
-        target, recipe = self._target, result["newThreads"]
-        if self._new_threads and not recipe:
-            await target.sites.remove(self._new_threads)
-            self._new_threads = None
-        elif recipe and not self._new_threads:
-            on_hit = functools.partial(self._on_new_thread_state, recipe)
-            self._new_threads = Hook(
-                target.calls.function("pthread_setspecific"), on_hit, "$rsi != 0", is_routine=True
-            )
-            await target.sites.add(self._new_threads)
-
-    async def _on_new_thread_state(self, recipe: Json, tid: int) -> None:
-        """Before 3.12 nothing traces a thread that native code made. Each stores its new state so."""
-        target, process = self._target, self._target.live
-        state = (await target.native.registers(tid))["rsi"]
-        # 3.10 has not listed the state yet. It names the interpreter, and its root CFrame is inside it.
-        known = {
-            process.read_some(each.address + _INTERPRETER, 8) for each in target.thread_states().values()
-        }
-        cframe = int.from_bytes(process.read_some(state + recipe["cframe"], 8), "little")
-        if process.read_some(state + _INTERPRETER, 8) in known and 0 < cframe - state < _STATE_SIZE:
-            for offset, word in recipe["words"]:
-                process.write(state + offset, word.to_bytes(8, "little"))
-            process.write(cframe, bytes([recipe["useTracing"]]))
+        if self.is_behind:
+            await self.safe_point.reach(_ASKING_SECONDS, alone=True)

@@ -1,21 +1,23 @@
-"""The socket where agents call in.
+"""The socket where new processes and agents connect.
 
 Its name is in Linux's abstract namespace, so no file is left behind, and both ends check the other's user.
 """
 
+import contextlib
 import os
 import socket
 import struct
 from collections.abc import Awaitable, Callable
 
 import anyio
-import anyio.abc
 
-from dap_proxy.agent_client.connection import Connection
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
+
+# Gets a connection, the pid at its other end, and its first message.
+Welcome = Callable[[Channel, int, Json], Awaitable[None]]
 
 
 def _peer(connection: socket.socket) -> tuple[int, int]:
@@ -26,44 +28,51 @@ def _peer(connection: socket.socket) -> tuple[int, int]:
 class Listener:
     def __init__(self) -> None:
         self.address = f"dap-proxy-{os.urandom(12).hex()}"
+        # Who may connect: these users, and the debugged process even if it has changed its user.
         self.users = {os.geteuid()}
+        self.program = 0
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.bind("\0" + self.address)
-        self._socket.listen(128)
+        self._socket.listen(socket.SOMAXCONN)
         self._socket.setblocking(False)
 
-    async def serve(self, welcome: Callable[[Connection], Awaitable[None]]) -> None:
-        """A link stays open for as long as `welcome` runs."""
+    async def serve(self, welcome: Welcome) -> None:
+        """A connection stays open for as long as `welcome` runs."""
         with self._socket:
             async with anyio.create_task_group() as tasks:
                 while True:
                     await anyio.wait_readable(self._socket)
-                    connection = self._socket.accept()[0]
+                    try:
+                        connection = self._socket.accept()[0]
+                    except BlockingIOError:
+                        # It has been closed.
+                        await anyio.sleep_forever()
                     pid, uid = _peer(connection)
-                    if uid in self.users:
+                    if uid in self.users or (pid and pid == self.program):
                         tasks.start_soon(self._talk, connection.detach(), pid, welcome)
                     else:
                         connection.close()
 
+    def close(self) -> None:
+        """A process that comes now is refused, and turns to the session of an ancestor."""
+        self._socket.shutdown(socket.SHUT_RDWR)
+
     @staticmethod
-    async def _talk(fd: int, pid: int, welcome: Callable[[Connection], Awaitable[None]]) -> None:
+    async def _talk(fd: int, pid: int, welcome: Welcome) -> None:
         channel = Channel("debugpy", Stream(fd, fd))
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(channel.stream.keep_writing)
-                try:
-                    hello = await channel.receive()
-                except (BadMessage, BrokenStream):
-                    hello = None
-                if hello:
-                    await welcome(Connection(channel, pid, hello))
+                with contextlib.suppress(BadMessage, BrokenStream, UserError):
+                    if first := await channel.receive():
+                        await welcome(channel, pid, first)
                 tasks.cancel_scope.cancel()
         finally:
             channel.stream.close()
 
 
 def send_to_session(address: str, message: Json) -> None:
-    """Leaves a message at another session's door."""
+    """Leaves a message with another session's listener."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect("\0" + address)

@@ -1,284 +1,55 @@
 """Requests to the agent, at either kind of stop, and ending one that does not end by itself.
 
-While the program's threads can run, a request goes by the socket. While the native debugger holds them, it
-is a call on a borrowed thread, which runs alone.
+At a Python stop a request goes to a parked thread, by its connection. While the native debugger holds the
+program, it is a call on a borrowed thread, which runs alone.
 """
 
 import contextlib
-import itertools
 import json
 import signal
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import anyio
+from attrs import frozen
 
-from dap_proxy.agent_client.connection import Connection
-from dap_proxy.arch.assembler import Call, Slot, SlotAddress
-from dap_proxy.cpython.interpreter import Frame, Interpreter, Patch
+from dap_proxy.agent import words
+from dap_proxy.agent_client.installation import Installation
+from dap_proxy.agent_client.parked import ParkedThreads
+from dap_proxy.agent_client.safe_point import ASYNCHRONOUS_SIGNALS, Isolation
+from dap_proxy.arch import cpu
+from dap_proxy.arch.assembler import local_variables, value, when
+from dap_proxy.arch.cpu import Syscall
+from dap_proxy.cpython import calling
+from dap_proxy.cpython.interpreter import Frame
 from dap_proxy.errors import UserError
-from dap_proxy.native.spawning import STOP_SIGNALS
+from dap_proxy.native.records import StopEvent
 from dap_proxy.process.backtrace import backtrace
-from dap_proxy.process.live import SYS_FUTEX
 from dap_proxy.protocol.wire import Json, log
-from dap_proxy.target.events import Stop
-from dap_proxy.target.safety import Unsafe, hazard
+from dap_proxy.target.calls import UntilSignal
+from dap_proxy.target.run_loop import CancelToken
+from dap_proxy.target.safety import Hazard, Unsafe, hazard
 from dap_proxy.target.target import Target
+from dap_proxy.target.threads import State
 
 _TICK_SECONDS = 0.05
 _MOST_INTERRUPTIONS = 40
-# The agent imports debugpy for its first request, which does not count against that request's time.
-_LOADING_SECONDS = 30
-_SYS_SCHED_YIELD = 24
-_ASYNCHRONOUS = (2**64 - 1 - sum(1 << number - 1 for number in STOP_SIGNALS)).to_bytes(8, "little") + bytes(
-    120
-)
-_BYTES_SIZE, _BYTES_DATA = 16, 32
+# The agent's own work, such as importing debugpy on a busy machine, cannot be interrupted.
+OWN_WORK_SECONDS = 30
+# After this many ticks in a row an evaluation that waits is taken to need another thread. One that only
+# sleeps, or keeps busy, may be polling for that thread's result.
+_TICKS_BLOCKED, _TICKS_POLLING = 2, 40
+_SLEEPS = (Syscall.NANOSLEEP, Syscall.CLOCK_NANOSLEEP)
+_SELECTS = (Syscall.SELECT, Syscall.PSELECT6)
 
 
-class _Isolation:
-    """Hides the frozen threads from the GIL, and keeps signal handlers out, while one thread runs Python."""
-
-    def __init__(self, target: Target, interpreter: Interpreter, tid: int) -> None:
-        self._target = target
-        self._gil = self._apply(interpreter.private_gil(target.thread_states().get(tid)))
-        self._main_thread = self._apply(interpreter.main_thread(0))
-
-    def _apply(self, patches: list[Patch]) -> list[Patch]:
-        process = self._target.live
-        undo = [Patch(patch.address, process.read(patch.address, len(patch.data))) for patch in patches]
-        for patch in patches:
-            process.write(patch.address, patch.data)
-        return undo
-
-    def share_gil(self) -> None:
-        self._apply(self._gil)
-        self._gil = []
-
-    def end(self) -> None:
-        self.share_gil()
-        self._apply(self._main_thread)
-
-
-class PythonCalls:
-    def __init__(self, target: Target, agent: Connection, on_others_ran: Callable[[], None]) -> None:
-        self._target = target
-        self.agent = agent
-        self._on_others_ran = on_others_ran
-        self._cancelled = False
-        # The threads on which the agent keeps references for the editor.
-        self.used: set[int] = set()
-
-    def cancel(self) -> None:
-        self._cancelled = True
-        self._target.changed.notify()
-
-    # By the socket
-
-    async def send(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
-        target, agent = self._target, self.agent
-        key = agent.request(operation, arguments, tid)
-        worker = tid if tid in agent.parked else agent.pid if agent.waits else agent.listener
-
-        def blocked() -> bool:
-            return (
-                any(halt.tid != worker for halt in target.native.halts)
-                and target.gil_holder() in target.native.parked
-            )
-
-        try:
-            await self._supervise(
-                worker, None, lambda: agent.replies[key] or agent.closed or blocked(), seconds
-            )
-        finally:
-            if (reply := agent.replies.pop(key)) is None and not agent.closed:
-                # What has been refused must not happen later.
-                with contextlib.suppress(UserError, OSError):
-                    target.live.write(agent.withdrawn, key.to_bytes(8, "little"))
-        if reply is None:
-            raise Unsafe("the debugger has left it" if agent.closed else "another thread holds the GIL")
-        return _result(reply)
-
-    # By a call
-
-    async def caller(self, tid: int, stop: Stop | None) -> int:
-        """The thread to run a request on, with the whole process halted. Raises Unsafe."""
-        target, listener = self._target, self.agent.listener
-        interpreter, holder = target.interpreter, target.gil_holder()
-        if self.agent.closed or not interpreter or not interpreter.initialized():
-            raise Unsafe("the interpreter is not running")
-        if stop and stop.signal:
-            raise Unsafe("the program has crashed")
-        if interpreter.collecting():
-            raise Unsafe("a garbage collection is under way")
-        if holder and holder not in (stop and stop.tid, tid, listener):
-            raise Unsafe("another thread holds the GIL")
-        thread = holder or tid or (stop.tid if stop else listener)
-        reason = await hazard(target, thread, bool(stop and stop.between_calls and stop.tid == thread))
-        if reason and not holder and "allocator" not in reason:
-            thread, reason = listener, await hazard(target, listener)
-        if reason:
-            raise Unsafe(reason)
-        return thread
-
-    async def call(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
-        target, function = self._target, self._target.calls.function
-        assert target.interpreter
-        request = json.dumps({"op": operation, "arguments": arguments})
-        log.debug("debugpy <- (call on thread %d) %s", tid, request)
-        state, reply, collector = map(Slot, range(3))
-        pending, mask = (4, 5, 6), SlotAddress(8)
-        calls = [
-            Call(function("pthread_sigmask"), [signal.SIG_BLOCK, _ASYNCHRONOUS, mask]),
-            Call(function("PyGILState_Ensure"), into=state),
-            Call(function("PyErr_Fetch"), [*map(SlotAddress, pending)]),
-            Call(function("PyGC_Disable"), into=collector),
-            Call(function("PyObject_CallFunction"), [self.agent.entry, b"y", request.encode()], into=reply),
-            # The agent keeps its last reply alive.
-            Call(function("Py_DecRef"), [reply]),
-            Call(function("PyGC_Enable"), when=collector),
-            Call(function("PyErr_Restore"), [*map(Slot, pending)]),
-            Call(function("PyGILState_Release"), [state]),
-            Call(function("pthread_sigmask"), [signal.SIG_SETMASK, mask, 0]),
-        ]
-        isolation, outcome = _Isolation(target, target.interpreter, tid), list[str]()
-
-        async def supervise(end: int) -> None:
-            try:
-                await self._supervise(tid, isolation, bool, seconds, end)
-            except _Ended as ended:
-                outcome.append(str(ended))
-
-        try:
-            address = (await target.calls.run(tid, calls, supervise))[reply.number]
-        finally:
-            if target.native.exit_code is None and not target.native.failure:
-                await target.native.halt()
-                isolation.end()
-        if outcome or not address:
-            raise UserError(outcome[0] if outcome else "Python could not carry out the request.")
-        text = target.process.read(address + _BYTES_DATA, target.process.integer(address + _BYTES_SIZE))
-        log.debug("debugpy -> %s", text.decode())
-        return _result(json.loads(text))
-
-    # Supervision
-
-    async def _supervise(
-        self, tid: int, isolation: _Isolation | None, done: Callable[[], object], seconds: float, end: int = 0
-    ) -> None:
-        """Returns when `done`, or when the thread is at `end`. Raises _Ended if it had to be made to."""
-        target, native = self._target, self._target.native
-        only: Collection[int] | None = [tid] if isolation else None
-        deadline, verdict, interruptions, stalls = anyio.current_time() + seconds, "", 0, 0
-        patience = deadline + _LOADING_SECONDS
-        self._cancelled = False
-
-        def needs_attention() -> object:
-            return done() or (self._cancelled and not verdict)
-
-        while True:
-            halt = await target.attend(tid, only, needs_attention, _TICK_SECONDS)
-            if halt and halt.detail == signal.SIGTRAP and (await native.registers(tid))["rip"] == end:
-                break
-            if halt:
-                verdict = f"The evaluation crashed with {signal.Signals(halt.detail or signal.SIGTRAP).name}."
-                if not await self._leave_native_code(tid, only):
-                    raise UserError(f"{verdict} It could not be undone, and the program may be damaged.")
-                continue
-            if done():
-                break
-            if not verdict and anyio.current_time() < patience and self._is_loading(tid):
-                deadline = anyio.current_time() + seconds
-            if not verdict and (self._cancelled or anyio.current_time() > deadline):
-                verdict = (
-                    "cancelled" if self._cancelled else f"The evaluation was ended after {seconds:g} seconds."
-                )
-            asleep = target.live.syscall(tid)
-            stalls = stalls + 1 if asleep and asleep.number in (SYS_FUTEX, _SYS_SCHED_YIELD) else 0
-            if stalls == 2 or interruptions == _MOST_INTERRUPTIONS // 4:
-                only = await self._widen(tid, isolation, everyone=bool(interruptions))
-            is_kept_out = tid == self.agent.listener or target.gil_holder() not in (None, 0, tid)
-            if verdict and not isolation and is_kept_out and not self._evaluation(tid):
-                raise Unsafe("another thread holds the GIL")
-            # The agent's own work, such as an import, cannot be interrupted and is waited for.
-            if verdict and (not isolation or anyio.current_time() > patience or self._evaluation(tid)):
-                interruptions += 1
-                if interruptions > _MOST_INTERRUPTIONS:
-                    raise UserError("The evaluation could not be ended. The program may be damaged.")
-                await self._interrupt(tid, only, gently=interruptions % 3 == 1)
-        if verdict:
-            raise _Ended(verdict)
-
-    async def _widen(self, tid: int, isolation: _Isolation | None, everyone: bool) -> Collection[int] | None:
-        """The request waits for another thread: a pool's worker perhaps, or the owner of a lock."""
-        self._on_others_ran()
-        if isolation is None:
-            return None
-        await self._target.native.halt()
-        isolation.share_gil()
-        python_threads = self._target.thread_states().keys() - {tid, self.agent.listener}
-        return (
-            None
-            if everyone
-            else [each for each in self._target.process.threads() if each not in python_threads]
-        )
-
-    def _frames(self, tid: int) -> list[Frame]:
-        interpreter, state = self._target.interpreter, self._target.thread_states().get(tid)
-        return interpreter.frames(state) if interpreter and state else []
-
-    def _is_loading(self, tid: int) -> bool:
-        names = [frame.name for frame in self._frames(tid)]
-        return ("engine", "values") in itertools.pairwise(names) and "_interruptibly" not in names
-
-    def _evaluation(self, tid: int) -> list[Frame]:
-        """The thread's Python frames, if it is in the part of the agent that survives an interruption."""
-        frames = self._frames(tid)
-        return frames if any(frame.name == "_interruptibly" for frame in frames) else []
-
-    async def _interrupt(self, tid: int, only: Collection[int] | None, gently: bool) -> None:
-        target, function = self._target, self._target.calls.function
-        await target.native.halt([tid])
-        state = target.thread_states().get(tid)
-        if (
-            not state
-            or not self._evaluation(tid)
-            or tid in target.native.parked
-            or await target.waits_for_gil(tid)
-        ):
-            return
-        hazardous = await hazard(target, tid)
-        if target.gil_holder() == tid and (gently or hazardous):
-            # A thread that is just taking or dropping the GIL has no current state.
-            getter = target.libraries.exported("PyThreadState_GetUnchecked")
-            current = Call(getter or function("_PyThreadState_UncheckedGet"), into=Slot(0))
-            arguments = [state.ident, self.agent.cancelled]
-            await target.call(
-                tid, [current, Call(function("PyThreadState_SetAsyncExc"), arguments, when=Slot(0))]
-            )
-        elif not hazardous:
-            await self._leave_native_code(tid, only)
-        elif only is None or self.agent.listener in only:
-            self.agent.post("cancel")
-
-    async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> bool:
-        """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""
-        target, function = self._target, self._target.calls.function
-        state = target.thread_states().get(tid)
-        frames = self._evaluation(tid)
-        machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
-        evaluator = next(
-            (each for each in machine if frames and each.sp <= frames[0].anchor < (each.cfa or 0)), None
-        )
-        if not (state and evaluator and evaluator.lookup_pc != evaluator.pc):
-            return False
-        await target.native.set_registers(tid, {**evaluator.registers, "rax": 0})
-        calls = [Call(function("PyErr_SetNone"), [self.agent.cancelled])]
-        if target.gil_holder() != tid:
-            calls.insert(0, Call(function("PyEval_RestoreThread"), [state.address]))
-        await target.call(tid, calls, alone=only is not None)
-        target.native.release(tid)
-        return True
+@frozen
+class Request:
+    operation: str
+    arguments: Json
+    # How long it may run, and what ends it sooner.
+    seconds: float = OWN_WORK_SECONDS
+    token: CancelToken | None = None
 
 
 class _Ended(UserError):
@@ -289,3 +60,223 @@ def _result(reply: Json) -> Any:
     if "error" in reply:
         raise UserError(reply["error"])
     return reply["result"]
+
+
+class Requests:
+    def __init__(self, target: Target, installation: Installation, parked: ParkedThreads) -> None:
+        self._target = target
+        self._installation = installation
+        self._parked = parked
+
+    # Holding the other Python threads at a Python stop
+
+    def hold_others(self, tid: int) -> None:
+        """Has them park at their next line. This thread is parked already."""
+        self._parked.keeps_bystanders = True
+        self._installation.write(words.HOLD, 1)
+        self._parked.post(tid, "hold")
+
+    def release_others(self, but: int = 0) -> None:
+        if self._parked.keeps_bystanders:
+            self._installation.write(words.HOLD, 0)
+            self._parked.release_bystanders(but)
+
+    # The two ways
+
+    async def send(self, request: Request, tid: int) -> Any:
+        """To a parked thread."""
+        target, parked = self._target, self._parked
+        number, was_holding = (
+            parked.request(tid, request.operation, request.arguments),
+            parked.keeps_bystanders,
+        )
+
+        def is_over() -> object:
+            holder = target.gil_holder() if target.threads.pending else None
+            return (
+                parked.replies[number]
+                or tid not in parked
+                or (holder != tid and target.threads.is_kept(holder))
+            )
+
+        try:
+            await self._supervise(request, tid, None, is_over)
+        finally:
+            reply = parked.replies.pop(number)
+            with contextlib.suppress(UserError):
+                if reply is None:
+                    # What has been refused must not happen later.
+                    self._installation.write(words.WITHDRAWN, number)
+                if was_holding and not parked.keeps_bystanders:
+                    self.hold_others(tid)
+        if reply is None:
+            raise Unsafe(Hazard.GIL_TAKEN if tid in parked else Hazard.NO_INTERPRETER)
+        return _result(reply)
+
+    async def call(self, request: Request, tid: int) -> Any:
+        """On a halted thread that `SafePoint.choose` has given. It loads the agent first, if need be."""
+        target, installation, function = self._target, self._installation, self._target.calls.function
+        assert target.interpreter
+        text = json.dumps({"op": request.operation, "arguments": request.arguments})
+        log.debug("debugpy <- (call on thread %d) %s", tid, text)
+        reply, failure, scratch, state, collector, *pending, mask = local_variables(9)
+        entry, is_new = value(installation.natives.word_address(words.ENTRY)).at(), not installation.has_agent
+        body = [
+            function("pthread_sigmask")(signal.SIG_BLOCK, ASYNCHRONOUS_SIGNALS, mask.address),
+            state.set(function("PyGILState_Ensure")()),
+            function("PyErr_Fetch")(*(each.address for each in pending)),
+            collector.set(function("PyGC_Disable")().as_int()),
+            *(each.set(0) for each in (reply, failure)),
+            *(installation.loading(failure, scratch) if is_new else ()),
+            when(entry, reply.set(function("PyObject_CallFunction")(entry, b"y", text.encode()))),
+            # The agent keeps its last reply alive.
+            function("Py_DecRef")(reply),
+            when(collector, function("PyGC_Enable")()),
+            function("PyErr_Restore")(*pending),
+            function("PyGILState_Release")(state),
+            function("pthread_sigmask")(signal.SIG_SETMASK, mask.address, 0),
+        ]
+        isolation, outcome = Isolation(target, target.interpreter, tid), list[str]()
+
+        async def supervise(end: int) -> None:
+            try:
+                await self._supervise(request, tid, isolation, bool, end)
+            except _Ended as ended:
+                outcome.append(str(ended))
+
+        try:
+            results = await target.calls.run(tid, body, supervise)
+        finally:
+            if not target.native.is_over:
+                with anyio.CancelScope(shield=True):
+                    await target.threads.halt()
+                isolation.end()
+        if results[failure.number]:
+            raise UserError(f"The debugger's agent cannot be loaded: {self._bytes(results[failure.number])}")
+        if is_new:
+            installation.divert_tracing()
+        if outcome or not results[reply.number]:
+            raise UserError(outcome[0] if outcome else "Python could not carry out the request.")
+        text = self._bytes(results[reply.number])
+        log.debug("debugpy -> %s", text)
+        return _result(json.loads(text))
+
+    def _bytes(self, address: int) -> str:
+        process = self._target.process
+        return process.read(
+            address + calling.BYTES_DATA, process.integer(address + calling.BYTES_SIZE)
+        ).decode()
+
+    # Supervision
+
+    async def _supervise(
+        self,
+        request: Request,
+        tid: int,
+        isolation: Isolation | None,
+        done: Callable[[], object],
+        end: int = 0,
+    ) -> None:
+        """Returns when `done`, or when the thread is at `end`. Raises _Ended if it had to be made to."""
+        target = self._target
+        only: Collection[int] | None = [tid] if isolation else None
+        deadline, verdict = anyio.current_time() + request.seconds, ""
+        patience, ticks, blocked, interruptions = deadline + OWN_WORK_SECONDS, 0, 0, 0
+        while True:
+            outcome = await target.loop.run(UntilSignal(target.loop, tid, only, done), _TICK_SECONDS)
+            if outcome is True or await target.calls.has_reached(outcome, end):
+                break
+            if isinstance(outcome, StopEvent):
+                verdict = (
+                    f"The evaluation crashed with {signal.Signals(outcome.detail or signal.SIGTRAP).name}."
+                )
+                if not await self._leave_native_code(tid, only):
+                    target.threads.release(tid)
+                    raise UserError(f"{verdict} It could not be undone, and the program may be damaged.")
+                continue
+            if not verdict and request.token and request.token.is_cancelled:
+                verdict = "cancelled"
+            elif not verdict and anyio.current_time() > deadline:
+                verdict = f"The evaluation was ended after {request.seconds:g} seconds."
+            ticks, blocked = ticks + 1, blocked + 1 if self._is_blocked(tid, isolation) else 0
+            is_stuck = interruptions == _MOST_INTERRUPTIONS // 4
+            if blocked == _TICKS_BLOCKED or is_stuck or (ticks == _TICKS_POLLING and not isolation):
+                only = await self._let_others_run(tid, isolation, everyone=bool(interruptions))
+            is_evaluating = bool(self._evaluation(tid)) if verdict else False
+            if verdict and not isolation and not is_evaluating and target.gil_holder() not in (None, 0, tid):
+                raise Unsafe(Hazard.GIL_TAKEN)
+            if verdict and (is_evaluating or anyio.current_time() > patience):
+                interruptions += 1
+                if interruptions > _MOST_INTERRUPTIONS:
+                    raise UserError("The evaluation could not be ended. The program may be damaged.")
+                await self._interrupt(tid, only, gently=interruptions % 3 == 1)
+        if interruptions or verdict.startswith("The evaluation crashed"):
+            raise _Ended(verdict)
+
+    def _is_blocked(self, tid: int, isolation: Isolation | None) -> bool:
+        call, interpreter = self._target.live.syscall(tid), self._target.interpreter
+        if call is None or isolation:
+            return bool(call and call.number in (Syscall.FUTEX, Syscall.SCHED_YIELD))
+        # Before 3.11, `time.sleep` is a `select` on no descriptors.
+        is_sleep = call.number in _SLEEPS or (call.number in _SELECTS and not call.first_argument)
+        return not is_sleep and not (interpreter and call.first_argument in interpreter.gil_range())
+
+    async def _let_others_run(
+        self, tid: int, isolation: Isolation | None, everyone: bool
+    ) -> Sequence[int] | None:
+        """The request waits for another thread: a pool's worker perhaps, or the owner of a lock."""
+        target = self._target
+        target.threads.release_all(State.SHOWN)
+        if isolation is None:
+            self.release_others(but=tid)
+            return None
+        await target.threads.halt()
+        isolation.share_gil()
+        python_threads = target.thread_states().keys() - {tid}
+        return None if everyone else [each for each in target.process.threads() if each not in python_threads]
+
+    def _evaluation(self, tid: int) -> list[Frame]:
+        """The thread's Python frames, if it is in the part of the agent that survives an interruption."""
+        interpreter, state = self._target.interpreter, self._target.thread_states().get(tid)
+        frames = interpreter.frames(state) if interpreter and state else []
+        return frames if any(frame.name == "_interruptibly" for frame in frames) else []
+
+    async def _interrupt(self, tid: int, only: Collection[int] | None, gently: bool) -> None:
+        target, function = self._target, self._target.calls.function
+        await target.threads.halt([tid])
+        state = target.thread_states().get(tid)
+        if (
+            not (state and self._evaluation(tid))
+            or target.threads.is_kept(tid)
+            or await target.waits_for_gil(tid)
+        ):
+            return
+        obstacle = await hazard(target, tid)
+        if target.gil_holder() == tid and (gently or obstacle):
+            # A thread that is just taking or dropping the GIL has no current state.
+            getter = target.libraries.exported("PyThreadState_GetUnchecked")
+            current = (value(getter) if getter else function("_PyThreadState_UncheckedGet"))()
+            cancelled = self._installation.read(words.CANCELLED)
+            await target.calls.call(
+                tid, when(current, function("PyThreadState_SetAsyncExc")(state.ident, cancelled))
+            )
+        elif not obstacle:
+            await self._leave_native_code(tid, only)
+
+    async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> bool:
+        """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""
+        target, function = self._target, self._target.calls.function
+        state, frames = target.thread_states().get(tid), self._evaluation(tid)
+        machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
+        evaluator = next((it for it in machine if frames and it.sp <= frames[0].anchor < (it.cfa or 0)), None)
+        if not (state and evaluator and evaluator.lookup_pc != evaluator.pc):
+            return False
+        await target.native.set_registers(tid, {**evaluator.registers, cpu.RESULT: 0})
+        await target.calls.call(
+            tid,
+            *([] if target.gil_holder() == tid else [function("PyEval_RestoreThread")(state.address)]),
+            function("PyErr_SetNone")(self._installation.read(words.CANCELLED)),
+            alone=only is not None,
+        )
+        target.threads.release(tid)
+        return True

@@ -74,18 +74,24 @@ class Symbols:
             self._locals[name] = self.exported(name) or self._find(name, *self._fullest)
         return self._locals[name]
 
+    def every_version(self, name: str) -> set[int]:
+        """A versioned library may export a name several times."""
+        return set(self._definitions(name, self._elf, ".dynsym", ".dynstr"))
+
+    def _find(self, name: str, elf: Elf | _JoinedTables, table: str, strings: str) -> int | None:
+        return next(self._definitions(name, elf, table, strings), None)
+
     @staticmethod
-    def _find(name: str, elf: Elf | _JoinedTables, table: str, strings: str) -> int | None:
+    def _definitions(name: str, elf: Elf | _JoinedTables, table: str, strings: str) -> Iterator[int]:
         needle = name.encode() + b"\0"
         if not elf.mentions(strings, needle):
-            return None
+            return
         for offset in occurrences(elf.data(strings), needle):
             for at in occurrences(elf.data(table), struct.pack("<I", offset)):
                 if at % _ENTRY == 0:
                     section, value = struct.unpack_from("<HQ", elf.data(table), at + 6)
                     if section:
-                        return int(value)
-        return None
+                        yield int(value)
 
     @cached_property
     def _functions(self) -> tuple[list[int], list[int]]:

@@ -9,11 +9,10 @@ from functools import cached_property
 
 from attrs import frozen
 
+from dap_proxy.arch import cpu
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import PT_GNU_EH_FRAME, Elf
 
-# In DWARF's numbering.
-REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
 _CFA = "cfa"
 _PC_RELATIVE = 0x10
 _POINTER_SIZES = {0: 8, 2: 2, 3: 4, 4: 8, 10: 2, 11: 4, 12: 8}
@@ -48,7 +47,7 @@ class UnwindRow:
         """Raises LookupError where a needed register is unknown. The outermost frame gives no `rip`."""
         cfa = self.cfa.apply(registers, read)
         known = {**registers, _CFA: cfa}
-        result = {**registers, "rsp": cfa}
+        result = {**registers, cpu.SP: cfa}
         for name, rule in self.saved.items():
             if rule is None:
                 result.pop(name, None)
@@ -57,8 +56,10 @@ class UnwindRow:
         return result
 
 
-FRAME_POINTER = UnwindRow(_Rule("rbp", 16), {"rip": _Rule(_CFA, -8, True), "rbp": _Rule(_CFA, -16, True)})
-FUNCTION_ENTRY = UnwindRow(_Rule("rsp", 8), {"rip": _Rule(_CFA, -8, True)})
+FRAME_POINTER = UnwindRow(
+    _Rule(cpu.FRAME_POINTER, 16), {cpu.PC: _Rule(_CFA, -8, True), cpu.FRAME_POINTER: _Rule(_CFA, -16, True)}
+)
+FUNCTION_ENTRY = UnwindRow(_Rule(cpu.SP, 8), {cpu.PC: _Rule(_CFA, -8, True)})
 # `add $N, %rsp; ret`, which ends the trampolines of `python -X perf` and tells the size of their frames.
 _EPILOGUE = re.compile(rb"\x48\x83\xc4([\x00-\x7f])\xc3")
 EPILOGUE_BYTES = 5
@@ -67,7 +68,7 @@ EPILOGUE_BYTES = 5
 def row_from_epilogue(code: bytes) -> UnwindRow | None:
     """For code without unwind tables, from the instructions that a frame goes on with."""
     match = _EPILOGUE.match(code)
-    return UnwindRow(_Rule("rsp", match[1][0] + 8), FUNCTION_ENTRY.saved) if match else None
+    return UnwindRow(_Rule(cpu.SP, match[1][0] + 8), FUNCTION_ENTRY.saved) if match else None
 
 
 def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
@@ -75,7 +76,7 @@ def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
     while cursor.at < len(expression):
         code = cursor.fixed(1)
         if 0x70 <= code <= 0x80:
-            stack.append(registers[REGISTERS[code - 0x70]] + cursor.leb(signed=True))
+            stack.append(registers[cpu.REGISTERS[code - 0x70]] + cursor.leb(signed=True))
         elif 0x30 <= code <= 0x4F:
             stack.append(code - 0x30)
         elif 0x08 <= code <= 0x0F:
@@ -222,7 +223,7 @@ class UnwindTable:
 
 def _run(address: int, function: _Description) -> UnwindRow:
     distance, program, unit = address - function.span.start, Cursor(function.program), function.unit
-    cfa, remembered = _Rule("rsp", 8), []
+    cfa, remembered = _Rule(cpu.SP, 8), []
     saved: dict[int, _Rule | None] = {}
     while program.at < len(program.data) and distance >= 0:
         code = program.fixed(1)
@@ -243,15 +244,17 @@ def _run(address: int, function: _Description) -> UnwindRow:
             saved[program.leb()] = None
         elif code == 0x09:
             number = program.leb()
-            saved[number] = _Rule(REGISTERS[program.leb()])
+            saved[number] = _Rule(cpu.REGISTERS[program.leb()])
         elif code == 0x0A:
             remembered.append((cfa, dict(saved)))
         elif code == 0x0B:
             cfa, saved = remembered.pop()
         elif code in (0x0C, 0x12):
-            cfa = _Rule(REGISTERS[program.leb()], program.leb() if code == 0x0C else program.leb(True) * unit)
+            cfa = _Rule(
+                cpu.REGISTERS[program.leb()], program.leb() if code == 0x0C else program.leb(True) * unit
+            )
         elif code == 0x0D:
-            cfa = _Rule(REGISTERS[program.leb()], cfa.offset)
+            cfa = _Rule(cpu.REGISTERS[program.leb()], cfa.offset)
         elif code in (0x0E, 0x13):
             cfa = _Rule(cfa.base, program.leb() if code == 0x0E else program.leb(True) * unit)
         elif code == 0x0F:
@@ -261,5 +264,5 @@ def _run(address: int, function: _Description) -> UnwindRow:
             saved[number] = _Rule(program.take(program.leb()), 0, code == 0x10)
         elif code == 0x2E:
             program.leb()
-    rules = {REGISTERS[number]: rule for number, rule in saved.items() if number < len(REGISTERS)}
+    rules = {cpu.REGISTERS[number]: rule for number, rule in saved.items() if number < len(cpu.REGISTERS)}
     return UnwindRow(cfa, rules, function.is_signal_frame)

@@ -16,7 +16,7 @@ from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cython
 from dap_proxy.symbols.frames import NativeFrame
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
 
@@ -40,7 +40,6 @@ class Binder:
         self._cases: dict[Breakpoint, unbound.Case] = {}
         self._warned: set[str] = set()
         target.watchers.append(self._libraries_changed)
-        target.code.sources.may_be = functools.partial(resolving.may_be, target)
 
     async def update(self) -> None:
         """Follows a change in the table."""
@@ -150,7 +149,7 @@ class Binder:
             return
         hook = Hook(binding.address, functools.partial(self._on_hit, breakpoint, binding), condition)
         if old:
-            await target.native.halt()
+            await target.threads.halt()
             await target.sites.remove(hooks.pop(binding))
         try:
             await target.sites.add(hook)
@@ -168,7 +167,7 @@ class Binder:
         spec = breakpoint.spec
         if breakpoint not in self._watches:
             try:
-                await self._target.native.halt()
+                await self._target.threads.halt()
                 self._watches[breakpoint] = await self._target.native.watch(spec.number, spec.size, spec.name)
                 self._ever_watched.add(self._watches[breakpoint])
                 self._table.update(breakpoint, Status(True))
@@ -201,14 +200,16 @@ class Binder:
         if not await self._stops(breakpoint, tid, frame, is_tested):
             return None
         location = binding.location if spec.kind is BreakpointKind.LINE else None
-        return Stop(spec.kind.value, tid, ids=(breakpoint.id,), depth=frame.depth, location=location)
+        return Stop(
+            StopReason(spec.kind.value), tid, ids=(breakpoint.id,), depth=frame.depth, location=location
+        )
 
     async def on_watch(self, tid: int, handle: int) -> Stop | None:
         for breakpoint, known in self._watches.items():
             if known == handle and await self._stops(breakpoint, tid, (await self._frames(tid))[0], False):
-                return Stop(BreakpointKind.DATA.value, tid, ids=(breakpoint.id,))
+                return Stop(StopReason.DATA_BREAKPOINT, tid, ids=(breakpoint.id,))
         # The user may have made it with a command of the debugger's own.
-        return None if handle in self._ever_watched else Stop(BreakpointKind.DATA.value, tid)
+        return None if handle in self._ever_watched else Stop(StopReason.DATA_BREAKPOINT, tid)
 
     async def _stops(self, breakpoint: Breakpoint, tid: int, frame: NativeFrame, is_tested: bool) -> bool:
         target, spec = self._target, breakpoint.spec

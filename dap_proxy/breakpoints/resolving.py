@@ -45,19 +45,10 @@ async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> lis
     return [Binding(address, Location(spec.name, line)) for address, line in set(found) if line == first]
 
 
-def namesakes(library: Library, path: str) -> list[str]:
-    """The library's source files that have this file's name."""
-    # The runtime's own tables are large, and wanted only by those who work on it.
-    if kind_of(library) is Kind.SYSTEM and library.elf.debug_file is not library.elf:
-        return []
-    called = {os.path.basename(path), os.path.basename(os.path.realpath(path))}
-    return [file for name in called for file in library.lines.files_called(name)]
-
-
 def recorded_names(target: Target, library: Library, path: str) -> list[str]:
     """What the library calls a file. Where that is in doubt, nothing: a wrong match is worse than none."""
     sources = target.code.sources
-    found = namesakes(library, path)
+    found = provenance.namesakes(library, path)
     if not found:
         return []
     matches = sources.matches(path, found)
@@ -70,11 +61,6 @@ def recorded_names(target: Target, library: Library, path: str) -> list[str]:
     for file in chosen:
         sources.learn(file, path)
     return chosen
-
-
-def may_be(target: Target, recorded: str, path: str) -> bool:
-    holders = [library for library in target.libraries if recorded in namesakes(library, recorded)]
-    return not holders or any(provenance.fits(target.code.sources, it, recorded, path) for it in holders)
 
 
 async def _ask(

@@ -10,6 +10,8 @@ from attrs import define, field, frozen
 from dap_proxy.agent import rules
 from dap_proxy.symbols.languages import is_python_file
 
+PYTHON_FILTERS = {"raised", "uncaught", "userUnhandled"}
+
 
 class BreakpointKind(enum.Enum):
     LINE = "breakpoint"

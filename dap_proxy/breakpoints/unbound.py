@@ -152,7 +152,7 @@ class Case:
     # Lines
 
     def _examine_for_line(self, library: Library) -> None:
-        if found := resolving.namesakes(library, self._wish.name):
+        if found := provenance.namesakes(library, self._wish.name):
             self._examine_namesakes(library, found)
         elif kind_of(library) is not Kind.THIRD_PARTY:
             return

@@ -10,6 +10,7 @@ import shutil
 
 import anyio
 
+from dap_proxy.agent.rules import PythonRule
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.cli.incidents import Incidents
 from dap_proxy.cli.screen import Screen, Style
@@ -18,7 +19,6 @@ from dap_proxy.cli.stacks import seconds
 from dap_proxy.cli.watching import Watcher
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.config import is_elf
-from dap_proxy.symbols.usercode import Kind, python_kind
 
 _USAGE = """dap-proxy run [options] SCRIPT [ARGUMENT...]
        dap-proxy run [options] -m MODULE [ARGUMENT...]
@@ -67,7 +67,7 @@ def _breakpoint(text: str) -> BreakpointSpec:
 
 
 def _is_in_library(spec: BreakpointSpec) -> bool:
-    return spec.kind is BreakpointKind.LINE and spec.is_python and python_kind(spec.name, True) is Kind.GLUE
+    return spec.kind is BreakpointKind.LINE and spec.is_python and not PythonRule(True).is_users(spec.name)
 
 
 def _folder_pair(text: str) -> tuple[str, str]:

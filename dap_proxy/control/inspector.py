@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from dap_proxy.arch import cpu
 from dap_proxy.binary import names
 from dap_proxy.control.runner import Runner
 from dap_proxy.cpython.interpreter import Interpreter
@@ -19,14 +20,15 @@ from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import Frame, NativeFrame
 
-_CALLEE_SAVED = ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15", "rip")
 _MOST_ENTRIES = 10_000
 
 
 def known_registers(frame: NativeFrame) -> dict[str, int]:
     """Of a frame that has made a call, only the registers that a call preserves are known."""
     is_innermost = frame.machine.lookup_pc == frame.machine.pc
-    return {name: it for name, it in frame.machine.registers.items() if is_innermost or name in _CALLEE_SAVED}
+    return {
+        name: it for name, it in frame.machine.registers.items() if is_innermost or name in cpu.CALLEE_SAVED
+    }
 
 
 class Inspector:
@@ -69,7 +71,7 @@ class Inspector:
         return other, found.callers(await other.frames())
 
     async def _hold(self) -> None:
-        await self._target.native.halt([self._tid])
+        await self._target.threads.halt([self._tid])
 
     # Native values
 
@@ -150,6 +152,10 @@ class Inspector:
         return await self._target.code.load_name(names.words(name)[-1])
 
     # Python
+
+    async def held_references(self, address: int) -> int:
+        """How many references to an object exist only because the editor has looked at it."""
+        return await self._runner.agent.held_references(address, self._tid, self._runner.stop)
 
     async def ask_python(self, operation: str, arguments: Json, seconds: float) -> Any:
         """Raises Unsafe where Python cannot run."""

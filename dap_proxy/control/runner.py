@@ -1,6 +1,7 @@
-"""The run state: takes the program from stop to stop, at the editor's orders."""
+"""Takes the program from stop to stop, at the editor's orders."""
 
 import contextlib
+import enum
 import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -9,69 +10,80 @@ import anyio
 from attrs import frozen
 
 from dap_proxy.agent_client.client import AgentClient
-from dap_proxy.agent_client.connection import Report
 from dap_proxy.breakpoints.table import BreakpointTable
-from dap_proxy.control.pump import Leaving, Phase, Pump, Replaced
+from dap_proxy.control.goals import Grace, Replaced, UntilEvent, UntilOrder
 from dap_proxy.control.triage import Triage
 from dap_proxy.errors import UserError
 from dap_proxy.inspection.stacks import Stack
-from dap_proxy.process.live import LiveProcess
-from dap_proxy.protocol.wire import Json
+from dap_proxy.protocol.wire import Json, log
 from dap_proxy.stepping.instruction_step import step_instruction
 from dap_proxy.stepping.step import Step
+from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Arrival, Interrupted, Stop
+from dap_proxy.target.events import Arrival, Report, StepKind, Stop, StopReason
 from dap_proxy.target.target import Target
-
-__all__ = ["Leaving", "Order", "Phase", "Replaced", "Runner"]
+from dap_proxy.target.threads import State
 
 # The debugger fails on a dying process before it reports the exit.
 _DYING_SECONDS = 0.5
+# How long a pause waits for a thread in the interpreter to give up the GIL.
+_PAUSE_SECONDS = 0.3
+
+
+class Phase(enum.Enum):
+    # The program is halted, and waits for the editor's breakpoints.
+    STARTING = enum.auto()
+    RUNNING = enum.auto()
+    # Python's threads wait in the agent. The process itself runs.
+    PYTHON_STOP = enum.auto()
+    # The native debugger holds every thread.
+    NATIVE_STOP = enum.auto()
+
+
+class Leaving(Exception):
+    """The session has asked to leave the program."""
 
 
 @frozen
 class Order:
-    """Continue, or with a kind (in, over, out) a step."""
+    """Continue, or with a kind a step."""
 
-    kind: str = ""
+    kind: StepKind | None = None
     tid: int = 0
     by_instruction: bool = False
 
 
 class Runner:
+    """All but `order`, `pause` and `leave` need the run loop's lock."""
+
     def __init__(
-        self, target: Target, table: BreakpointTable, address: str, on_stop: Callable[[Stop], None]
+        self, target: Target, table: BreakpointTable, agent_options: Json, on_stop: Callable[[Stop], None]
     ) -> None:
         self.target = target
-        self.triage = Triage(target, table)
-        self.python = AgentClient(target, table, address, self._others_ran)
-        self._pump = Pump(target, self.triage, self.python)
-        self.turn = self._pump.turn
+        self.agent = AgentClient(target, table, agent_options)
+        self.triage = Triage(target, table, self.agent)
+        self.phase = Phase.STARTING if target.is_live else Phase.NATIVE_STOP
         # What the editor is looking at. None from the moment that it gives an order.
         self.stop: Stop | None = None
-        self._native = target.native
+        self.is_leaving = False
         self._on_stop = on_stop
         self._order: Order | None = None
-        # A Python step may still be armed, if the native side finished first.
-        self._has_stepped = False
+        # The thread that the editor wants to see paused, or 0 for any.
+        self._pause: int | None = None
+        # At the start, the thread that waits for the session in `sitecustomize` or after a fork.
+        self._greeter: Stop | None = None
+        self._grace: Grace | None = None
+        # The Python stop that the program is leaving, until its threads have been resumed.
+        self._left: Stop | None = None
         self._serials = itertools.count(1)
         self._stacks: dict[int, Stack] = {}
-        # Threads that are kept still at a Python stop, since the editor shows their native frames.
-        self._shown: set[int] = set()
-
-    @property
-    def phase(self) -> Phase:
-        return self._pump.phase
-
-    @property
-    def is_leaving(self) -> bool:
-        return self._pump.is_leaving
+        self._stacks_generation = 0
 
     @property
     def holds_main_thread(self) -> bool:
-        is_parked = self.target.process.pid in self._native.parked
-        return is_parked or self.phase in (Phase.STARTING, Phase.NATIVE_STOP)
+        is_kept = self.target.threads.is_kept(self.target.process.pid)
+        return is_kept or self.phase in (Phase.STARTING, Phase.NATIVE_STOP)
 
     # For requests
 
@@ -84,18 +96,14 @@ class Runner:
 
     def pause(self, tid: int) -> None:
         if self.stop is None:
-            self._pump.pause = tid
+            self._pause = tid
             self.target.changed.notify()
 
     def leave(self) -> None:
         """Ends `drive` between two pieces of work, so that the program is fit to `detach` from."""
-        self._pump.is_leaving = True
-        self.cancel_evaluation()
+        self.is_leaving = True
+        self.target.loop.lock.token.cancel()
         self.target.changed.notify()
-
-    def cancel_evaluation(self) -> None:
-        self.python.cancel()
-        self._native.interrupt_evaluation()
 
     def _must_have(self, tid: int) -> None:
         if not self.target.process.has_thread(tid):
@@ -105,153 +113,191 @@ class Runner:
         return await self._stack(tid, self.stop)
 
     async def _stack(self, tid: int, stop: Stop | None) -> Stack:
-        if tid in self._stacks:
-            return self._stacks[tid]
-        self._must_have(tid)
-        report = self.python.agent.parked.get(tid) if self.python.agent else None
-        stack = await Stack.read(self.target, tid, report, stop if stop and stop.tid == tid else None)
-        if not report and self.phase is Phase.PYTHON_STOP and tid not in self._native.parked:
-            frames = await stack.upto(None)
-            has_variables = any(isinstance(it, NativeFrame) and it.kind is Kind.USER for it in frames)
-            if has_variables and self.target.gil_holder() != tid and not await self.target.waits_for_gil(tid):
-                self._shown.add(tid)
-                self._native.parked.add(tid)
-        self._stacks[tid] = stack
-        return stack
-
-    def _others_ran(self) -> None:
-        while self._shown:
-            self._native.release(self._shown.pop())
-        self._stacks = {tid: stack for tid, stack in self._stacks.items() if tid in self._native.parked}
+        target, threads = self.target, self.target.threads
+        if self._stacks_generation != threads.generation:
+            # An evaluation has let the other threads run.
+            self._stacks = {it: stack for it, stack in self._stacks.items() if stop and it == stop.tid}
+            self._stacks_generation = threads.generation
+        if tid not in self._stacks:
+            self._must_have(tid)
+            report = self.agent.parked.report(tid)
+            stack = await Stack.read(target, tid, report, stop if stop and stop.tid == tid else None)
+            if not report and self.phase is Phase.PYTHON_STOP and not threads.is_kept(tid):
+                frames = await stack.upto(None)
+                has_variables = any(isinstance(it, NativeFrame) and it.kind is Kind.USER for it in frames)
+                if has_variables and target.gil_holder() != tid and not await target.waits_for_gil(tid):
+                    threads.show(tid)
+            self._stacks[tid] = stack
+        return self._stacks[tid]
 
     async def ask_python(self, operation: str, arguments: Json, tid: int, seconds: float) -> Any:
-        frozen = self.phase is Phase.NATIVE_STOP
-        await self.python.load_engine(tid, self.stop, frozen)
-        return await self.python.ask(operation, arguments, tid, self.stop, frozen, seconds)
+        return await self.agent.look(operation, arguments, tid, self.stop, seconds)
 
-    async def begin(self, is_held: bool) -> None:
-        """`is_held` says that the target is only the script which waits to exec the program."""
-        if not isinstance(self.target.process, LiveProcess):
-            self._pump.phase = Phase.NATIVE_STOP
-        if not is_held:
-            await self.target.follow_libraries()
-            await self.update_breakpoints()
+    async def begin(self, greeter: int) -> None:
+        """Learns the program's libraries, and sets its breakpoints. `greeter` is a waiting thread, or 0."""
+        await self.target.follow_libraries()
+        if greeter:
+            await self.agent.settle(greeter)
+            self._greeter = Stop(StopReason.ENTRY, greeter)
+        await self.update_breakpoints()
 
     async def update_breakpoints(self) -> None:
-        """Python breakpoints may have to wait for the GIL: see `python.is_behind`."""
-        if not isinstance(self.target.process, LiveProcess) or not self.target.is_followed:
-            return
-        await self.triage.binder.update()
-        await self.triage.throws.update()
-        agent = self.python.agent
-        if self.phase in (Phase.STARTING, Phase.RUNNING) and agent and not agent.waits:
-            self.target.changed.notify()
-        else:
-            await self.python.flush(self.stop, self.phase is Phase.NATIVE_STOP)
+        """Python breakpoints may have to wait for the GIL: see `agent.is_behind`."""
+        if self.target.is_live and self.target.is_followed:
+            await self.triage.binder.update()
+            await self.triage.throws.update()
+            if self.phase is Phase.STARTING and not self._greeter and not self.target.gil_holder():
+                await self.agent.before_running()
+            if self.phase is not Phase.RUNNING:
+                await self.agent.flush(self.stop or self._greeter)
 
     async def detach(self) -> None:
         """Once `drive` has ended."""
+        target = self.target
         try:
-            async with self.turn():
-                await self._native.halt()
-                await self.triage.trap.remove_all()
-                await self._native.detach()
-                self._native.fail("The debugger has detached.")
+            target.native.check()
+            await target.threads.halt()
+            await target.traps.remove_all()
+            await target.restart_interrupted_calls(target.process.threads())
+            self.agent.stand_down()
+            await target.native.detach()
+            target.native.fail("The debugger has detached.")
         except UserError:
             self._repair()
+            self.agent.stand_down()
 
     def _repair(self) -> None:
         """The debugger has died, and left its breakpoints in a program that runs on."""
-        for address in self.target.sites.addresses():
-            if library := self.target.libraries.at(address):
-                with contextlib.suppress(UserError):
-                    self.target.live.write(address, library.elf.read_loaded(address - library.bias, 1))
-        self._native.journal.remove_traps(self.target.process.pid)
+        target = self.target
+        for address in target.sites.addresses():
+            with contextlib.suppress(UserError):
+                target.live.write(address, self.agent.original_code(address) or target.original_code(address))
+        target.native.journal.remove_traps(target.process.pid)
 
     # From stop to stop
 
     async def drive(self, stop_on_entry: bool, first: Stop | None = None) -> None:
         """Never returns: raises Ended, Replaced or Leaving."""
-        async with self.turn():
-            stop = first or await self._or_pause(self._run_from_start(stop_on_entry))
-            while True:
-                await self._present(stop)
-                await self._pump.stay_stopped(lambda: self._order)
-                order, self._order = self._order or Order(), None
-                stop = await self._or_pause(self._carry_out(order, stop))
+        stop = first or await self._or_pause(self._run_from_start(stop_on_entry))
+        while True:
+            await self._present(stop)
+            await self._stay_at(stop)
+            order, self._order = self._order or Order(), None
+            stop = await self._or_pause(self._carry_out(order, stop))
+
+    async def _stay_at(self, stop: Stop) -> None:
+        goal = UntilOrder(self.target, self.agent, stop, lambda: self._order or self.is_leaving)
+        while not (self._order or self.is_leaving):
+            try:
+                await self.target.loop.run(goal)
+            except Exception as error:
+                self.target.observer.say(
+                    f"The debugger has failed during this stop: {await self._cause(error)}\n"
+                )
+        if self.is_leaving:
+            raise Leaving
 
     async def _or_pause(self, running: Awaitable[Stop]) -> Stop:
         """A piece of work that fails costs the user a stop, not the session."""
         try:
             return await running
-        except UserError as error:
-            with anyio.move_on_after(_DYING_SECONDS):
-                await self.target.changed.until(lambda: self._native.is_over)
-            self._native.check()
-            # An interpreter that is not supported raises here again.
-            self.target.thread_states()
-            self.target.observer.say(f"The program is paused, since the debugger could not go on: {error}\n")
-            return Stop("pause", self.target.process.pid)
+        except (Replaced, Leaving):
+            raise
+        except Exception as error:
+            cause = await self._cause(error)
+            self.target.observer.say(f"The program is paused, since the debugger could not go on: {cause}\n")
+            return Stop(StopReason.PAUSE, self.target.process.pid)
+
+    async def _cause(self, error: Exception) -> str:
+        """Raises Ended if it is that the program has ended, and UserError for an unsupported interpreter."""
+        with anyio.move_on_after(_DYING_SECONDS):
+            await self.target.changed.until(lambda: self.target.native.is_over)
+        self.target.native.check()
+        self.target.thread_states()
+        if isinstance(error, UserError):
+            return str(error)
+        log.error("A piece of work has failed", exc_info=error)
+        return f"{error!r}. --log FILE records the details."
 
     async def _run_from_start(self, stop_on_entry: bool) -> Stop:
-        self._pump.set_running(0)
-        serial = next(self._serials)
-        self.python.entry_serial = serial if stop_on_entry else 0
-        event = await self._pump.next_event(0, serial)
-        return Stop("entry", event.tid, event) if isinstance(event, Report) else _as_stop(event)
+        self.agent.begin_run(next(self._serials))
+        if stop_on_entry:
+            self.agent.arm_later((0, 0, 0), StepKind.ENTRY)
+        greeter, self._greeter = self._greeter, None
+        if greeter:
+            await self.agent.flush(greeter)
+        self.phase = Phase.RUNNING
+        self.target.changed.notify()
+        event = await self._next_event(0)
+        return Stop(StopReason.ENTRY, event.tid, event) if isinstance(event, Report) else _as_stop(event)
 
     async def _present(self, stop: Stop) -> None:
-        self._pump.pause = None
-        if stop.report and (agent := self.python.agent):
-            self._pump.phase = Phase.PYTHON_STOP
-            agent.hold()
-        else:
-            self._pump.phase = Phase.NATIVE_STOP
-            await self._native.halt()
-        await self.triage.trap.remove_all()
+        self._pause = None
+        if stop.report:
+            self.phase = Phase.PYTHON_STOP
+            self.agent.hold_others(stop.tid)
+        elif self.target.is_live:
+            self.phase = Phase.NATIVE_STOP
+            await self.target.threads.halt()
+        if self.target.is_live:
+            await self.target.traps.remove_all()
         self.stop = stop
         self._on_stop(stop)
 
     async def _carry_out(self, order: Order, left: Stop) -> Stop:
         stack = await self._stack(order.tid, left) if order.kind else None
-        serial = next(self._serials)
-        await self._leave(left, order, serial)
-        if stack is None:
-            await self.python.before_running()
-            return _as_stop(await self._pump.next_event(0, 0))
-        agent, trap = self.python.agent, self.triage.trap
-        if order.by_instruction and order.kind != "out" and not (agent and order.tid in agent.parked):
-            return await step_instruction(self.target, trap, order.tid, order.kind, self._next_in_step)
-        step = Step(self.target, self.python, trap, order.tid, order.kind, serial, left)
-        return await step.take(stack, self._next_in_step)
+        await self._depart(left, order)
+        if stack is None or order.kind is None:
+            return _as_stop(await self._next_event(0))
+        if order.by_instruction and order.kind is not StepKind.OUT and order.tid not in self.agent.parked:
+            return await step_instruction(self.target, order.tid, order.kind, self._next_event)
+        step = Step(self.target, self.agent, order.tid, order.kind, self.agent.serial, left)
+        return await step.take(stack, self._next_event)
 
-    async def _leave(self, stop: Stop, order: Order, serial: int) -> None:
-        """Releases the threads of a stop. One that steps from Python is resumed once its trap is set."""
-        await self.python.forget(stop)
-        await self._native.forget()
-        if self.phase is Phase.NATIVE_STOP:
-            listener = self.python.agent and self.python.agent.listener
-            await self.target.calls.restart_interrupted(
-                it for it in self.target.process.threads() if it != listener
-            )
+    async def _depart(self, stop: Stop, order: Order) -> None:
+        """Releases the threads of a stop, but for those that are parked in the agent."""
+        target, agent = self.target, self.agent
+        await agent.forget_values(stop)
+        await target.native.forget()
         self._stacks.clear()
-        self._others_ran()
-        self._pump.set_running(order.tid)
-        if agent := self.python.agent:
-            if order.tid not in agent.parked:
-                agent.release(serial, always=not order.kind and self._has_stepped)
-            if stop.report and order.tid != stop.tid:
-                agent.resume(stop.tid)
-        self._has_stepped = bool(order.kind)
+        self._left = stop if stop.report else None
+        self._grace = Grace.begin(target, order.tid, not stop.report) if order.kind else None
+        self.phase = Phase.RUNNING
+        agent.begin_run(next(self._serials))
         if not stop.report:
-            self._native.release(stop.tid, stop.signal)
+            target.threads.release(stop.tid, stop.signal)
+        target.threads.release_all(State.HELD, State.SHOWN)
 
-    async def _next_in_step(self, tid: int, serial: int) -> Arrival | Report:
-        await self.python.before_running()
-        event = await self._pump.next_event(tid, serial)
-        if isinstance(event, Stop):
-            raise Interrupted(event)
-        return event
+    async def _next_event(self, stepping: int) -> Stop | Arrival | Report:
+        def is_called_off() -> bool:
+            return self._pause is not None or self.is_leaving
+
+        if left := self._left:
+            # Only now that a step has its traps, and has been armed through the parked thread.
+            self._left = None
+            self.agent.release_others()
+            if self.agent.parked.report(left.tid) is left.report:
+                self.agent.parked.resume(left.tid)
+        await self.agent.before_running()
+        goal = UntilEvent(self.target, self.agent, self.triage, stepping, self._grace, is_called_off)
+        event = await self.target.loop.run(goal)
+        if isinstance(event, Stop | Arrival | Report):
+            return event
+        if self.is_leaving:
+            raise Leaving
+        return await self._halt_for_pause(self._pause or 0)
+
+    async def _halt_for_pause(self, wanted: int) -> Stop:
+        """A thread in the middle of the interpreter is first brought to a point where Python can run."""
+        target, safe_point = self.target, self.agent.safe_point
+        await target.threads.halt()
+        holder = target.gil_holder()
+        if holder and not target.threads.is_kept(holder):
+            top = next(iter(await (await Stack.read(target, holder)).upto(1)), None)
+            if not (isinstance(top, NativeFrame) and kind_of(top.machine.library) is Kind.THIRD_PARTY):
+                await safe_point.reach(_PAUSE_SECONDS, alone=False)
+        threads = [tid for tid in target.process.threads() if not safe_point.is_ours(tid)]
+        return Stop(StopReason.PAUSE, wanted if wanted in threads else (threads or [target.process.pid])[0])
 
 
 def _as_stop(event: Stop | Arrival | Report) -> Stop:

@@ -53,6 +53,14 @@ class Gil:
             current = self._memory.integer(self._runtime + layout.runtime_current_thread)
         return current or self._memory.integer(gil + layout.gil_holder)
 
+    def has_drop_request(self) -> bool:
+        layout, holder = self._layout, self.holder()
+        if holder is None:
+            return False
+        if self._breaker_per_thread:
+            return bool(self._memory.integer(holder + layout.thread_eval_breaker, 1) & _DROP_REQUEST)
+        return bool(self._memory.integer(self._interpreter(holder) + layout.interp_drop_request, 4))
+
     def make_private(self, thread: int | None) -> list[Patch]:
         layout = self._layout
         # The two conditions and their mutexes end the struct, and all zeros is a fresh one of each.

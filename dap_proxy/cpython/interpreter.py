@@ -31,24 +31,24 @@ class Interpreter:
         self.version = version
         self._runtime = runtime
         self._memory = Reader(memory)
-        self._layout = with_published_offsets(LAYOUTS[version], self._memory, runtime)
-        self._heap = Heap(self._memory, self._layout)
-        self._threads = Threads(self._memory, self._layout, runtime, pid)
-        self._gil = Gil(self._memory, self._layout, runtime)
+        self.layout = with_published_offsets(LAYOUTS[version], self._memory, runtime)
+        self._heap = Heap(self._memory, self.layout)
+        self._threads = Threads(self._memory, self.layout, runtime, pid)
+        self._gil = Gil(self._memory, self.layout, runtime)
         self.objects = Objects(self._heap)
         self.locks = Locks(self._heap)
 
     def initialized(self) -> bool:
         """Whether the runtime has finished starting and has not begun to finalise."""
         try:
-            started = self._memory.integer(self._runtime + self._layout.runtime_initialized, 4)
-            return bool(started) and not self._memory.integer(self._runtime + self._layout.runtime_finalizing)
+            started = self._memory.integer(self._runtime + self.layout.runtime_initialized, 4)
+            return bool(started) and not self._memory.integer(self._runtime + self.layout.runtime_finalizing)
         except Unreadable:
             return False
 
     def finalizing(self) -> bool:
         """Whether the runtime has begun to shut down, after which only one thread may take the GIL."""
-        return any(self._memory.read_some(self._runtime + self._layout.runtime_finalizing, 8))
+        return any(self._memory.read_some(self._runtime + self.layout.runtime_finalizing, 8))
 
     def count(self) -> int:
         """The number of interpreters in the process."""
@@ -75,6 +75,18 @@ class Interpreter:
         self._heap.refresh()
         return frame_globals(self._heap, frame)
 
+    def main_ident(self) -> int:
+        return self._memory.integer(self._runtime + self.layout.runtime_main_thread)
+
+    def is_in_subinterpreter(self, tid: int) -> bool:
+        """Whether a thread runs code of an interpreter other than the main one."""
+        if len(self._threads.interpreters()) < 2:
+            return False
+        main = self._memory.read_some(self._runtime + self.layout.runtime_main_interpreter, 8)
+        states = (state for state in self.threads() if state.tid == tid)
+        owners = ((it, self._memory.read_some(it.address + self.layout.thread_interp, 8)) for it in states)
+        return any(owner != main and self.frames(state) for state, owner in owners)
+
     def gil_holder(self) -> ThreadState | None:
         """Who holds the main interpreter's GIL, or None if it is not locked."""
         try:
@@ -83,17 +95,24 @@ class Interpreter:
             return None
         return None if holder is None else self._threads.at(holder)
 
+    def is_gil_wanted(self) -> bool:
+        """Whether a waiting thread has asked the holder to give the GIL up at its next chance."""
+        try:
+            return self._gil.has_drop_request()
+        except Unreadable:
+            return False
+
     def gil_range(self) -> range:
         """The addresses of the main interpreter's GIL. Empty if it has none yet."""
         try:
             start = self._gil.address()
         except Unreadable:
             return range(0)
-        return range(start, start + self._layout.gil_size) if start else range(0)
+        return range(start, start + self.layout.gil_size) if start else range(0)
 
     def collecting(self) -> bool:
         """Whether a garbage collection is under way in any interpreter."""
-        offset = self._layout.interp_collecting
+        offset = self.layout.interp_collecting
         return any(
             any(self._memory.read_some(address + offset, 4)) for address in self._threads.interpreters()
         )
@@ -107,4 +126,4 @@ class Interpreter:
 
     def main_thread(self, ident: int) -> list[Patch]:
         """Choose the thread that runs signal handlers and the main thread's pending calls. 0 is none."""
-        return [Patch(self._runtime + self._layout.runtime_main_thread, ident.to_bytes(8, "little"))]
+        return [Patch(self._runtime + self.layout.runtime_main_thread, ident.to_bytes(8, "little"))]

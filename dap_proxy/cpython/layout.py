@@ -24,6 +24,7 @@ class Layout:
     runtime_main_thread: int
     runtime_gil: int
     runtime_current_thread: int
+    runtime_thread_key: int
     interp_next: int
     interp_threads: int
     interp_collecting: int
@@ -43,6 +44,12 @@ class Layout:
     thread_eval_breaker: int = ABSENT
     thread_use_count: int
     thread_base_frame: int = ABSENT
+    thread_recursion: int
+    thread_tracing: int
+    thread_profiler: int
+    thread_tracer: int
+    frame_object_data: int = ABSENT
+    frame_object_line: int
     cframe_previous: int
     cframe_frame: int = ABSENT
     frame_previous: int
@@ -95,11 +102,12 @@ class Layout:
 _3_10 = Layout(
     minor=10,
     runtime_initialized=12, runtime_finalizing=16, runtime_interpreters=32, runtime_main_interpreter=40,
-    runtime_main_thread=72, runtime_gil=352, runtime_current_thread=568,
+    runtime_main_thread=72, runtime_gil=352, runtime_current_thread=568, runtime_thread_key=588,
     interp_next=0, interp_threads=8, interp_collecting=816, interp_eval_breaker=68, interp_drop_request=72,
     gil_holder=8, gil_locked=16, gil_cond=32, gil_size=208,
     thread_next=8, thread_interp=16, thread_ident=176, thread_frame=24, thread_cframe=48,
-    thread_use_count=160,
+    thread_use_count=160, thread_recursion=32, thread_tracing=44, thread_profiler=56, thread_tracer=64,
+    frame_object_line=100,
     cframe_previous=8,
     frame_previous=24, frame_code=32, frame_globals=48, frame_locals=56, frame_instruction=96,
     frame_variables=352,
@@ -116,9 +124,11 @@ _3_10 = Layout(
 _3_11 = attrs.evolve(
     _3_10, minor=11,
     runtime_initialized=16, runtime_finalizing=24, runtime_interpreters=40, runtime_main_interpreter=48,
-    runtime_main_thread=80, runtime_gil=360, runtime_current_thread=576,
+    runtime_main_thread=80, runtime_gil=360, runtime_current_thread=576, runtime_thread_key=596,
     interp_threads=16, interp_collecting=848, interp_eval_breaker=100, interp_drop_request=104,
     thread_ident=152, thread_tid=160, thread_frame=ABSENT, thread_cframe=56, thread_use_count=136,
+    thread_profiler=64, thread_tracer=72,
+    frame_object_data=24, frame_object_line=40,
     cframe_previous=16, cframe_frame=8,
     frame_previous=48, frame_globals=8, frame_locals=24, frame_instruction=56, frame_owner=69,
     frame_variables=72,
@@ -129,10 +139,12 @@ _3_11 = attrs.evolve(
 )
 _3_12 = attrs.evolve(
     _3_11, minor=12,
-    runtime_main_thread=64, runtime_gil=ABSENT, runtime_current_thread=ABSENT,
+    runtime_main_thread=64, runtime_gil=ABSENT, runtime_current_thread=ABSENT, runtime_thread_key=ABSENT,
     interp_threads=72, interp_collecting=312, interp_gil=384, interp_eval_breaker=368,
     interp_drop_request=372,
-    thread_ident=136, thread_tid=144, thread_use_count=ABSENT,
+    thread_ident=136, thread_tid=144, thread_use_count=ABSENT, thread_recursion=28, thread_profiler=ABSENT,
+    thread_tracer=ABSENT,
+    frame_object_line=ABSENT,
     cframe_previous=8, cframe_frame=0,
     frame_previous=8, frame_code=0, frame_globals=24, frame_locals=40, frame_owner=70,
     code_first_line=68, code_first_traceable=176, code_instructions=192,
@@ -146,6 +158,8 @@ _3_13 = attrs.evolve(
     interp_next=7264, interp_threads=7344, interp_collecting=7600, interp_gil=16, interp_eval_breaker=ABSENT,
     interp_drop_request=ABSENT,
     thread_ident=152, thread_tid=160, thread_frame=72, thread_cframe=ABSENT, thread_eval_breaker=24,
+    thread_recursion=44, thread_tracing=60,
+    frame_object_data=ABSENT,
     cframe_previous=ABSENT, cframe_frame=ABSENT,
     code_first_traceable=184, code_instructions=200,
     debug_interp_next=64, debug_interp_threads=72, debug_interp_gc=80, debug_gc_collecting=576,
@@ -156,6 +170,7 @@ _3_14 = attrs.evolve(
     runtime_initialized=776, runtime_finalizing=784, runtime_interpreters=808, runtime_main_interpreter=816,
     runtime_main_thread=832,
     interp_next=7272,
+    thread_recursion=48,
     frame_owner=74, frame_variables=80,
     code_first_traceable=192, code_instructions=208,
     tuple_items=32,
@@ -167,7 +182,7 @@ _3_15 = attrs.evolve(
     runtime_initialized=904, runtime_finalizing=912, runtime_interpreters=936, runtime_main_interpreter=944,
     runtime_main_thread=960,
     interp_next=7264, interp_threads=7336, interp_collecting=7512,
-    thread_ident=176, thread_tid=184, thread_base_frame=80,
+    thread_ident=176, thread_tid=184, thread_base_frame=80, thread_recursion=52, thread_tracing=64,
     type_qualname=880, type_shared_keys=888,
     debug_gc_collecting=760, debug_thread_ident=240, debug_thread_tid=248,
 )

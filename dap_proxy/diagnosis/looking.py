@@ -20,7 +20,7 @@ from dap_proxy.diagnosis.waits import Waits
 from dap_proxy.errors import UserError
 from dap_proxy.process import halting, procfs
 from dap_proxy.process.libraries import Libraries, Library
-from dap_proxy.process.live import LiveProcess, Syscall
+from dap_proxy.process.live import LiveProcess, SyscallState
 
 # The time between the looks, and the longer one for which a finding must last.
 _GLANCE_SECONDS, _STARE_SECONDS = 0.02, 0.5
@@ -41,7 +41,7 @@ def halt_directly(pid: int, tid: int, visit: halting.Visit) -> bool:
     return halting.halt(tid, visit)
 
 
-def _registers(call: Syscall) -> dict[str, int]:
+def _registers(call: SyscallState) -> dict[str, int]:
     return {
         **dict(zip(cpu.SYSCALL_ARGUMENTS, call.arguments, strict=False)),
         cpu.SP: call.sp,
@@ -49,13 +49,13 @@ def _registers(call: Syscall) -> dict[str, int]:
     }
 
 
-def _place(tid: int) -> Syscall | None:
+def _place(tid: int) -> SyscallState | None:
     """Where a thread stands, unless it runs. Outside a system call, the number is -1."""
     fields = procfs.read(f"{tid}/task/{tid}/syscall").split()
     if len(fields) < 3:
         return None
     *arguments, sp, pc = (int(field, 16) for field in fields[1:])
-    return Syscall(int(fields[0]), tuple(arguments), sp, pc)
+    return SyscallState(int(fields[0]), tuple(arguments), sp, pc)
 
 
 def _outer_ids(pid: int, tids: Iterable[int]) -> dict[int, int]:

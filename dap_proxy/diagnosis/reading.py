@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dap_proxy.agent.rules import PythonRule
 from dap_proxy.binary.names import qualified
 from dap_proxy.cpython import interpreter as cpython
 from dap_proxy.diagnosis.records import Frame, Origin, Process, State, Thread, Wait
@@ -14,7 +15,7 @@ from dap_proxy.process import process as memory
 from dap_proxy.process import procfs
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Libraries, Library
-from dap_proxy.process.live import Syscall
+from dap_proxy.process.live import SyscallState
 from dap_proxy.symbols import usercode
 from dap_proxy.symbols.frames import NativeFrame, PythonFrame, merge
 from dap_proxy.symbols.sources import Location
@@ -22,6 +23,7 @@ from dap_proxy.symbols.usercode import Kind
 
 _MOST_FRAMES = 2000
 _MOST_LOCALS = 30
+_MY_CODE = PythonRule(just_my_code=True)
 _MOST_ATTRIBUTES = 100
 _LONGEST_VALUE = 200
 # A larger line table takes seconds to index.
@@ -47,7 +49,7 @@ class Capture(NamedTuple):
     python: Sequence[cpython.Frame]
     # By the address of the Python frame.
     locals: dict[int, tuple[tuple[str, str], ...]]
-    call: Syscall | None
+    call: SyscallState | None
 
     @property
     def is_whole(self) -> bool:
@@ -82,7 +84,7 @@ def describe(machine: MachineFrame) -> tuple[Frame, Kind]:
 
 @functools.cache
 def _python_origin(file: str) -> Origin:
-    if usercode.python_kind(file, True) is Kind.USER:
+    if usercode.python_kind(file, _MY_CODE) is Kind.USER:
         return Origin.USER
     return Origin.PYTHON if _STANDARD_LIBRARY.search(file) else Origin.LIBRARY
 
@@ -132,7 +134,7 @@ class Reader:
         states = self.states.get(tid, ())
         return [frame for state in states for frame in interpreter.frames(state)] if interpreter else []
 
-    def capture(self, tid: int, registers: dict[str, int], call: Syscall | None) -> Capture:
+    def capture(self, tid: int, registers: dict[str, int], call: SyscallState | None) -> Capture:
         unwound = backtrace(self.process, self.libraries, registers, infers_frame_pointer=True)
         machine, python = list(itertools.islice(unwound, _MOST_FRAMES)), self.python_frames(tid)
         wanted = (
@@ -168,7 +170,7 @@ class Reader:
             native.append(NativeFrame(record.function, None, kind, machine))
             records[native[-1]] = record
         for raw in capture.python:
-            kind = usercode.python_kind(raw.filename, True)
+            kind = usercode.python_kind(raw.filename, _MY_CODE)
             python.append(PythonFrame(raw.name, Location(raw.filename, raw.line), kind, (0, 0, 0), raw))
 
         def record_of(frame: object, name: str) -> Frame:

@@ -10,7 +10,7 @@ from dap_proxy.arch import cpu
 from dap_proxy.cpython import interpreter as cpython
 from dap_proxy.diagnosis.reading import Capture, Reader, attributes, describe, thread_object
 from dap_proxy.diagnosis.records import Origin, Wait, WaitKind
-from dap_proxy.process.live import Syscall
+from dap_proxy.process.live import SyscallState
 
 _WAIT, _LOCK_PI, _WAIT_BITSET, _COMMAND, _PRIVATE = 0, 6, 9, 0x7F, 0x80
 _MUTEX_LOCK = re.compile(r"pthread_mutex_(cond_|timed|clock)?lock")
@@ -57,7 +57,7 @@ class Waits:
             wait = self._native_join(call) or (self._python(tid, address) if is_interpreters else None)
         return wait._replace(has_timeout=bool(timeout)) if wait else None
 
-    def _mutex(self, call: Syscall) -> Wait:
+    def _mutex(self, call: SyscallState) -> Wait:
         address, operation = call.arguments[:2]
         word, owner = _MUTEX.unpack(
             self._reader.process.read_some(address, _MUTEX.size).ljust(_MUTEX.size, b"\0")
@@ -67,7 +67,7 @@ class Waits:
         is_known = word and owner > 0 and (operation & _PRIVATE or owner in self._captures)
         return Wait(WaitKind.MUTEX, f"the mutex at {address:#x}", (owner,) if is_known else ())
 
-    def _native_join(self, call: Syscall) -> Wait | None:
+    def _native_join(self, call: SyscallState) -> Wait | None:
         """`pthread_join` waits for the kernel to clear the word that holds the other thread's id."""
         _, operation, expected = call.arguments[:3]
         other = self._reader.outer_id(expected % 2**32)

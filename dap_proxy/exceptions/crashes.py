@@ -4,6 +4,11 @@ import itertools
 import re
 import signal
 
+import attrs
+from attrs import frozen
+
+from dap_proxy.arch import cpu
+from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.errors import UserError
 from dap_proxy.exceptions import cxx
 from dap_proxy.native.debugger import Ended
@@ -12,7 +17,7 @@ from dap_proxy.process.core import CoreFile
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
 
@@ -26,59 +31,111 @@ _FAULTS = {
     (signal.SIGFPE, 1): "an integer division by zero, or one that overflows, at {:#x}",
     (signal.SIGILL, 2): "the processor rejects the instruction at {:#x}",
 }
-_RED_ZONE = 128
-_DEPTH = 16
+_DEPTH = 64
+# The exception filter that stops at every signal of a crash's kind, before its handler runs.
+HANDLED_SIGNALS = "handled_signals"
 # A sanitizer calls this when it has printed a report, and before it ends the program.
 SANITIZER_HOOK = "__sanitizer_report_error_summary"
-# Leaks have no place to stop at, and a signal has had its stop before the sanitizer's handler reports it.
+# Leaks have no place to stop at, and a signal is described as without a sanitizer.
 _SUMMARY = re.compile(
     r"SUMMARY: (\w+Sanitizer): (?!\d+ byte|(?:SEGV|BUS|FPE|ILL|ABRT|TRAP|stack-overflow)\b)(.*)"
 )
 
 
-class Crashes:
-    """Stops once for each crash, however many signals and reports it makes."""
+@frozen
+class _Signal:
+    """`code` and `address` are those of its `siginfo_t`."""
 
-    def __init__(self, target: Target) -> None:
+    number: int
+    code: int
+    address: int
+    # The sp and pc of the frame that it has interrupted.
+    place: tuple[int, int]
+    is_shown: bool = False
+
+
+class Crashes:
+    """Stops once for each crash, however many signals and reports it makes.
+
+    A signal that the program has a handler for is passed on, since runtimes such as a JVM live on them. If
+    the program then dies inside that handler, the stop is shown at the frame which the signal interrupted.
+    """
+
+    def __init__(self, target: Target, table: BreakpointTable) -> None:
         self._target = target
-        self._shown: set[tuple[int, int]] = set()
-        self._hooks: dict[Library, Hook] = {}
-        if not isinstance(target.process, CoreFile):
+        self._table = table
+        # By thread, the last signal that went to a handler.
+        self._handled: dict[int, _Signal] = {}
+        # The threads that have stopped for a sanitizer's report.
+        self._reported: set[int] = set()
+        self._sanitizers: set[Library] = set()
+        self._watches_exit = False
+        if target.is_live:
             target.watchers.append(self._libraries_changed)
 
     async def on_signal(self, tid: int, number: int) -> Stop | None:
-        target = self._target
-        code, address = await target.native.signal_details(tid)
-        frames = await _newest_frames(target, tid)
-        # A handler such as faulthandler's raises its signal again. A sanitizer may abort after its report.
-        is_repeat = (tid, number) in self._shown and code <= 0 and number != signal.SIGTRAP
-        is_sequel = (
-            number == signal.SIGABRT
-            and any(shown == tid for shown, _ in self._shown)
-            and (caller := _aborter(frames))
-            and caller.library in self._hooks
-        )
-        self._shown.add((tid, number))
-        if is_repeat or is_sequel:
-            target.native.release(tid, number)
+        target, frames = self._target, await _newest_frames(self._target, tid)
+        new = _Signal(number, *await target.native.signal_details(tid), (frames[0].sp, frames[0].pc))
+        last, depth = self._handled.get(tid), self._handler_depth(tid, frames)
+        stop = None
+        if target.live.catches(tid, number) or target.live.ignores(tid, number):
+            if not depth:
+                is_wanted = HANDLED_SIGNALS in self._table.filters
+                self._handled[tid] = attrs.evolve(new, is_shown=is_wanted)
+                await self._watch_exit()
+                stop = await _crash(target, tid, frames, new, "always") if is_wanted else None
+        elif depth:
+            stop = await self._crash_in_handler(tid, frames, depth)
+        elif not (last == attrs.evolve(new, is_shown=True) or self._follows_report(tid, number, frames)):
+            stop = await _crash(target, tid, frames, new)
+            # A trap instruction of the program's own asks for a debugger, and is satisfied by the stop.
+            number = 0 if number == signal.SIGTRAP else number
+        if stop is None:
+            target.threads.release(tid, number)
+        return stop and attrs.evolve(stop, signal=number)
+
+    def _handler_depth(self, tid: int, frames: list[MachineFrame]) -> int:
+        """How many of the newest frames belong to the handler of the thread's last signal."""
+        last = self._handled.get(tid)
+        places = [(frame.sp, frame.pc) if frame.lookup_pc == frame.pc else None for frame in frames]
+        return places.index(last.place, 1) if last and last.place in places[1:] else 0
+
+    async def _crash_in_handler(self, tid: int, frames: list[MachineFrame], depth: int) -> Stop | None:
+        first, self._handled[tid] = self._handled[tid], attrs.evolve(self._handled[tid], is_shown=True)
+        if first.is_shown:
             return None
-        return await _crash(target, tid, frames, number, code, address)
+        return attrs.evolve(await _crash(self._target, tid, frames[depth:], first), hidden_frames=depth)
+
+    def _follows_report(self, tid: int, number: int, frames: list[MachineFrame]) -> bool:
+        """A sanitizer may abort after its report."""
+        caller = _aborter(frames) if number == signal.SIGABRT and tid in self._reported else None
+        return bool(caller and caller.library in self._sanitizers)
+
+    async def _watch_exit(self) -> None:
+        if not self._watches_exit and (address := self._target.libraries.exported("_exit")):
+            self._watches_exit = True
+            await self._target.sites.add(Hook(address, self._on_exit))
+
+    async def _on_exit(self, tid: int) -> Stop | None:
+        """A handler may print what it knows, and end the program without a signal."""
+        frames = await _newest_frames(self._target, tid)
+        depth = self._handler_depth(tid, frames)
+        return await self._crash_in_handler(tid, frames, depth) if depth else None
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
-        for library in self._hooks.keys() & gone:
-            await self._target.sites.remove(self._hooks.pop(library))
+        self._sanitizers.difference_update(gone)
         for library in new:
-            if hook := library.exported(SANITIZER_HOOK):
-                self._hooks[library] = Hook(hook, self._on_report)
-                await self._target.sites.add(self._hooks[library])
+            if address := library.exported(SANITIZER_HOOK):
+                self._sanitizers.add(library)
+                await self._target.sites.add(Hook(address, self._on_report))
 
     async def _on_report(self, tid: int) -> Stop | None:
         target = self._target
-        text = target.process.c_string((await target.native.registers(tid))["rdi"]).decode(errors="replace")
-        if summary := _SUMMARY.match(text):
-            self._shown.add((tid, 0))
-            return _stop(tid, summary[1], summary[2], 0)
-        return None
+        text = target.process.c_string((await target.native.registers(tid))[cpu.ARGUMENTS[0]])
+        if summary := _SUMMARY.match(text.decode(errors="replace")):
+            self._reported.add(tid)
+            return _stop(tid, summary[1], summary[2])
+        return await self._on_exit(tid)
 
 
 async def in_core(target: Target, core: CoreFile) -> Stop:
@@ -96,13 +153,14 @@ async def in_core(target: Target, core: CoreFile) -> Stop:
         )
     tid = core.threads()[0]
     if core.signal in (0, signal.SIGSTOP, signal.SIGTRAP):
-        return Stop("pause", tid)
-    return await _crash(target, tid, await _newest_frames(target, tid), core.signal, *core.signal_details)
+        return Stop(StopReason.PAUSE, tid)
+    fatal = _Signal(core.signal, *core.signal_details, (0, 0))
+    return await _crash(target, tid, await _newest_frames(target, tid), fatal)
 
 
-def _stop(tid: int, name: str, description: str, number: int) -> Stop:
-    info = {"exceptionId": name, "description": description, "breakMode": "unhandled"}
-    return Stop("exception", tid, exception=info, signal=number)
+def _stop(tid: int, name: str, description: str, mode: str = "unhandled") -> Stop:
+    info = {"exceptionId": name, "description": description, "breakMode": mode}
+    return Stop(StopReason.EXCEPTION, tid, exception=info)
 
 
 async def _newest_frames(target: Target, tid: int) -> list[MachineFrame]:
@@ -116,9 +174,9 @@ def _aborter(frames: list[MachineFrame]) -> MachineFrame | None:
 
 
 async def _crash(
-    target: Target, tid: int, frames: list[MachineFrame], number: int, code: int, address: int
+    target: Target, tid: int, frames: list[MachineFrame], received: _Signal, mode: str = "unhandled"
 ) -> Stop:
-    """`code` and `address` are those of the signal's `siginfo_t`."""
+    number, code, address = received.number, received.code, received.address
     name, cause = signal.Signals(number).name, ""
     if number == signal.SIGABRT:
         cause = await _abort_message(target, tid, frames)
@@ -127,13 +185,12 @@ async def _crash(
     elif code > 0:
         cause = _FAULTS.get((signal.Signals(number), code), "").format(address)
     description = ": ".join(filter(None, (signal.strsignal(number) or name, cause)))
-    # A trap instruction of the program's own asks for a debugger, and is satisfied by the stop.
-    return _stop(tid, name, description, 0 if number == signal.SIGTRAP else number)
+    return _stop(tid, name, description, mode)
 
 
 def _is_in_frames(address: int, frames: list[MachineFrame]) -> bool:
     """A fault in the newest frames' own storage means that the stack has grown past its end."""
-    return any(frame.sp - _RED_ZONE - 8 <= address < (frame.cfa or frame.sp + 8) for frame in frames[:3])
+    return any(frame.sp - cpu.RED_ZONE - 8 <= address < (frame.cfa or frame.sp + 8) for frame in frames[:3])
 
 
 async def _abort_message(target: Target, tid: int, frames: list[MachineFrame]) -> str:

@@ -1,6 +1,6 @@
 """C++ exception objects, as the Itanium ABI lays them out."""
 
-from dap_proxy.arch.assembler import Call, Slot
+from dap_proxy.arch.assembler import value
 from dap_proxy.binary import rtti
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
@@ -40,7 +40,7 @@ async def what(target: Target, tid: int, thrown: int, type_info: int) -> str:
         return ""
     try:
         function = process.integer(process.integer(thrown + offset) + 16)
-        text = (await target.call(tid, [Call(function, [thrown + offset], into=Slot(0))]))[0]
+        text = await target.calls.result_of(tid, value(function)(thrown + offset))
         return process.c_string(text).decode(errors="replace")
     except Ended:
         raise
@@ -51,7 +51,7 @@ async def what(target: Target, tid: int, thrown: int, type_info: int) -> str:
 async def being_handled(target: Target, tid: int, get_globals: int) -> tuple[str, str] | None:
     """The type and `what()` of the thread's current exception. `get_globals` is `__cxa_get_globals`."""
     process = target.process
-    header = process.integer((await target.call(tid, [Call(get_globals, [], into=Slot(0))]))[0])
+    header = process.integer(await target.calls.result_of(tid, value(get_globals)()))
     if not header:
         return None
     thrown = thrown_object(process, header + _HEADER)

@@ -14,6 +14,7 @@ from typing import TypeVar
 import anyio
 from attrs import frozen
 
+from dap_proxy.arch import cpu
 from dap_proxy.cpython.interpreter import ThreadState
 from dap_proxy.cpython.pending import PendingError
 from dap_proxy.exceptions import cxx
@@ -51,7 +52,8 @@ class Throw:
         machine = backtrace(target.process, target.libraries, registers)
         above_python = itertools.takewhile(lambda frame: not frame.sp <= anchor < (frame.cfa or 0), machine)
         return cls(
-            cxx.type_name(target.process, registers["rsi"]), [*itertools.islice(above_python, 1, _DEPTH)]
+            cxx.type_name(target.process, registers[cpu.ARGUMENTS[1]]),
+            [*itertools.islice(above_python, 1, _DEPTH)],
         )
 
     async def frames(self, target: Target) -> list[NativeFrame]:
@@ -98,7 +100,7 @@ class Origins:
     async def on_throw(self, tid: int) -> None:
         target = self._target
         self._throws.append(anyio.current_time())
-        thrown = (await target.native.registers(tid))["rdi"]
+        thrown = (await target.native.registers(tid))[cpu.ARGUMENTS[0]]
         self._thrown.pop(thrown, None)
         with contextlib.suppress(Unreadable):
             if not self._pending(target.thread_states().get(tid)):
@@ -110,7 +112,7 @@ class Origins:
         """For a thread at the entry of `_Unwind_DeleteException`, with which a catch block ends."""
         target, process = self._target, self._target.live
         self._catches.append(anyio.current_time())
-        record = (await target.native.registers(tid))["rdi"]
+        record = (await target.native.registers(tid))[cpu.ARGUMENTS[0]]
         with contextlib.suppress(Unreadable):
             thrown, holder = (
                 cxx.thrown_object(process, record),

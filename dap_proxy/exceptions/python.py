@@ -2,11 +2,10 @@
 
 import re
 
-from dap_proxy.agent_client.connection import Report
 from dap_proxy.exceptions.origins import Origins
 from dap_proxy.symbols.frames import NativeFrame, Note
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Report, Stop, StopReason
 from dap_proxy.target.target import Target
 
 # Macros such as TORCH_CHECK throw through these, and it is their caller that matters.
@@ -39,7 +38,7 @@ async def python_exception(target: Target, origins: Origins, report: Report) -> 
         "breakMode": report.mode,
         "details": details,
     }
-    return Stop("exception", report.tid, report, exception=info, history=history)
+    return Stop(StopReason.EXCEPTION, report.tid, report, exception=info, history=history)
 
 
 def _line(frame: NativeFrame) -> str:

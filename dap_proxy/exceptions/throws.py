@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
-from dap_proxy.breakpoints.table import BreakpointTable
+from dap_proxy.arch import cpu
+from dap_proxy.breakpoints.table import PYTHON_FILTERS, BreakpointTable
 from dap_proxy.exceptions import cxx
 from dap_proxy.exceptions.crashes import SANITIZER_HOOK
 from dap_proxy.exceptions.origins import BURST_SECONDS, MOST_THROWS, REST_SECONDS, Origins, Throw
@@ -13,7 +14,7 @@ from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
 
@@ -61,7 +62,7 @@ class Throws:
         if self.rests_until and anyio.current_time() >= self.rests_until:
             self.rests_until = None
         handlers: list[tuple[str, Callable[[int], Awaitable[Stop | None]]]] = []
-        if filters.keys() - {_FILTER} and not self.rests_until:
+        if filters.keys() & PYTHON_FILTERS and not self.rests_until:
             handlers += [(_THROW, self._record_throw), (_CAUGHT, self._record_catch)]
         else:
             self.origins.forget_throws()
@@ -107,7 +108,7 @@ class Throws:
 
     async def _stop(self, tid: int) -> Stop | None:
         target, registers = self._target, await self._target.native.registers(tid)
-        thrown, type_info = registers["rdi"], registers["rsi"]
+        thrown, type_info = registers[cpu.ARGUMENTS[0]], registers[cpu.ARGUMENTS[1]]
         wanted = [name.strip() for name in self._table.filters[_FILTER].split(",") if name.strip()]
         if wanted and not any(
             f"::{base}".endswith(f"::{name.removeprefix('::')}")
@@ -123,4 +124,4 @@ class Throws:
         message = await cxx.what(target, tid, thrown, type_info)
         details = {"typeName": throw.type, "message": message}
         info = {"exceptionId": throw.type, "description": message, "breakMode": "always", "details": details}
-        return Stop("exception", tid, exception=info)
+        return Stop(StopReason.EXCEPTION, tid, exception=info)

@@ -1,12 +1,11 @@
 """A native frame's variables and expressions, with Cython's under the names of the .pyx file."""
 
+import contextlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
-import anyio
 import attrs
 
-from dap_proxy.arch.assembler import Call
 from dap_proxy.errors import UserError
 from dap_proxy.inspection import assignment, operands
 from dap_proxy.inspection.stacks import reference
@@ -17,6 +16,7 @@ from dap_proxy.symbols import cython
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.interruption import interruptibly
 from dap_proxy.target.safety import hazard
 from dap_proxy.target.target import Target
 
@@ -28,7 +28,7 @@ _MOST_CLOSURE_VARIABLES = 1000
 
 async def prepare(target: Target, tid: int, frame: NativeFrame) -> FrameRef:
     """The debugger finds a frame by unwinding to it, for which it needs the libraries of all newer ones."""
-    await target.native.halt([tid])
+    await target.threads.halt([tid])
     for machine in backtrace(target.process, target.libraries, await target.native.registers(tid)):
         if machine.library:
             await target.code.load(machine.library)
@@ -102,11 +102,13 @@ async def _assigned(target: Target, frame: FrameRef, place: Value, text: str, op
     if write.setter is None:
         await target.native.write_memory(write.address, write.data)
         return True
-    await target.native.halt()
+    await target.threads.halt()
     if reason := await hazard(target, frame.tid):
-        raise UserError(f"Setting a string runs code in the program, and {reason}. Step, and try again.")
-    arguments: list[int | bytes] = [write.address, write.data, len(write.data)]
-    await target.call(frame.tid, [Call(target.calls.function(write.setter), arguments)])
+        raise UserError(
+            f"Setting a string runs code in the program, and {reason.value}. Step, and try again."
+        )
+    setter = target.calls.function(write.setter)
+    await target.calls.call(frame.tid, setter(write.address, write.data, len(write.data)))
     return True
 
 
@@ -176,7 +178,6 @@ async def assign(
 async def _with_calls(
     target: Target, text: str, attempt: Callable[[bool], Awaitable[Value]], may_call: bool
 ) -> Value:
-    native = target.native
     try:
         # A try that fails at a call has already evaluated what comes before it.
         if not (may_call and operands.changes_something(text)):
@@ -189,7 +190,7 @@ async def _with_calls(
         for word in set(re.findall(r"[A-Za-z_]\w{2,}", text)).intersection(re.findall(r"\w+", str(error))):
             await target.code.load_name(word)
     # The name may be in a library not read yet, and a call lifts all breakpoints while it runs.
-    await native.halt()
+    await target.threads.halt()
     words = set(re.findall(r"[A-Za-z_]\w*", text))
     for library in list(target.libraries):
         is_runtime = kind_of(library) in (Kind.SYSTEM, Kind.INTERPRETER)
@@ -200,18 +201,5 @@ async def _with_calls(
         ):
             await target.code.load(library)
 
-    async def end_in_time() -> None:
-        await anyio.sleep(CALL_SECONDS)
-        native.interrupt_evaluation()
-
-    outcome: Value | UserError
-    async with target.without_trap(), anyio.create_task_group() as tasks:
-        tasks.start_soon(end_in_time)
-        try:
-            outcome = await attempt(True)
-        except UserError as error:
-            outcome = error
-        tasks.cancel_scope.cancel()
-    if isinstance(outcome, UserError):
-        raise outcome
-    return outcome
+    async with target.traps.suspended() if target.is_live else contextlib.nullcontext():
+        return await interruptibly(target, attempt(True), CALL_SECONDS)

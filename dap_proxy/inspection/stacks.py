@@ -7,16 +7,15 @@ from collections.abc import Iterator
 
 import attrs
 
-from dap_proxy.agent_client.connection import Report
-from dap_proxy.breakpoints.table import BreakpointKind
+from dap_proxy.arch import cpu
+from dap_proxy.arch.cpu import Syscall
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
-from dap_proxy.process.live import SYS_FUTEX, LiveProcess
 from dap_proxy.symbols import usercode
 from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame, merge
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Report, Stop, StopReason
 from dap_proxy.target.target import Target
 
 _FIRST_BATCH = 48
@@ -29,7 +28,7 @@ def reference(tid: int, frame: NativeFrame) -> FrameRef:
 def python_frames(target: Target, tid: int) -> list[PythonFrame]:
     @functools.cache
     def describe(file: str, line: int) -> tuple[Location, Kind]:
-        return Location(file, line), usercode.python_kind(file, target.code.just_my_code)
+        return Location(file, line), usercode.python_kind(file, target.code.python)
 
     interpreter, frames = target.interpreter, []
     for state in interpreter.threads() if interpreter else ():
@@ -40,7 +39,9 @@ def python_frames(target: Target, tid: int) -> list[PythonFrame]:
                 older[raw.code] -= 1
                 key = state.ident, raw.code, older[raw.code]
                 frames.append(PythonFrame(raw.name, *describe(raw.filename, raw.line), key, raw))
-    return frames
+    # A thread has a state in each interpreter that it is in. The newer frames lie lower on its stack.
+    is_nested = interpreter and interpreter.is_in_subinterpreter(tid)
+    return sorted(frames, key=lambda frame: frame.raw.anchor if frame.raw else 0) if is_nested else frames
 
 
 class Stack:
@@ -72,20 +73,21 @@ class Stack:
         """Leaves the thread halted, unless it is asleep in the agent."""
         machine = cls._while_asleep(target, tid) if report else None
         if machine is None:
-            await target.native.halt([tid])
+            await target.threads.halt([tid])
             machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
             # A parked thread runs again to answer requests, which changes its newest frames.
             machine = iter(list(machine)) if report else machine
+        if stop and stop.hidden_frames:
+            machine = itertools.islice(machine, stop.hidden_frames, None)
         return cls(target, tid, machine, report, stop)
 
     @staticmethod
     def _while_asleep(target: Target, tid: int) -> Iterator[MachineFrame] | None:
-        process, interpreter = target.process, target.interpreter
-        assert isinstance(process, LiveProcess) and interpreter
+        process = target.live
         asleep = process.syscall(tid)
-        if not asleep or asleep.number != SYS_FUTEX or asleep.first_argument in interpreter.gil_range():
+        if not asleep or asleep.number != Syscall.RECVFROM:
             return None
-        frames = list(backtrace(process, target.libraries, {"rip": asleep.pc, "rsp": asleep.sp}))
+        frames = list(backtrace(process, target.libraries, {cpu.PC: asleep.pc, cpu.SP: asleep.sp}))
         return iter(frames) if frames[-1].cfa and process.syscall(tid) == asleep else None
 
     async def upto(self, count: int | None) -> list[Frame]:
@@ -108,7 +110,9 @@ class Stack:
             native = list(itertools.dropwhile(lambda frame: frame.depth > (stop.depth or 0), native))
             if stop.location:
                 native[0] = attrs.evolve(native[0], location=stop.location)
-        keep_top = bool(stop and not report and stop.reason != "pause" and not stop.between_calls)
+        keep_top = bool(
+            stop and not report and stop.reason is not StopReason.PAUSE and not stop.between_calls
+        )
         frames = merge(native, self._python, self.is_whole, keep_top)
         if stop and stop.between_calls:
             frames = list(itertools.dropwhile(lambda frame: not isinstance(frame, PythonFrame), frames))
@@ -119,12 +123,12 @@ class Stack:
             )
         if report and report.exception:
             frames[:0] = [self._finished(*entry) for entry in report.exception["frames"]]
-        if stop and stop.reason in ("exception", BreakpointKind.DATA.value):
+        if stop and stop.reason in (StopReason.EXCEPTION, StopReason.DATA_BREAKPOINT):
             frames = _focused(frames)
         return [*frames, *stop.history] if stop and self.is_whole else frames
 
     def _finished(self, number: int, name: str, file: str, line: int) -> PythonFrame:
-        kind = usercode.python_kind(file, self._target.code.just_my_code)
+        kind = usercode.python_kind(file, self._target.code.python)
         return PythonFrame(name, Location(file, line), kind, (0, 0, number), None)
 
 

@@ -39,8 +39,10 @@ class Debugger(abc.ABC):
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path
-        self.halts: deque[StopEvent] = deque()
-        self.parked: set[int] = set()
+        # `target.threads.Threads` takes these: the stops that threads have made, and the threads
+        # whose system call a halt may have broken off.
+        self.events: deque[StopEvent] = deque()
+        self.interrupted: set[int] = set()
         self.exit_code: int | None = None
         # The signal that has ended the program, or 0.
         self.killed_by = 0
@@ -50,7 +52,6 @@ class Debugger(abc.ABC):
         # Loaded libraries of which the debugger knows only the names in the units that it has met.
         self.partly_read: set[Library] = set()
         self._changed = changed
-        self._signals: dict[int, int] = {}
         self._registers: dict[int, Registers] = {}
 
     # For backends
@@ -64,9 +65,8 @@ class Debugger(abc.ABC):
             ) from error
         return Stream(*self.process.take_pipes())
 
-    def _report(self, halt: StopEvent) -> None:
-        self.parked.add(halt.tid)
-        self.halts.append(halt)
+    def _report(self, event: StopEvent) -> None:
+        self.events.append(event)
         self._changed.notify()
 
     def ended(self, status: int) -> None:
@@ -122,27 +122,23 @@ class Debugger(abc.ABC):
     # Threads
 
     @abc.abstractmethod
-    async def run(self, only: Collection[int] | None = None) -> None:
-        """Resumes the threads that are not parked, or those of them that are named.
+    async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
+        """Resumes the threads that are not kept, or those of them that are named.
 
-        A thread that stands on a breakpoint does not hit it now, unless `halt` caught it just short of it.
+        It takes from `signals` those that it hands over. A thread that stands on a breakpoint does not hit it
+        now, unless `halt` caught it just short of it.
         """
 
     @abc.abstractmethod
     async def halt(self, only: Collection[int] | None = None) -> None:
-        """Returns when the threads stand still, and any halt of their own is in `halts`."""
-
-    def release(self, tid: int, with_signal: int = 0) -> None:
-        self.parked.discard(tid)
-        if with_signal:
-            self._signals[tid] = with_signal
+        """Returns when the threads stand still, and any stop of their own is in `events`."""
 
     @abc.abstractmethod
     async def step_instruction(self, tid: int) -> None:
-        """Runs one instruction of a halted thread, alone. Reports a halt only for a signal or a watch."""
+        """Runs one instruction of a halted thread, alone. Reports an event only for a signal or a watch."""
 
     async def registers(self, tid: int) -> Registers:
-        """The names of `binary.unwind.REGISTERS`, and `eflags`."""
+        """Those of `cpu.REGISTERS`, and `cpu.FLAGS`."""
         if tid not in self._registers:
             self._registers[tid] = await self._ask("registers", tid=tid)
         return self._registers[tid]
@@ -190,6 +186,9 @@ class Debugger(abc.ABC):
             "bias": library.bias,
             "span": span,
         }
+
+    async def note_generated_code(self, span: range) -> None:  # noqa: B027
+        """The functions there have no unwind table, and keep a frame pointer."""
 
     def load_ahead(self, library: Library, address: int) -> None:  # noqa: B027
         """Begins to read a shared library, around an address, if that holds up neither us nor the program."""
@@ -261,7 +260,7 @@ class Debugger(abc.ABC):
 
     @abc.abstractmethod
     def interrupt_evaluation(self) -> None:
-        """Makes an `evaluate` that is stuck in a call fail."""
+        """Makes an `evaluate` or a `command` that is stuck in a call fail."""
 
     async def assign(self, frame: FrameRef, reference: int, name: str, text: str) -> Value:
         """Sets a child of a value, or with reference 0 a variable of the frame."""

@@ -18,7 +18,7 @@ class StopCause(enum.Enum):
 
 @frozen
 class StopEvent:
-    """A thread has stopped by itself. It is parked until released."""
+    """A thread has stopped by itself. It stays there until it is released."""
 
     tid: int
     cause: StopCause

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 # A thread stops for these and does not get them unless it is released with them. Others pass untouched.
 STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+# These are ignored by default. Under a debugger they wake a thread all the same, and break off its call.
+IGNORED_SIGNALS = (signal.SIGCHLD, signal.SIGWINCH)
 _FILLED_DESCRIPTORS = 128
 # The debugger has a Python of its own, which the settings for the user's Python must not reach.
 _HIDDEN_PREFIXES = ("PYTHON", "DEBUGINFOD_URLS")

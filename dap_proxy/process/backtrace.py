@@ -29,11 +29,11 @@ class MachineFrame:
 
     @property
     def pc(self) -> int:
-        return self.registers["rip"]
+        return self.registers[cpu.PC]
 
     @property
     def sp(self) -> int:
-        return self.registers["rsp"]
+        return self.registers[cpu.SP]
 
 
 # How many words a function may have pushed as arguments, beyond what its prologue allocates.
@@ -86,18 +86,20 @@ def backtrace(
         return not memory.read_some(pc, 1) or bool(caller and caller.unwind.row(lookup_pc - caller.bias))
 
     interrupted, signal_frames = True, set()
-    while registers.get("rip") or (interrupted and "rip" in registers):
-        lookup_pc = registers["rip"] - (not interrupted)
+    while registers.get(cpu.PC) or (interrupted and cpu.PC in registers):
+        lookup_pc = registers[cpu.PC] - (not interrupted)
         library = libraries.at(lookup_pc)
         row = library.unwind.row(lookup_pc - library.bias) if library else None
-        row = row or row_from_epilogue(memory.read_some(registers["rip"], EPILOGUE_BYTES))
+        row = row or row_from_epilogue(memory.read_some(registers[cpu.PC], EPILOGUE_BYTES))
         is_lacking = infers_frame_pointer and cpu.FRAME_POINTER not in registers
         if is_lacking and library and row and row.cfa.base == cpu.FRAME_POINTER:
             inferred = _frame_pointer(memory, libraries, library, row, lookup_pc, registers[cpu.SP])
             registers = {**registers, cpu.FRAME_POINTER: inferred} if inferred else registers
         if row is None:
             row = (
-                FUNCTION_ENTRY if interrupted and has_no_frame(lookup_pc, registers["rsp"]) else FRAME_POINTER
+                FUNCTION_ENTRY
+                if interrupted and has_no_frame(lookup_pc, registers[cpu.SP])
+                else FRAME_POINTER
             )
         try:
             caller = row.caller(registers, read)
@@ -105,9 +107,11 @@ def backtrace(
             caller = {}
         interrupted = row.is_signal_frame
         # Only a signal frame may lead to another stack, and each does so once.
-        if caller and (caller["rsp"] in signal_frames if interrupted else caller["rsp"] <= registers["rsp"]):
+        if caller and (
+            caller[cpu.SP] in signal_frames if interrupted else caller[cpu.SP] <= registers[cpu.SP]
+        ):
             caller = {}
         if caller and interrupted:
-            signal_frames.add(caller["rsp"])
-        yield MachineFrame(registers, library, lookup_pc, caller.get("rsp"))
+            signal_frames.add(caller[cpu.SP])
+        yield MachineFrame(registers, library, lookup_pc, caller.get(cpu.SP))
         registers = caller

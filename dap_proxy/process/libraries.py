@@ -15,6 +15,7 @@ from dap_proxy.process.memory import Unreadable
 from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, Mapping, Process
 
 _MOST_LIBRARIES = 1 << 14
+_RT_ADD, _RT_DELETE = 1, 2
 _SMALLEST_COMPILER = 16 << 20
 _HUGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 32 << 20))
 
@@ -164,9 +165,18 @@ class Libraries:
         return self._loader.exported("_r_debug") if self._loader else None
 
     @property
-    def settled_condition(self) -> str:
-        """True at the one of the hook's two calls per load when the list is complete."""
-        return f"*(int*){(self._debug_record or 0) + 24:#x} == 0"
+    def _state(self) -> int:
+        """The address of the loader's `r_state`."""
+        return (self._debug_record or 0) + 24
+
+    @property
+    def change_condition(self) -> str:
+        """The hook is called before and after each change. This is false before a load."""
+        return f"*(int*){self._state:#x} != {_RT_ADD}"
+
+    @property
+    def is_unloading(self) -> bool:
+        return self._process.integer(self._state, 4) == _RT_DELETE
 
     def _open(self, mappings: list[Mapping], address: int, bias: int, name: int = 0) -> Library | None:
         index = bisect.bisect(mappings, address, key=lambda mapping: mapping.span.start) - 1

@@ -8,19 +8,19 @@ import weakref
 from attrs import frozen
 
 from dap_proxy import syscalls
+from dap_proxy.arch.cpu import Syscall
 from dap_proxy.errors import UserError
 from dap_proxy.process.process import Mapping, Process
 
-SYS_FUTEX = 202
-_SYS_RECVFROM = 45
 _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (.*)$", re.MULTILINE)
+_ANONYMOUS_CODE = re.compile(rb"^([0-9a-f]+)-\w+ r-xp 0+ 00:00 0 *$", re.MULTILINE)
 _MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
 
 
 @frozen
-class Syscall:
+class SyscallState:
     """The system call that a thread is asleep or halted in."""
 
     number: int
@@ -82,12 +82,12 @@ class LiveProcess(Process):
     def raw_auxiliary_vector(self) -> bytes:
         return self._file("auxv")
 
-    def syscall(self, tid: int) -> Syscall | None:
+    def syscall(self, tid: int) -> SyscallState | None:
         fields = self._file(f"task/{tid}/syscall").split()
         if len(fields) < 9:
             return None
         *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
-        return Syscall(int(fields[0]), tuple(arguments), sp, pc)
+        return SyscallState(int(fields[0]), tuple(arguments), sp, pc)
 
     def stack_room(self, tid: int, sp: int) -> int:
         """The bytes that are free below a stack pointer: none on a signal handler's or a fiber's stack."""
@@ -107,19 +107,28 @@ class LiveProcess(Process):
         top = syscalls.robust_list(tid)
         return range(low, top) if sp < top < high else range(0)
 
-    def is_receiving(self, tid: int) -> bool:
-        call = self.syscall(tid)
-        return bool(call and call.number == _SYS_RECVFROM)
-
     def is_dormant(self, tid: int) -> bool:
         """Whether a halted thread, if it were resumed, would only go on waiting for another one."""
         call = self.syscall(tid)
-        if not call or call.number != SYS_FUTEX:
+        if not call or call.number != Syscall.FUTEX:
             return False
         word, operation, expected, timeout = call.arguments[:4]
         is_endless_wait = operation & 0x7F in _FUTEX_WAITS and not timeout
         return is_endless_wait and self.read_some(word, 4) == (expected % 2**32).to_bytes(4, "little")
 
-    def blocks(self, tid: int, signal: int) -> bool:
-        mask = re.search(rb"^SigBlk:\s*(\w+)", self._file(f"task/{tid}/status"), re.MULTILINE)
+    def _has_signal(self, tid: int, field: bytes, signal: int) -> bool:
+        mask = re.search(rb"^%s:\s*(\w+)" % field, self._file(f"task/{tid}/status"), re.MULTILINE)
         return bool(mask and int(mask[1], 16) >> signal - 1 & 1)
+
+    def blocks(self, tid: int, signal: int) -> bool:
+        return self._has_signal(tid, b"SigBlk", signal)
+
+    def catches(self, tid: int, signal: int) -> bool:
+        return self._has_signal(tid, b"SigCgt", signal)
+
+    def ignores(self, tid: int, signal: int) -> bool:
+        return self._has_signal(tid, b"SigIgn", signal)
+
+    def anonymous_code(self) -> list[int]:
+        """The starts of the executable mappings that have no file."""
+        return [int(low, 16) for low in _ANONYMOUS_CODE.findall(self._file("maps"))]

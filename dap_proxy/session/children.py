@@ -2,8 +2,8 @@
 
 import anyio
 
-from dap_proxy.agent_client.connection import Connection
 from dap_proxy.errors import UserError
+from dap_proxy.protocol.wire import Channel
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.keys import ATTACH, KEYS
@@ -15,23 +15,23 @@ _NOT_INHERITED = ("processId", "connect", "coreDumpPath")
 
 
 class Children:
-    def __init__(self, editor: Editor, config: Config, address: str) -> None:
+    def __init__(self, editor: Editor, config: Config, addresses: str) -> None:
         self._editor = editor
         self._config = config
-        self._address = address
-        self._doors: dict[int, str | None] = {}
+        self._addresses = addresses
+        self._sessions: dict[int, str | None] = {}
         self._claimed = Signal()
 
     def claim(self, pid: int, address: str) -> None:
-        """The child's own session, perhaps in another process, has named its door."""
-        if pid in self._doors:
-            self._doors[pid] = address
+        """The child's own session, perhaps in another process, has named its listener."""
+        if pid in self._sessions:
+            self._sessions[pid] = address
             self._claimed.notify()
 
-    async def offer(self, child: Connection) -> None:
-        """The child runs undebugged once its link closes with no answer."""
-        role, pid, config = child.hello.get("role"), child.pid, self._config
-        if role in (None, "resource tracker") or not self._editor.traits.get("supportsStartDebuggingRequest"):
+    async def offer(self, child: Channel, pid: int, role: str) -> None:
+        """The child runs undebugged once its connection closes with no answer."""
+        config = self._config
+        if role in ("", "resource tracker") or not self._editor.traits.get("supportsStartDebuggingRequest"):
             return
         inherited = {
             name: value
@@ -45,9 +45,9 @@ class Children:
             "name": f"{role} [{pid}]",
             "processId": pid,
             "workspaceFolder": config.source_roots[-1],
-            PARENT: self._address,
+            PARENT: self._addresses,
         }
-        self._doors[pid] = None
+        self._sessions[pid] = None
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.cancel_scope.deadline = anyio.current_time() + _CLAIM_SECONDS
@@ -61,13 +61,13 @@ class Children:
                         tasks.cancel_scope.cancel()
 
                 tasks.start_soon(ask)
-                await self._claimed.until(lambda: self._doors[pid])
-                child.channel.send({"redirect": self._doors[pid]})
+                await self._claimed.until(lambda: self._sessions[pid])
+                child.send({"redirect": self._sessions[pid]})
                 tasks.cancel_scope.cancel()
         finally:
-            del self._doors[pid]
+            del self._sessions[pid]
             self._claimed.notify()
 
     async def settled(self) -> None:
         """A daemon's parent ends at once, and the child still has to find its own session."""
-        await self._claimed.until(lambda: not self._doors)
+        await self._claimed.until(lambda: not self._sessions)

@@ -4,8 +4,6 @@ A shell, which costs next to nothing, waits for the proxy's end of a pipe to clo
 """
 
 import contextlib
-import ctypes
-import glob
 import os
 import select
 import signal
@@ -13,6 +11,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+from dap_proxy.session import family
 
 # Each line replaces the last: the debugger's pid, then those to kill. They must not run while Python starts.
 _WAIT = """while read -r a b; do debugger=$a doomed=$b; done
@@ -23,15 +23,26 @@ _START = "import sys; sys.path.append(sys.argv[1]); from dap_proxy.session.guard
 _MESSAGE = "dap-proxy was killed, so the debug session has ended.\n"
 # A debugger that is killed leaves its breakpoints in the program, so it gets long to detach.
 DETACH_SECONDS = 30
-_SYS_TGKILL = 234
 
 
 class Guardian:
-    def __init__(self, editor: int, tally: int, journal: int) -> None:
-        """These are file descriptors: see `Stream.share` and `native.journal`."""
+    def __init__(self, address: str, editor: int, tally: int, journal: int) -> None:
+        """`address` is the session's. For the descriptors, see `Stream.share` and `native.journal`."""
         fds = [editor, tally, journal]
         self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _WAIT, "guardian", sys.executable, "-IS", "-c", _START, _ROOT, *map(str, fds)],
+            [
+                "/bin/sh",
+                "-c",
+                _WAIT,
+                "guardian",
+                sys.executable,
+                "-IS",
+                "-c",
+                _START,
+                _ROOT,
+                address,
+                *map(str, fds),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -50,21 +61,6 @@ class Guardian:
     def stand_down(self) -> None:
         self._shell.kill()
         self._shell.communicate()
-
-
-def kill_family(pid: int) -> None:
-    """A process, its descendants, and the group that it leads, which holds its orphans too."""
-    family = [pid]
-    for member in family:
-        # A stopped process starts no more children.
-        with contextlib.suppress(OSError):
-            os.kill(member, signal.SIGSTOP)
-        for path in glob.glob(f"/proc/{member}/task/*/children"):
-            with contextlib.suppress(OSError):
-                family += map(int, Path(path).read_text().split())
-    for target in (-pid, *family):
-        with contextlib.suppress(OSError):
-            os.kill(target, signal.SIGKILL)
 
 
 def _tell_editor(editor: int, tally: int) -> None:
@@ -92,15 +88,15 @@ def _see_off(debugger: int, journal_fd: int) -> None:
         handle, deadline = syscalls.pidfd_open(debugger), time.monotonic() + DETACH_SECONDS
         if tid := journal.caller():
             pid = int(Path(f"/proc/{tid}/status").read_bytes().partition(b"\nTgid:")[2].split()[0])
-            ctypes.CDLL(None).syscall(_SYS_TGKILL, pid, tid, signal.SIGTRAP)
+            syscalls.signal_thread(pid, tid, signal.SIGTRAP)
         if not select.select([handle], [], [], deadline - time.monotonic())[0]:
-            kill_family(debugger)
+            family.send([-debugger], signal.SIGKILL)
 
 
 def main() -> None:
-    editor, tally, journal, debugger, *doomed = map(int, sys.argv[2:])
-    for pid in doomed:
-        kill_family(pid)
+    editor, tally, journal, debugger, *doomed = map(int, sys.argv[3:])
+    if doomed:
+        family.kill(doomed, sys.argv[2])
     _tell_editor(editor, tally)
     if debugger and not doomed:
         _see_off(debugger, journal)

@@ -1,19 +1,28 @@
-"""Who calls at a session's door: its program, the script that holds it, its children, and their sessions."""
+"""Who connects to a session: its program, the launcher, the agent, children, and their sessions."""
 
-import importlib.util
-import os
 from collections.abc import Awaitable, Callable
 
 import anyio
+from attrs import field, frozen
 
-from dap_proxy.agent_client.connection import Connection
 from dap_proxy.agent_client.listener import Listener
+from dap_proxy.cpython.version import SUPPORTED
+from dap_proxy.protocol.wire import Channel, Json
+from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.children import Children
-from dap_proxy.session.config import Config
+from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
-from dap_proxy.session.launching import HOLD, Launch
-from dap_proxy.session.program import Program
+from dap_proxy.session.launching import Launch
 from dap_proxy.waiting import Signal
+
+
+@frozen
+class Greeting:
+    """The program waits for its session: in `sitecustomize`, after a fork, or in the launcher."""
+
+    tid: int
+    is_launcher: bool
+    go: anyio.Event = field(factory=anyio.Event)
 
 
 class Handshake:
@@ -21,84 +30,70 @@ class Handshake:
         self,
         editor: Editor,
         config: Config,
-        program: Program,
         changed: Signal,
-        on_agent: Callable[[Connection], None],
+        on_agent: Callable[[Channel], Awaitable[None]],
+        has_run_python: Callable[[], bool],
         on_failure: Callable[[str], None],
-        log: Callable[[str], Awaitable[None]],
     ) -> None:
         self.listener = Listener()
+        # This session's address, then those of its ancestors, which serve a process once this one has ended.
+        self.addresses = f"{self.listener.address} {config.given.get(PARENT, '')}".strip()
         self.launch: Launch | None = None
-        # The process to debug, once it is known, with its agent and the script that waits to become it.
-        self.pid = 0
-        self.agent: Connection | None = None
-        self.holder: Connection | None = None
+        # The process that a launch has started, which may be a shim for the interpreter.
+        self.started = 0
+        self.greeting: Greeting | None = None
+        self.children = Children(editor, config, self.addresses)
         self._config = config
-        self._program = program
         self._changed = changed
         self._on_agent = on_agent
         self._on_failure = on_failure
-        self._log = log
-        self.children = Children(editor, config, self.listener.address)
+        self._has_run_python = has_run_python
+
+    @property
+    def pid(self) -> int:
+        """The process to debug, once it is known."""
+        return self.listener.program
 
     async def serve(self) -> None:
         await self.listener.serve(self._welcome)
 
-    async def _welcome(self, link: Connection) -> None:
-        hello = link.hello
-        if "claims" in hello:
-            self.children.claim(hello["claims"], hello["address"])
-        elif hello.get("lost"):
-            if self.agent and link.pid == self.pid:
-                self.agent.close()
-                await self._log("The program has closed the debugger's socket. Python debugging has ended.\n")
-        elif hello.get("holds") and ("role" not in hello or link.pid == self.pid):
-            await self._hold(link)
-        elif "unsupported" in hello:
-            if link.pid in (self.pid, self._program.pid):
-                self._on_failure(
-                    f"{hello['executable']} is {hello['unsupported']}, but CPython 3.10 to 3.15 with the GIL "
-                    'is needed. Set "python" to one.'
-                )
+    async def _welcome(self, channel: Channel, pid: int, message: Json) -> None:
+        """A process runs undebugged once its connection closes with no answer."""
+        hello = Arguments(message)
+        is_launcher, role = hello.get("launcher", bool, False), hello.get("role", str, "")
+        runs_target = self._runs_target(hello.get("argv", list, []))
+        if "claims" in message:
+            self.children.claim(hello.need("claims", int), hello.need("address", str))
+        elif message.get("event") == "agent":
+            if pid == self.pid:
+                await self._on_agent(channel)
+        elif "unsupported" in message:
+            if pid in (self.pid, self.started):
+                name, path = hello.need("unsupported", str), hello.need("executable", str)
+                self._on_failure(f'{path} is {name}, but {SUPPORTED} is needed. Set "python" to one.')
                 await anyio.sleep_forever()
-        elif self._is_ours(link):
-            await self._adopt(link)
-        elif not self.pid or self._helps_wrapper(link):
-            link.channel.send({"passOn": self.listener.address})
-        elif self._config["subProcess"]:
-            await self.children.offer(link)
+        elif is_launcher and not role and self.launch and not self.started:
+            self.started = pid
+            await self._greeted(channel, pid, Greeting(pid, True), self.launch.from_first_instruction)
+        elif pid == self.pid or (not self.pid and (pid == self.started or runs_target)):
+            await self._greeted(channel, pid, Greeting(hello.get("tid", int, pid), is_launcher), True)
+        elif self.pid and self._config["subProcess"] and (runs_target or not self._is_in_wrapper):
+            await self.children.offer(channel, pid, role)
 
-    def _runs_target(self, link: Connection) -> bool:
-        target = self.launch.target if self.launch else []
-        return bool(target) and link.hello.get("argv", [])[-len(target) :] == target
+    def _runs_target(self, argv: list[object]) -> bool:
+        """A shim may run the interpreter as its child."""
+        return bool(self.launch and argv[-len(self.launch.target) :] == self.launch.target)
 
-    def _is_ours(self, link: Connection) -> bool:
-        if self.pid:
-            return link.pid == self.pid
-        # A shim may run the interpreter as its child.
-        return link.pid == self._program.pid or self._runs_target(link)
+    @property
+    def _is_in_wrapper(self) -> bool:
+        """A wrapper script may run other Pythons on its way to the real one, as conda does."""
+        return bool(self.launch and not self._has_run_python() and not self._config["executable"])
 
-    def _helps_wrapper(self, link: Connection) -> bool:
-        """Whether this is a Python that a wrapper script runs on its way to the real one, as conda does."""
-        is_wrapped = self.launch and not self.agent and not self._config["executable"]
-        return bool(is_wrapped) and not self._runs_target(link)
-
-    async def _hold(self, link: Connection) -> None:
-        if self.launch:
-            self._program.pid = link.pid
-        if not self.launch or self.launch.from_first_instruction:
-            self.pid, self.holder = link.pid, link
-        else:
-            link.post("go")
+    async def _greeted(self, channel: Channel, pid: int, greeting: Greeting, is_wanted: bool) -> None:
+        """Only the first greeting waits. By a later one, such as after an exec, the debugger is attached."""
+        if is_wanted and self.greeting is None and (self.launch or PARENT in self._config.given):
+            self.listener.program, self.greeting = pid, greeting
+            self._changed.notify()
+            await greeting.go.wait()
         self._changed.notify()
-        await link.listen(self._changed, self._log)
-
-    async def _adopt(self, link: Connection) -> None:
-        config, spec = self._config, importlib.util.find_spec("debugpy")
-        assert spec and spec.origin
-        options = {name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")}
-        options |= {"rules": config["rules"] or [], "debugpy": os.path.dirname(spec.origin), "hold": HOLD}
-        link.channel.send({"options": options})
-        self.pid, self.agent = link.pid, link
-        self._on_agent(link)
-        await link.listen(self._changed, self._log)
+        channel.send({"go": True})

@@ -10,7 +10,7 @@ from dap_proxy.session.config import Config, is_elf
 from dap_proxy.session.editor import Editor
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "launcher.py")
-HOLD = [sys.executable, "-I", "-S", _SCRIPT]
+LAUNCHER = [sys.executable, "-I", "-S", _SCRIPT]
 
 
 @frozen
@@ -45,8 +45,8 @@ class Launch:
                 # A frozen module has no file to break in.
                 interpreter.insert(1, "-Xfrozen_modules=off")
         command = [*interpreter, *target]
-        hold = [*HOLD, "launch", address, command[0]] if early or in_terminal else []
-        return cls([*hold, *command], target, config.cwd, environment, early, in_terminal)
+        launcher = [*LAUNCHER, "launch", address, command[0]] if early or in_terminal else []
+        return cls([*launcher, *command], target, config.cwd, environment, early, in_terminal)
 
     async def run_in_terminal(self, config: Config, editor: Editor) -> None:
         changes: dict[str, str | None] = {

@@ -13,9 +13,12 @@ from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.requests import breakpoints, execution, lifecycle, machine, stack, variables
 from dap_proxy.session.session import Handler, Needs, Session
+from dap_proxy.target.run_loop import CancelToken
 
 MOST_PENDING_REQUESTS = 1000
 _FLUSH_SECONDS = 1
+# An evaluation that Continue or a step follows at once gets this long to finish.
+_OVERTAKEN_SECONDS = 0.25
 _HANDLERS: dict[str, Handler] = {
     command: handler
     for module in (lifecycle, breakpoints, execution, stack, variables, machine)
@@ -31,10 +34,10 @@ class Server:
         self._session: Session
         self._reading = anyio.CancelScope()
         self._farewell = ""
-        # Requests not yet answered, with True for those that the editor has cancelled.
-        self._pending: dict[int, bool] = {}
+        # The requests that are not answered yet, and those of them that the editor has cancelled.
+        self._pending: dict[int, CancelToken] = {}
+        self._cancelled: set[int] = set()
         self._pending_count = 0
-        self._has_turn: int | None = None
 
     def stop(self, reason: str) -> None:
         self._farewell = reason
@@ -92,7 +95,7 @@ class Server:
                     ),
                 )
             else:
-                self._pending[seq] = False
+                self._pending[seq] = CancelToken()
                 self._pending_count += 1
                 self._session.tasks.start_soon(self._answer, seq, command, message.get("arguments"))
             await anyio.lowlevel.checkpoint()
@@ -112,8 +115,11 @@ class Server:
             if command in ("launch", "attach"):
                 spawning.drop_unused()
             self._pending.pop(seq, None)
+            self._cancelled.discard(seq)
             self._pending_count -= 1
             self._reply(seq, command, outcome)
+            if command == "disconnect" and not isinstance(outcome, UserError):
+                self._reading.cancel()
 
     def _reply(self, seq: int, command: str, outcome: Json | UserError | None) -> None:
         response: Json = {"type": "response", "request_seq": seq, "command": command}
@@ -139,30 +145,29 @@ class Server:
         if command not in _HANDLERS:
             raise UserError(f"dap-proxy does not know the request {command[:60]!r}.")
         handler = _HANDLERS[command]
-        if handler.is_urgent and self._has_turn is not None:
-            self._cancel(self._has_turn)
+        token = self._pending.get(seq) or CancelToken()
+        for earlier in self._pending.values() if handler.is_urgent else ():
+            if earlier is not token:
+                earlier.cancel(after=_OVERTAKEN_SECONDS)
         if handler.needs is Needs.NOTHING:
             return await handler.respond(session, arguments)
         if session.run:
             await session.run.started.wait()
             if command == "threads" and session.run.config["noDebug"]:
                 return {"threads": []}
-        runner = session.runner
-        async with runner.turn():
-            if self._pending.get(seq):
+        async with session.runner.target.loop.lock.held(token):
+            # After an exec, this is another runner.
+            runner = session.runner
+            runner.target.native.check()
+            if seq in self._cancelled:
                 raise UserError("cancelled")
             if runner.is_leaving:
                 raise UserError("The debug session has ended.")
             if handler.needs is Needs.STOP and runner.stop is None:
                 raise UserError("notStopped")
-            self._has_turn = seq
-            try:
-                return await handler.respond(session, arguments)
-            finally:
-                self._has_turn = None
+            return await handler.respond(session, arguments)
 
     def _cancel(self, seq: int) -> None:
         if seq in self._pending:
-            self._pending[seq] = True
-        if seq == self._has_turn and self._session.run and (runner := self._session.run.runner):
-            runner.cancel_evaluation()
+            self._cancelled.add(seq)
+            self._pending[seq].cancel()

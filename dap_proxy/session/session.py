@@ -67,6 +67,9 @@ class Session:
         self.breakpoint_table = BreakpointTable(self._breakpoint_changed)
         self.configured = anyio.Event()
         self.run: Run | None = None
+        self.restarting = anyio.Lock()
+        # The user has ended the session, so a restart that is under way starts no program.
+        self.is_ending = False
         self.frames: Handles[tuple[int, Frame]] = Handles("frame")
         self.nodes: Handles[Opened] = Handles("variable")
         self.thread_names: dict[int, str] = {}
@@ -97,7 +100,7 @@ class Session:
         self.nodes.clear()
 
     def show_stop(self, stop: Stop) -> None:
-        body: Json = {"reason": stop.reason, "threadId": stop.tid, "allThreadsStopped": True}
+        body: Json = {"reason": stop.reason.value, "threadId": stop.tid, "allThreadsStopped": True}
         if stop.ids:
             body["hitBreakpointIds"] = stop.ids
         if stop.exception:
@@ -107,7 +110,7 @@ class Session:
 
 class Needs(enum.Enum):
     NOTHING = enum.auto()
-    # These two run in turn with the runner and with each other.
+    # These two run with the run loop's lock.
     PROGRAM = enum.auto()
     STOP = enum.auto()
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.target.events import StepKind
 
 
 def shared_calls(one: Sequence[NativeFrame], other: Sequence[NativeFrame]) -> int:
@@ -18,13 +19,16 @@ def shared_calls(one: Sequence[NativeFrame], other: Sequence[NativeFrame]) -> in
 
 
 def landing(
-    kind: str, start: Sequence[NativeFrame], chain: Sequence[NativeFrame], candidates: Sequence[NativeFrame]
+    kind: StepKind,
+    start: Sequence[NativeFrame],
+    chain: Sequence[NativeFrame],
+    candidates: Sequence[NativeFrame],
 ) -> NativeFrame | None:
     """For a step that is still in its machine frame. `candidates` are those of `chain` worth a stop."""
     shared, here = shared_calls(chain, start), start[0]
-    deepest = len(chain) if kind == "in" else min(shared - 1, here.depth)
+    deepest = len(chain) if kind is StepKind.IN else min(shared - 1, here.depth)
     frame = next((frame for frame in candidates if frame.depth <= deepest), None)
     is_still_inside = frame is not None and frame.depth <= here.depth < shared
-    if frame and is_still_inside and (kind == "out" or frame.location == here.location):
+    if frame and is_still_inside and (kind is StepKind.OUT or frame.location == here.location):
         return None
     return frame

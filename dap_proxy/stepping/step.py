@@ -9,17 +9,16 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
-from dap_proxy.agent_client.client import AgentClient
-from dap_proxy.agent_client.connection import Report
+from dap_proxy.agent_client.client import AgentClient, AgentState
+from dap_proxy.arch import cpu
 from dap_proxy.inspection.stacks import Stack
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.stepping import inlining
-from dap_proxy.stepping.traps import Traps
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import Frame, NativeFrame, Note, PythonFrame
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Interrupted, NextEvent, Stop
+from dap_proxy.target.events import NextEvent, Report, StepKind, Stop, StopReason
 from dap_proxy.target.target import Target
 
 _FRAMES_SEARCHED, _HANDLER_FRAMES = 128, 8
@@ -46,13 +45,13 @@ def _interrupted(frames: Iterable[MachineFrame]) -> set[tuple[int, int]]:
 
 class Step:
     def __init__(
-        self, target: Target, python: AgentClient, trap: Traps, tid: int, kind: str, serial: int, at: Stop
+        self, target: Target, agent: AgentClient, tid: int, kind: StepKind, serial: int, at: Stop
     ) -> None:
-        """`kind` is in, over or out. `at` is the stop that the step leaves, perhaps another thread's."""
+        """`at` is the stop that the step leaves, perhaps another thread's."""
         self._target = target
         self._code = target.code
-        self._python = python
-        self._trap = trap
+        self._agent = agent
+        self._traps = target.traps
         self._tid = tid
         self._kind = kind
         self._serial = serial
@@ -74,24 +73,23 @@ class Step:
         self._began_collecting = False
 
     async def take(self, stack: Stack, next_event: NextEvent) -> Stop:
-        agent = self._python.agent
-        self._trap.arm(self._tid, agent.listener if agent else 0)
+        self._traps.tid = self._tid
         self._target.watchers.append(self._libraries_changed)
         try:
             await self._begin(stack)
             while True:
-                event = await next_event(self._tid, self._serial)
+                event = await next_event(self._tid)
+                if isinstance(event, Stop):
+                    # Another stop has come before the end of the step.
+                    return event
                 if isinstance(event, Report):
                     stop = self._reported(event)
                 elif (stop := await self._arrived(event.address)) is None:
-                    self._target.native.release(self._tid)
+                    self._target.threads.release(self._tid)
                 if stop:
                     return stop
-        except Interrupted as interrupted:
-            return interrupted.stop
         finally:
             self._target.watchers.remove(self._libraries_changed)
-            self._python.disarm()
 
     # Setting the trap
 
@@ -99,37 +97,39 @@ class Step:
         return not isinstance(frame, Note) and self._code.is_stoppable(frame.kind)
 
     async def _begin(self, stack: Stack) -> None:
-        frames, at, agent = await stack.upto(_FRAMES_SEARCHED), self._at, self._python.agent
+        frames, at = await stack.upto(_FRAMES_SEARCHED), self._at
         self._interrupted = _interrupted(stack.machine)
-        self._began_collecting = self._kind == "in" and self._collects()
-        is_parked = bool(agent and self._tid in agent.parked)
+        self._began_collecting = self._kind is StepKind.IN and self._collects()
+        is_parked = self._tid in self._agent.parked
         # The user may have stopped in library code on purpose, and then steps in it.
-        is_chosen = is_parked or (at.tid == self._tid and at.reason not in ("pause", "exception"))
+        is_chosen = is_parked or (
+            at.tid == self._tid and at.reason not in (StopReason.PAUSE, StopReason.EXCEPTION)
+        )
         live = [
             it for it in frames if isinstance(it, NativeFrame) or (isinstance(it, PythonFrame) and it.raw)
         ]
         start = next((it for it in live if is_chosen or self._is_stoppable(it)), live[0] if live else None)
-        if self._kind == "in":
+        if self._kind is StepKind.IN:
             await self._libraries_changed(list(self._target.libraries), [])
         if isinstance(start, NativeFrame):
             await self._begin_native(stack, start)
         elif isinstance(start, PythonFrame) and start.raw:
             self._floor = start.raw.anchor
             await self._trap_exits(stack, start)
-        if agent and is_parked:
-            agent.resume(self._tid, self._kind, self._serial)
-            agent.release(self._serial, always=False)
+        if is_parked:
+            self._agent.release_others(but=self._tid)
+            self._agent.parked.resume(self._tid, self._kind, self._serial)
         elif isinstance(start, PythonFrame):
-            await self._python.arm(start.key, self._kind, self._serial, at)
+            await self._agent.arm(start.key, self._kind, at)
 
     async def _begin_native(self, stack: Stack, start: NativeFrame) -> None:
         chain = await self._code.frames(start.machine, is_top=start.machine is stack.machine[0])
         self._start = [*reversed(chain[len(chain) - start.depth :]), start]
         self._floor = (start.machine.cfa or start.machine.sp + 1) - 1
-        if self._kind != "out" or start.depth:
+        if self._kind is not StepKind.OUT or start.depth:
             await self._trap_own_lines(start)
         await self._trap_exits(stack, start)
-        if self._kind == "in" and self._python.agent:
+        if self._kind is StepKind.IN and self._agent.state is AgentState.JOINED:
             await self._trap_runtime(stack, _EVALUATOR)
 
     def _extent(self, machine: MachineFrame) -> list[range]:
@@ -149,7 +149,7 @@ class Step:
         )
         locate = sources.statement if frame.kind is Kind.USER else sources.location
         places = [(row.address, locate(row.file, row.line)) for row in rows if row.is_statement]
-        stays = self._start[-1].location if self._start and self._kind != "out" else None
+        stays = self._start[-1].location if self._start and self._kind is not StepKind.OUT else None
         self._own_lines = {address for address, place in places if place and place != stays}
         # A statement may begin with inlined library code, and have no row of its own before that.
         self._own_lines.update(
@@ -157,13 +157,13 @@ class Step:
             for before, row in itertools.pairwise(rows)
             if sources.is_user(before.file) and not sources.is_user(row.file)
         )
-        if library and self._own_code and self._kind == "in" and frame.kind is Kind.USER:
+        if library and self._own_code and self._kind is StepKind.IN and frame.kind is Kind.USER:
             # A recursive call must not land in the prologue.
             function = self._own_code[0]
             body = min(self._code.entries(library, function), default=function.start)
             self._own_lines -= set(range(function.start, body))
-        await self._trap.remove({row.address for row in rows} - self._own_lines)
-        await self._trap.insert(self._own_lines)
+        await self._traps.remove({row.address for row in rows} - self._own_lines)
+        await self._traps.insert(self._own_lines)
 
     async def _trap_exits(self, stack: Stack, start: Frame) -> None:
         """The returns to the nearest native caller worth a stop, and to the Python code beyond it."""
@@ -191,7 +191,7 @@ class Step:
             older = stack.machine[stack.machine.index(last) + 1 :]
             if back := next((it for it in older if self._is_interpreter(it, python)), None):
                 self._exits.setdefault(back.pc, _Exit(back.sp, python))
-        await self._trap.insert(self._exits)
+        await self._traps.insert(self._exits)
         await self._trap_runtime(stack, *_THROWS, _CATCH)
 
     def _is_interpreter(self, machine: MachineFrame, caller: PythonFrame) -> bool:
@@ -208,42 +208,45 @@ class Step:
             is_users = library in on_stack and self._code.has_user_code(library)
             if address := library.defined(name) if is_users else library.exported(name):
                 self._runtime_hooks[address] = name
-        await self._trap.insert(self._runtime_hooks)
+        await self._traps.insert(self._runtime_hooks)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         for library in gone:
-            self._trap.drop(library)
-        for library in new if self._kind == "in" else ():
+            self._own_lines = {address for address in self._own_lines if address not in library.span}
+            self._runtime_hooks = {at: it for at, it in self._runtime_hooks.items() if at not in library.span}
+            self._passed = self._passed and {at for at in self._passed if at not in library.span}
+        for library in new if self._kind is StepKind.IN else ():
             if self._code.may_be_entered(library):
-                await self._trap.watch(library)
+                await self._traps.watch(library)
 
     # Judging arrivals
 
     def _reported(self, report: Report) -> Stop | None:
-        """When a callback returns, debugpy stops in the Python caller, beyond the native one."""
-        agent = self._python.agent
+        """When a callback returns, the agent stops in the Python caller, beyond the native one."""
         is_native_next = (
             any(isinstance(each.frame, NativeFrame) for each in self._exits.values()) or self._start
         )
-        if report.returned and is_native_next and agent:
-            agent.resume(self._tid, "in" if self._kind == "in" else None, self._serial)
+        if report.returned and is_native_next:
+            self._agent.parked.resume(
+                self._tid, StepKind.IN if self._kind is StepKind.IN else None, self._serial
+            )
             return None
-        return Stop("step", self._tid, report)
+        return Stop(StopReason.STEP, self._tid, report)
 
     async def _arrived(self, address: int) -> Stop | None:
         if name := self._runtime_hooks.get(address):
             await self._at_runtime_hook(name, address)
             return None
-        sp = (await self._target.native.registers(self._tid))["rsp"]
+        sp = (await self._target.native.registers(self._tid))[cpu.SP]
         if (exit := self._exits.get(address)) and sp >= exit.sp:
             return await self._returned(exit.frame)
         if self._comeback and address == self._comeback.pc:
             if sp < self._comeback.sp:
                 return None
             self._comeback = None
-            await self._trap.remove([address])
-            await self._trap.insert(self._own_lines | self._exits.keys())
-        is_statement = address in self._own_lines or (self._kind == "in" and not exit)
+            await self._traps.remove([address])
+            await self._traps.insert(self._own_lines | self._exits.keys())
+        is_statement = address in self._own_lines or (self._kind is StepKind.IN and not exit)
         if self._passed is not None:
             self._passed.add(address)
         elif is_statement and (stop := await self._at_statement(address)):
@@ -251,22 +254,22 @@ class Step:
         if self._comeback and address == self._comeback.pc:
             return None
         if exit:
-            await self._trap.keep(address, 0 if address in self._own_lines else exit.sp)
+            await self._traps.keep(address, 0 if address in self._own_lines else exit.sp)
         else:
-            await self._trap.remove([address])
+            await self._traps.remove([address])
         return None
 
     async def _at_runtime_hook(self, name: str, address: int) -> None:
         if name == _EVALUATOR:
-            await self._trap.remove([address])
+            await self._traps.remove([address])
             del self._runtime_hooks[address]
             await self._enter_python()
             return
-        await self._trap.keep(address)
+        await self._traps.keep(address)
         if name in _THROWS:
             self._passed = self._passed or set()
             return
-        await self._trap.insert(self._passed or ())
+        await self._traps.insert(self._passed or ())
         self._passed = None
         stack = await Stack.read(self._target, self._tid)
         await stack.upto(_FRAMES_SEARCHED)
@@ -279,12 +282,12 @@ class Step:
 
     async def _caught(self, stack: Stack, catcher: NativeFrame) -> None:
         """An exception has come to rest in the starting frame or an older one."""
-        await self._trap.remove(self._exits)
+        await self._traps.remove(self._exits)
         self._exits, self._comeback = {}, None
         if not self._start or catcher.machine.cfa != self._start[0].machine.cfa:
-            await self._trap.remove(self._own_lines)
+            await self._traps.remove(self._own_lines)
             self._start, self._floor = [], (catcher.machine.cfa or 0) - 1
-        if self._kind != "out" or not self._start:
+        if self._kind is not StepKind.OUT or not self._start:
             owners = [
                 it for it in stack.frames if isinstance(it, NativeFrame) and it.machine is catcher.machine
             ]
@@ -294,8 +297,8 @@ class Step:
 
     async def _enter_python(self) -> None:
         if state := self._target.thread_states().get(self._tid):
-            here = Stop("step", self._tid, between_calls=True)
-            await self._python.arm((state.ident, 0, 0), "in", self._serial, here)
+            here = Stop(StopReason.STEP, self._tid, between_calls=True)
+            await self._agent.arm((state.ident, 0, 0), StepKind.IN, here)
 
     async def _returned(self, frame: Frame) -> Stop | None:
         if isinstance(frame, NativeFrame):
@@ -303,10 +306,10 @@ class Step:
             # The return address may begin the next line, or another inlined call.
             depth = min(frame.depth, inlining.shared_calls(await self._chain(), call) - 1)
             location = next(it for it in call if it.depth == depth).location
-            return Stop("step", self._tid, depth=depth, location=location)
+            return Stop(StopReason.STEP, self._tid, depth=depth, location=location)
         if self._is_stoppable(frame):
-            return Stop("step", self._tid, between_calls=True)
-        await self._trap.remove(self._exits.keys() | self._own_lines)
+            return Stop(StopReason.STEP, self._tid, between_calls=True)
+        await self._traps.remove(self._exits.keys() | self._own_lines)
         self._start, self._exits = [], {}
         await self._enter_python()
         return None
@@ -325,13 +328,13 @@ class Step:
     async def _at_statement(self, address: int) -> Stop | None:
         chain = await self._chain()
         machine, start = chain[0].machine, self._start
-        if self._kind != "in" and (machine.cfa or 0) <= self._floor:
+        if self._kind is not StepKind.IN and (machine.cfa or 0) <= self._floor:
             await self._wait_out_recursion(machine)
             return None
-        if self._kind == "in" and self._collects() and not self._began_collecting:
+        if self._kind is StepKind.IN and self._collects() and not self._began_collecting:
             return None
         older = backtrace(self._target.process, self._target.libraries, machine.registers)
-        if self._kind == "in" and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
+        if self._kind is StepKind.IN and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
             return None
         is_same_call = (
             bool(start)
@@ -345,8 +348,8 @@ class Step:
         if is_same_call:
             frame = inlining.landing(self._kind, start[::-1], chain, candidates)
         elif frame is None and len(chain) == 1 and machine.library:
-            await self._trap.remove(self._only_glue(machine.library, address))
-        return Stop("step", self._tid, depth=frame.depth) if frame else None
+            await self._traps.remove(self._only_glue(machine.library, address))
+        return Stop(StopReason.STEP, self._tid, depth=frame.depth) if frame else None
 
     def _collects(self) -> bool:
         """A garbage collection may start on any line, and calls the types' native code."""
@@ -359,7 +362,7 @@ class Step:
         origin = self._start[0].machine if self._start else None
         if origin and (origin.sp, origin.pc) in new and self._target.sites.at(origin.pc):
             # The debugger has forgotten by now that the thread was leaving this breakpoint.
-            self._target.sites.excused.add((self._tid, origin.pc))
+            self._target.sites.excuse(self._tid, origin.pc)
         return bool(new)
 
     def _only_glue(self, library: Library, address: int) -> list[int]:
@@ -373,6 +376,6 @@ class Step:
         """A deeper call of the same function would spring the trap on each of its lines."""
         frames = backtrace(self._target.process, self._target.libraries, machine.registers)
         if own := next((frame for frame in frames if (frame.cfa or 0) > self._floor), None):
-            await self._trap.remove(self._own_lines - self._exits.keys())
+            await self._traps.remove(self._own_lines - self._exits.keys())
             self._comeback = own
-            await self._trap.keep(own.pc, own.sp)
+            await self._traps.keep(own.pc, own.sp)

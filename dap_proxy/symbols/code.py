@@ -6,6 +6,7 @@ import weakref
 
 from attrs import evolve
 
+from dap_proxy.agent.rules import PythonRule
 from dap_proxy.binary.names import qualified
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import Place
@@ -13,9 +14,9 @@ from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.symbols import cython, entries, fortran, usercode
 from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Observer
 
 # The largest line table that is decoded whole for a step.
 MOST_TRAPPED_LINE_BYTES = 512 << 10
@@ -42,18 +43,30 @@ class Code:
     """The debugger reads a library's symbols only once something needs more than their names."""
 
     def __init__(
-        self, native: Debugger, libraries: Libraries, sources: Sources, just_my_code: bool, observer: Observer
+        self, native: Debugger, libraries: Libraries, sources: Sources, python: PythonRule, observer: Observer
     ) -> None:
         self._native = native
         self._libraries = libraries
         self._observer = observer
         self.sources = sources
-        self.just_my_code = just_my_code
+        self.python = python
+        self.just_my_code = python.just_my_code
+        # The agent's native functions, which count as the interpreter's.
+        self.agents = range(0)
         self.is_prepared = False
         self.loaded: set[Library] = set()
         self._chains: dict[tuple[Library, int], list[Place]] = {}
         self._users: dict[tuple[Library, int], bool] = {}
         self._entries: dict[tuple[Library, range, int], list[int]] = {}
+
+    def libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
+        """A library's file stays open for as long as anything refers to it."""
+        self.is_prepared &= not new
+        if gone:
+            self.loaded.difference_update(gone)
+            self._chains = {key: it for key, it in self._chains.items() if key[0] not in gone}
+            self._users = {key: it for key, it in self._users.items() if key[0] not in gone}
+            self._entries = {key: it for key, it in self._entries.items() if key[0] not in gone}
 
     async def load(self, library: Library) -> None:
         if library not in self.loaded and library.code:
@@ -118,6 +131,8 @@ class Code:
     async def frames(self, machine: MachineFrame, is_top: bool = False) -> list[NativeFrame]:
         """One for each inlined call, innermost first."""
         library, kind = machine.library, kind_of(machine.library)
+        if machine.pc in self.agents:
+            return [NativeFrame("dap-proxy", None, Kind.INTERPRETER, machine)]
         if library and kind is Kind.INTERPRETER and not is_top and not self.has_user_code(library):
             return [NativeFrame("", None, kind, machine)]
         wanted = library and (self.has_user_code(library) or (is_top and library in self.loaded))

@@ -13,8 +13,8 @@ from dap_proxy.errors import UserError
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cache
 from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.target.events import Observer
 
 
 def _download(url: str, elf: Elf, path: Path, seconds: float) -> bool:

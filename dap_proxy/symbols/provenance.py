@@ -4,15 +4,17 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dap_proxy.binary import names
 from dap_proxy.binary.elf import BadElf, Elf
 from dap_proxy.binary.forms import build_folders
 from dap_proxy.process.libraries import Library
+from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.projects import Project
 from dap_proxy.symbols.sources import Sources
+from dap_proxy.symbols.usercode import Kind
 
 _MOST_SEQUENCES, _MOST_FUNCTIONS = 400, 30
 _WORD = re.compile(r"\w+")
@@ -108,3 +110,18 @@ def missing_split_file(elf: Elf) -> str | None:
     return next(
         (it for it in wanted if not any(os.path.exists(os.path.join(at, it)) for at in folders)), None
     )
+
+
+def namesakes(library: Library, path: str) -> list[str]:
+    """The library's source files that have this file's name."""
+    # The runtime's own tables are large, and wanted only by those who work on it.
+    if kind_of(library) is Kind.SYSTEM and library.elf.debug_file is not library.elf:
+        return []
+    called = {os.path.basename(path), os.path.basename(os.path.realpath(path))}
+    return [file for name in called for file in library.lines.files_called(name)]
+
+
+def may_be(libraries: Iterable[Library], sources: Sources, recorded: str, path: str) -> bool:
+    """Whether a file here may be the recorded one, judging by the code that was built from it."""
+    holders = [library for library in libraries if recorded in namesakes(library, recorded)]
+    return not holders or any(fits(sources, library, recorded, path) for library in holders)

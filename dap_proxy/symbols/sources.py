@@ -81,9 +81,16 @@ class Matches:
 
 class Sources:
     def __init__(
-        self, file_map: Mapping[str, str], roots: Iterable[str], choices: Choices | None = None
+        self,
+        file_map: Mapping[str, str],
+        roots: Iterable[str],
+        choices: Choices | None = None,
+        may_be: Callable[["Sources", str, str], bool] = lambda sources, recorded, path: True,
     ) -> None:
-        """`roots` are the project's folders, where a file that was built elsewhere is looked for."""
+        """`roots` are the project's folders, where a file that was built elsewhere is looked for.
+
+        `may_be` judges a file found there that shares little of its path with the recorded one.
+        """
         self.choices = choices or Choices()
         self._file_map = sorted(((old.rstrip("/"), new) for old, new in file_map.items()), reverse=True)
         self._learnt: list[tuple[str, str]] = []
@@ -98,8 +105,7 @@ class Sources:
         self._texts: dict[str, list[str]] = {}
         self._cython: dict[str, cython.CythonMap | None] = {}
         self._statements: dict[tuple[str, int], Location | None] = {}
-        # Whether a file here may be the recorded one, judging by the code that was built from it.
-        self.may_be: Callable[[str, str], bool] = lambda recorded, path: True
+        self._may_be = may_be
         # Rises whenever answers already given may have changed.
         self.revision = 0
 
@@ -138,7 +144,7 @@ class Sources:
         guess = learnt or self._under_roots(recorded)
         guess = guess and self.in_workspace(guess)
         if guess and shared_tail(os.path.normpath(recorded), guess) < _TELLING_TAIL:
-            return guess if self.may_be(recorded, guess) else None
+            return guess if self._may_be(self, recorded, guess) else None
         return guess
 
     def _under_roots(self, recorded: str) -> str | None:

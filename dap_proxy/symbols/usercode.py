@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 
-from dap_proxy.agent.rules import is_generated
+from dap_proxy.agent.rules import PythonRule, is_debuggers, is_installed
 from dap_proxy.binary.names import qualified
 
 
@@ -86,9 +86,7 @@ _UNWRITTEN_LINE = re.compile(
     r"|TVM_(FFI_)?DLL_EXPORT_\w+\([\w:, ]*\);"
     r"|.*\bUnsafeInit \w+\) :|#\[.*\]\s*$)"
 )
-_LIBRARY_PYTHON = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python3\.\d+/")
 _WORKER_ENTRY = re.compile(r"/multiprocessing/(spawn\.py:spawn_main|(forkserver|resource_tracker)\.py:main)$")
-_AGENT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "")
 
 
 def library_kind(path: str, exports: Callable[[str], object]) -> Kind:
@@ -105,7 +103,7 @@ def library_kind(path: str, exports: Callable[[str], object]) -> Kind:
 
 def is_library_source(path: str) -> bool:
     """Whether a file belongs to the toolchain, a package manager or a binding library."""
-    return bool(_LIBRARY_SOURCE.search(path) or (path.endswith(".py") and _LIBRARY_PYTHON.search(path)))
+    return bool(_LIBRARY_SOURCE.search(path) or (path.endswith(".py") and is_installed(path)))
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -174,12 +172,10 @@ def native_kind(
     return Kind.GLUE if is_vendored(file) else Kind.THIRD_PARTY
 
 
-def python_kind(file: str, just_my_code: bool) -> Kind:
-    if file.startswith(_AGENT) or "/debugpy/_vendored/" in file or file == "<breakpoint>":
+def python_kind(file: str, rule: PythonRule) -> Kind:
+    if is_debuggers(file):
         return Kind.INTERPRETER
-    if file.startswith("<frozen ") or (just_my_code and (_LIBRARY_PYTHON.search(file) or is_generated(file))):
-        return Kind.GLUE
-    return Kind.USER
+    return Kind.USER if rule.is_users(file) else Kind.GLUE
 
 
 def is_worker_command(file: str, callee_file: str, callee: str) -> bool:

@@ -4,146 +4,192 @@ Only general registers are set through the debugger, so this works alike with gd
 """
 
 import contextlib
-import errno
-import itertools
 import mmap
 import os
+import signal
 import struct
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 
-from dap_proxy.arch import assembler
-from dap_proxy.binary.unwind import Registers
+import anyio
+
+from dap_proxy.arch import assembler, cpu
+from dap_proxy.arch.assembler import Expression
+from dap_proxy.arch.cpu import Syscall
+from dap_proxy.binary.elf import PAGE
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
-from dap_proxy.process.backtrace import backtrace
+from dap_proxy.native.records import StopCause, StopEvent
 from dap_proxy.process.libraries import Libraries
-from dap_proxy.process.live import LiveProcess, Syscall
-from dap_proxy.symbols.code import kind_of
-from dap_proxy.symbols.usercode import Kind
+from dap_proxy.process.live import LiveProcess, SyscallState
+from dap_proxy.target.interrupted import InterruptedCalls
+from dap_proxy.target.run_loop import Goal, RunLoop
+from dap_proxy.target.threads import Threads
 
-SYS_MMAP, SYS_MPROTECT, SYS_RT_SIGACTION, SYS_RT_SIGPROCMASK, SYS_RESTART = 9, 10, 13, 14, 219
-RED_ZONE = 128
-SYSCALL = b"\x0f\x05"
-_SCRATCH, _SPARE_STACK, _CALL_STACK_BYTES = 64 << 20, 8 << 20, 96 << 10
-# What the kernel leaves in rax of a system call that it means to restart; the last, through SYS_RESTART.
+_SCRATCH_BYTES, _SPARE_STACK_BYTES, _CALL_STACK_BYTES = 20 << 20, 8 << 20, 96 << 10
+_SHORT_CALL_SECONDS = 2
+# What the kernel leaves as the result of a system call that it means to restart.
 _RESTARTS = tuple(2**64 - code for code in (512, 513, 514, 516))
-_RESTART_UNLESS_HANDLED = _RESTARTS[2]
-# By signal(7): socket calls with a timeout, epoll, System V semaphores, sigtimedwait and io_getevents.
-_NEVER_RESTARTED = {0, 1, 19, 20, *range(42, 48), 288, 299, 232, 281, 441, 65, 220, 128, 208}
-_WRAPPER_FRAMES = 5
+# This one is restarted through another system call, which knows how much of the timeout is left.
+_RESTART_BLOCK = _RESTARTS[-1]
 
-# Runs the thread until it stands at this address, past the int3 that ends the code.
+# Runs the thread until it stands at this address, past the trap that ends the code.
 Supervisor = Callable[[int], Awaitable[None]]
 
 
+class UntilSignal(Goal[StopEvent | bool]):
+    """Runs until one thread gets a signal, or a condition holds. That thread passes breakpoints."""
+
+    def __init__(
+        self, loop: RunLoop, tid: int, only: Collection[int] | None, condition: Callable[[], object] = bool
+    ) -> None:
+        self._loop = loop
+        self._tid = tid
+        self._only = only
+        self._condition = condition
+
+    async def check(self) -> bool | None:
+        return bool(self._condition()) or None
+
+    def runnable(self) -> Collection[int] | None:
+        return self._only
+
+    async def accepts(self, event: StopEvent) -> bool:
+        return event.tid == self._tid
+
+    async def handle(self, event: StopEvent) -> StopEvent | None:
+        if event.cause in (StopCause.SIGNAL, StopCause.EXEC):
+            return event
+        await self._loop.run_routine_hooks(event)
+        return None
+
+
 class Calls:
-    def __init__(self, native: Debugger, process: LiveProcess, libraries: Libraries) -> None:
+    def __init__(
+        self,
+        native: Debugger,
+        threads: Threads,
+        loop: RunLoop,
+        process: LiveProcess,
+        libraries: Libraries,
+        interrupted: InterruptedCalls,
+    ) -> None:
         self._native = native
+        self._threads = threads
+        self._loop = loop
         self._process = process
         self._libraries = libraries
-        self._scratch = self._free = 0
+        self._interrupted = interrupted
+        # Memory that the program can run but not change. Call stubs take from its start for as long as they
+        # run, and what stays takes from its end.
+        self._free: range | None = None
         self._spare_stack = range(0)
 
-    def function(self, name: str) -> int:
+    def address(self, name: str) -> int:
         address = self._libraries.exported(name)
         if address is None:
             raise UserError(f"The program has no function {name}, which the debugger needs to call.")
         return address
 
-    async def syscall_of(self, tid: int) -> Syscall | None:
-        """The system call that a halted thread is in, or is about to make again after an injected call."""
-        registers = await self._native.registers(tid)
-        if self._process.read_some(registers["rip"], 2) == SYSCALL:
-            return Syscall(registers["rax"], (registers["rdi"],), registers["rsp"], registers["rip"])
-        return self._process.syscall(tid) if registers["rax"] in _RESTARTS else None
+    def function(self, name: str) -> Expression:
+        return assembler.value(self.address(name))
+
+    async def syscall_of(self, tid: int) -> SyscallState | None:
+        """The system call that a halted thread is in or just leaving, or is about to make again."""
+        registers, size = await self._native.registers(tid), len(cpu.SYSCALL_INSTRUCTION)
+        code = self._process.read_some(registers[cpu.PC] - size, 2 * size)
+        if code[size:] == cpu.SYSCALL_INSTRUCTION:
+            arguments = tuple(registers[name] for name in cpu.SYSCALL_ARGUMENTS)
+            return SyscallState(
+                registers[cpu.SYSCALL_NUMBER], arguments, registers[cpu.SP], registers[cpu.PC]
+            )
+        return self._process.syscall(tid) if code[:size] == cpu.SYSCALL_INSTRUCTION else None
 
     @contextlib.asynccontextmanager
-    async def _borrow(self, tid: int) -> AsyncIterator[Registers]:
-        native = self._native
-        saved, was_parked = dict(await native.registers(tid)), tid in native.parked
-        if saved["rax"] in _RESTARTS and (syscall := self._process.syscall(tid)):
+    async def _borrow(self, tid: int) -> AsyncIterator[None]:
+        await self._interrupted.restart([tid])
+        saved = dict(await self._native.registers(tid))
+        if saved[cpu.RESULT] in _RESTARTS and (call := self._process.syscall(tid)):
             # The kernel's own restart would hit the borrowed pc, so do as it would: back to the instruction.
-            saved.update(
-                rip=saved["rip"] - 2, rax=SYS_RESTART if saved["rax"] == _RESTARTS[-1] else syscall.number
-            )
-        # A hit that waits for its turn is none of the call's business.
-        waiting = [halt for halt in native.halts if halt.tid == tid]
-        for halt in waiting:
-            native.halts.remove(halt)
+            is_block = saved[cpu.RESULT] == _RESTART_BLOCK
+            saved[cpu.SYSCALL_NUMBER] = Syscall.RESTART_SYSCALL if is_block else call.number
+            saved[cpu.PC] -= len(cpu.SYSCALL_INSTRUCTION)
         try:
-            yield saved
+            async with self._threads.borrow(tid):
+                yield
         finally:
-            native.halts.extendleft(reversed(waiting))
-            if not native.is_over:
-                await native.halt([tid])
-                await native.set_registers(tid, saved)
-            (native.parked.add if was_parked else native.parked.discard)(tid)
+            if not self._native.is_over:
+                with anyio.CancelScope(shield=True):
+                    await self._native.set_registers(tid, saved)
 
-    async def syscall(self, tid: int, number: int, *arguments: int) -> int:
-        """Safe wherever the thread stands. Raises OSError."""
-        function = self.function("getppid")
-        instruction = function + self._process.read(function, 32).index(SYSCALL)
+    async def syscall(self, tid: int, number: Syscall, *arguments: int) -> int:
+        """Safe wherever the thread stands."""
+        function = self.address("getppid")
+        instruction = function + self._process.read(function, 32).index(cpu.SYSCALL_INSTRUCTION)
+        values = dict(zip(cpu.SYSCALL_ARGUMENTS, arguments, strict=False))
         async with self._borrow(tid):
-            values = dict(zip(("rdi", "rsi", "rdx", "r10", "r8", "r9"), arguments, strict=False))
-            await self._native.set_registers(tid, {**values, "rax": number, "rip": instruction})
-            await self._native.step_instruction(tid)
+            await self._native.set_registers(tid, {**values, cpu.SYSCALL_NUMBER: number, cpu.PC: instruction})
+            await self._threads.step_instruction(tid)
             after = await self._native.registers(tid)
-        result = after["rax"] - 2**64 if after["rax"] >= 2**63 else after["rax"]
-        if after["rip"] != instruction + 2 or result < 0:
-            raise OSError(-result, os.strerror(abs(result)))
+        result = after[cpu.RESULT] - 2**64 if after[cpu.RESULT] >= 2**63 else after[cpu.RESULT]
+        if after[cpu.PC] == instruction or result < 0:
+            cause = os.strerror(-result) if result < 0 else "a signal came between"
+            raise UserError(f"The debugger cannot call {number.name.lower()} in the program: {cause}.")
         return result
 
-    async def restart_interrupted(self, threads: Iterable[int]) -> None:
-        """A halt makes some system calls fail with EINTR. Python tries those again; native code may not."""
-        for tid in threads:
-            call = self._process.syscall(tid)
-            if call and call.number in _NEVER_RESTARTED:
-                frames = backtrace(self._process, self._libraries, {"rip": call.pc, "rsp": call.sp})
-                kinds = (kind_of(frame.library) for frame in itertools.islice(frames, _WRAPPER_FRAMES))
-                is_pythons = next((it for it in kinds if it is not Kind.SYSTEM), None) is Kind.INTERPRETER
-                if not is_pythons and (await self._native.registers(tid))["rax"] == 2**64 - errno.EINTR:
-                    await self._native.set_registers(tid, {"rax": _RESTART_UNLESS_HANDLED})
-
-    async def _map(self, tid: int, size: int, protection: int) -> int:
+    async def _map(self, tid: int, size: int, protection: int) -> range:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        return await self.syscall(tid, SYS_MMAP, 0, size, protection, flags, -1, 0)
+        start = await self.syscall(tid, Syscall.MMAP, 0, size, protection, flags, -1, 0)
+        return range(start, start + size)
 
-    async def _place(self, tid: int, make: Callable[[int], tuple[bytes, int]]) -> tuple[int, int]:
-        """Writes code where the program can run it but not change it. Gives its entry point and its end."""
-        if not self._scratch:
-            self._scratch = self._free = await self._map(tid, _SCRATCH, mmap.PROT_READ | mmap.PROT_EXEC)
-        code, entry = make(self._free)
-        if self._free + len(code) > self._scratch + _SCRATCH:
+    async def _room(self, tid: int, size: int) -> range:
+        if self._free is None:
+            self._free = await self._map(tid, _SCRATCH_BYTES, mmap.PROT_READ | mmap.PROT_EXEC)
+        if size + PAGE > len(self._free):
             raise UserError("The request is too large to hand to the program.")
-        self._process.write(self._free, code)
-        end = self._free + len(code)
-        self._free = end + 15 & ~15
-        return entry, end
+        return self._free
 
-    async def define(self, tid: int, calls: Sequence[assembler.Call]) -> int:
-        """A C function that stays in the program."""
-        return (await self._place(tid, lambda address: assembler.function(calls, address)))[0]
+    async def reserve(self, tid: int, size: int) -> int:
+        """The address of pages for code that stays in the program."""
+        free = await self._room(tid, size)
+        self._free = range(free.start, free.stop - size & -PAGE)
+        return self._free.stop
 
-    async def _spare_top(self, tid: int) -> int:
-        if not self._spare_stack:
-            start = await self._map(tid, _SPARE_STACK, mmap.PROT_READ | mmap.PROT_WRITE)
-            self._spare_stack = range(start, start + _SPARE_STACK)
-        return self._spare_stack.stop
-
-    async def run(self, tid: int, calls: Sequence[assembler.Call], supervise: Supervisor) -> tuple[int, ...]:
-        """Gives the slots. A supervisor may run further calls on top of these."""
-        find_errno = self.function("__errno_location")
-        top = (await self._native.registers(tid))["rsp"]
+    async def run(self, tid: int, body: Sequence[Expression], supervise: Supervisor) -> tuple[int, ...]:
+        """Gives the local variables. A supervisor may run further calls on top of this one."""
+        top = (await self._native.registers(tid))[cpu.SP]
         if top not in self._spare_stack and self._process.stack_room(tid, top) < _CALL_STACK_BYTES:
-            top = await self._spare_top(tid)
-        free = self._free
-        entry, end = await self._place(tid, lambda address: assembler.call_stub(calls, address, find_errno))
+            writable = mmap.PROT_READ | mmap.PROT_WRITE
+            self._spare_stack = self._spare_stack or await self._map(tid, _SPARE_STACK_BYTES, writable)
+            top = self._spare_stack.stop
+        code = assembler.call_stub(body, self.address("__errno_location"))
+        free = await self._room(tid, len(code))
+        self._process.write(free.start, code)
+        self._free = free[len(code) :]
         try:
             async with self._borrow(tid):
-                sp = top - RED_ZONE - assembler.FRAME & -64
-                await self._native.set_registers(tid, {"rip": entry, "rsp": sp, "rax": 0})
-                self._native.release(tid)
-                await supervise(end)
-                return struct.unpack(f"<{assembler.SLOTS}Q", self._process.read(sp, 8 * assembler.SLOTS))
+                sp = top - cpu.RED_ZONE - assembler.STUB_FRAME & -64
+                await self._native.set_registers(tid, {cpu.PC: free.start, cpu.SP: sp, cpu.RESULT: 0})
+                await supervise(free.start + len(code))
+                data = self._process.read(sp - assembler.LOCALS_BELOW, 8 * assembler.LOCALS)
+                return struct.unpack(f"<{assembler.LOCALS}Q", data)
         finally:
-            self._free = free or self._scratch
+            self._free = range(free.start, self._free.stop)
+
+    async def has_reached(self, outcome: StopEvent | bool | None, end: int) -> bool:
+        """Whether `UntilSignal` has ended at the trap that ends a call stub."""
+        if not isinstance(outcome, StopEvent) or outcome.detail != signal.SIGTRAP:
+            return False
+        return (await self._native.registers(outcome.tid))[cpu.PC] == end
+
+    async def call(self, tid: int, *body: Expression, alone: bool = True) -> tuple[int, ...]:
+        """For C functions that end soon, and may be abandoned halfway if they do not."""
+
+        async def supervise(end: int) -> None:
+            goal = UntilSignal(self._loop, tid, [tid] if alone else None)
+            if not await self.has_reached(await self._loop.run(goal, _SHORT_CALL_SECONDS), end):
+                raise UserError("A call that the debugger made in the program did not return.")
+
+        return await self.run(tid, body, supervise)
+
+    async def result_of(self, tid: int, expression: Expression) -> int:
+        return (await self.call(tid, assembler.Local(0).set(expression)))[0]

@@ -1,16 +1,21 @@
-"""The debugger's breakpoints: one per address, shared by all who want to hear of a thread passing there."""
+"""Breakpoint sites: the addresses at which threads are caught, each shared by all who have a hook there."""
 
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 
 from attrs import frozen
 
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.target.events import Arrival, Stop
+from dap_proxy.target.threads import Threads
+from dap_proxy.target.trap_bytes import TrapBytes
 
 
 @frozen(eq=False)
 class Hook:
+    """Someone's wish to hear of a thread that reaches an address."""
+
     address: int
     on_hit: Callable[[int], Awaitable[Stop | Arrival | None]]
     # The debugger applies these only while the hook has the address to itself.
@@ -21,22 +26,32 @@ class Hook:
 
 
 class Sites:
-    def __init__(self, native: Debugger) -> None:
+    """Each site is one breakpoint of the debugger's."""
+
+    def __init__(self, native: Debugger, threads: Threads) -> None:
         self._native = native
+        self._threads = threads
         self._hooks: dict[int, list[Hook]] = {}
         self._inserted: dict[int, tuple[int, tuple[str, int]]] = {}
         # Threads whose hit, which waits for its turn, may be from before the address got its condition.
         self._older_hits: set[tuple[int, int]] = set()
-        # Threads and addresses whose next hit is one that has been dealt with already.
-        self.excused: set[tuple[int, int]] = set()
-        # The trap gets out of the way here, or the debugger would take its int3 for the program's code.
-        self.before_insert: Callable[[int], Awaitable[None]] | None = None
+        self._excused: set[tuple[int, int]] = set()
+        self._traps: tuple[TrapBytes, Callable[[int], Hook]] | None = None
 
     def at(self, address: int) -> list[Hook]:
         return list(self._hooks.get(address, ()))
 
-    def addresses(self) -> set[int]:
-        return set(self._hooks)
+    def addresses(self) -> Collection[int]:
+        return self._hooks.keys()
+
+    def excuse(self, tid: int, address: int) -> None:
+        """The thread's next hit there is one that has been dealt with already."""
+        self._excused.add((tid, address))
+
+    def hooks_for_hit(self, tid: int, address: int) -> list[Hook]:
+        is_excused = (tid, address) in self._excused
+        self._excused.discard((tid, address))
+        return [] if is_excused else self.at(address)
 
     def is_filtered(self, hook: Hook, tid: int) -> bool:
         """Whether the debugger has tested the hook's condition for this thread's hit."""
@@ -45,13 +60,31 @@ class Sites:
         is_alone = self._hooks.get(hook.address) == [hook]
         return not is_older and is_alone and self._inserted[hook.address][1][0] == hook.condition
 
+    async def add_traps(
+        self, traps: TrapBytes, addresses: Iterable[int], hook_at: Callable[[int], Hook]
+    ) -> None:
+        """Writes trap instructions, which are much quicker to set than sites.
+
+        The debugger would take one for the program's code. So where there is a site, now or later, the trap
+        gives way to the hook that `hook_at` makes.
+        """
+        self._traps, wanted = (traps, hook_at), set(addresses)
+        traps.insert(wanted - self._hooks.keys(), self._hooks)
+        for address in wanted & self._hooks.keys():
+            await self.add(hook_at(address))
+
     async def add(self, hook: Hook) -> None:
         """Raises UserError if the debugger rejects the condition."""
-        if self.before_insert:
-            await self.before_insert(hook.address)
-        await self._set(hook.address, [*self.at(hook.address), hook])
+        address = hook.address
+        if self._traps and address in self._traps[0].addresses:
+            traps, hook_at = self._traps
+            traps.remove([address], self._hooks)
+            await self._set(address, [hook_at(address)])
+        await self._set(address, [*self.at(address), hook])
 
     async def remove(self, hook: Hook) -> None:
+        if hook not in self.at(hook.address):
+            return
         rest = [other for other in self.at(hook.address) if other is not hook]
         try:
             await self._set(hook.address, rest)
@@ -60,6 +93,22 @@ class Sites:
                 raise
             # The debugger has not seen the last hook's condition before. It goes on stopping for every pass.
             self._hooks[hook.address] = rest
+
+    async def forget(self, span: range) -> None:
+        """For code that has been unmapped. Its sites go before another library can get the addresses."""
+        for address in [address for address in self._hooks if address in span]:
+            await self._set(address, [])
+
+    @contextlib.asynccontextmanager
+    async def withdrawn(self, addresses: Collection[int]) -> AsyncIterator[None]:
+        """The sites keep their hooks, but are not in the program meanwhile."""
+        for address in addresses:
+            await self._native.remove(self._inserted.pop(address)[0])
+        try:
+            yield
+        finally:
+            for address in () if self._native.is_over else addresses:
+                await self._set(address, self.at(address))
 
     async def _set(self, address: int, hooks: list[Hook]) -> None:
         old = self._inserted.get(address)
@@ -75,4 +124,4 @@ class Sites:
         if old and old != self._inserted.get(address):
             await self._native.remove(old[0])
         if wanted[0] and old != self._inserted.get(address):
-            self._older_hits.update((address, halt.tid) for halt in self._native.halts)
+            self._older_hits.update((address, event.tid) for event in self._threads.pending)

@@ -1,56 +1,65 @@
-"""One program image under the native debugger, from an attach or an exec to the next exec or the end."""
+"""One program under the native debugger, from an attach or an exec to the next exec or the end."""
 
-import signal
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Collection
 from functools import cached_property
 
-import anyio
-
-from dap_proxy.arch.assembler import Call
+from dap_proxy.arch import cpu
+from dap_proxy.arch.cpu import Syscall
 from dap_proxy.cpython.interpreter import Interpreter, ThreadState, find_version
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
-from dap_proxy.native.records import StopCause, StopEvent
 from dap_proxy.process.libraries import Libraries, Library
-from dap_proxy.process.live import SYS_FUTEX, LiveProcess
+from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
-from dap_proxy.symbols.code import Code
-from dap_proxy.symbols.sources import Sources
-from dap_proxy.target.calls import SYS_RESTART, SYSCALL, Calls
-from dap_proxy.target.events import Observer
+from dap_proxy.symbols.code import Code, kind_of
+from dap_proxy.symbols.observer import Observer
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.calls import Calls, UntilSignal
+from dap_proxy.target.interrupted import InterruptedCalls
+from dap_proxy.target.page_guards import PageGuards
+from dap_proxy.target.run_loop import Lock, RunLoop
 from dap_proxy.target.sites import Hook, Sites
+from dap_proxy.target.threads import Threads
+from dap_proxy.target.traps import Traps
 from dap_proxy.waiting import Signal
 
 # Told of the libraries that have come, and of those that have gone.
 LibraryWatcher = Callable[[list[Library], list[Library]], Awaitable[None]]
-_SHORT_CALL_SECONDS = 2
+_WAITS = (Syscall.FUTEX, Syscall.RESTART_SYSCALL)
 
 
 class Target:
+    """Puts the parts of this package together, and follows the program's libraries and its interpreter."""
+
     def __init__(
         self,
         process: Process,
+        libraries: Libraries,
         native: Debugger,
+        code: Code,
+        lock: Lock,
         changed: Signal,
-        sources: Sources,
         observer: Observer,
-        just_my_code: bool,
-        search_path: Sequence[str],
     ) -> None:
         self.process = process
+        self.libraries = libraries
         self.native = native
+        self.code = code
         self.changed = changed
         self.observer = observer
-        self.libraries = Libraries(process, search_path)
-        self.code = Code(native, self.libraries, sources, just_my_code, observer)
-        self.sites = Sites(native)
+        self.threads = Threads(native, self.restart_interrupted_calls)
+        self.sites = Sites(native, self.threads)
+        self.loop = RunLoop(native, self.threads, self.sites, lock, changed)
         self.watchers: list[LibraryWatcher] = []
-        # Surrounds a call into the program. The trap puts its own here.
-        self.without_trap: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._known: list[Library] = []
         self._interpreter: Interpreter | None = None
         self.interpreter_library: Library | None = None
+
+    # What only a live process has
+
+    @property
+    def is_live(self) -> bool:
+        return isinstance(self.process, LiveProcess)
 
     @property
     def live(self) -> LiveProcess:
@@ -62,8 +71,25 @@ class Target:
         assert self.live
 
     @cached_property
+    def _interrupted(self) -> InterruptedCalls:
+        return InterruptedCalls(self.native, self.live, self.libraries)
+
+    async def restart_interrupted_calls(self, halted: Collection[int]) -> None:
+        await self._interrupted.restart(halted)
+
+    @cached_property
     def calls(self) -> Calls:
-        return Calls(self.native, self.live, self.libraries)
+        return Calls(self.native, self.threads, self.loop, self.live, self.libraries, self._interrupted)
+
+    @cached_property
+    def traps(self) -> Traps:
+        guards = PageGuards(self.native, self.threads, self.calls, self.live, self.libraries)
+        return Traps(self.native, self.threads, self.sites, self.loop, self.live, self.code, guards)
+
+    def original_code(self, address: int) -> bytes:
+        """The byte that a library's file has there, whatever has been written over it."""
+        library = self.libraries.at(address)
+        return library.elf.read_loaded(address - library.bias, 1) if library else b""
 
     # Libraries
 
@@ -72,21 +98,46 @@ class Target:
         return bool(self._known)
 
     async def follow_libraries(self) -> None:
-        if isinstance(self.process, LiveProcess) and (address := self.libraries.change_hook):
-            hook = Hook(address, self._on_load, self.libraries.settled_condition, is_routine=True)
-            await self.sites.add(hook)
-        await self._on_load(0)
+        if self.is_live:
+            self.watchers.insert(0, self.traps.libraries_changed)
+            if address := self.libraries.change_hook:
+                condition = self.libraries.change_condition
+                await self.sites.add(Hook(address, self._on_loader, condition, is_routine=True))
+        await self._note_libraries()
 
-    async def _on_load(self, tid: int) -> None:
+    async def _on_loader(self, tid: int) -> None:
+        if self.libraries.is_unloading:
+            await self._let_unload(tid)
+        else:
+            await self._note_libraries()
+
+    async def _let_unload(self, tid: int) -> None:
+        """lldb cannot take a breakpoint out of memory that is gone, and then believes it to be there still.
+
+        The loader does not say what it is about to unmap. So all candidates are without breakpoints, and the
+        other threads halted, until it has finished.
+        """
+        candidates = [it.span for it in self.libraries if kind_of(it) not in (Kind.SYSTEM, Kind.INTERPRETER)]
+        if addresses := [at for at in self.sites.addresses() if any(at in span for span in candidates)]:
+            await self.threads.halt()
+            async with self.sites.withdrawn(addresses):
+                self.threads.release(tid)
+                known = self._known
+                await self.loop.run(UntilSignal(self.loop, tid, [tid], lambda: self._known is not known), 1)
+
+    async def _note_libraries(self) -> None:
         self.libraries.refresh()
         now, before = list(self.libraries), set(self._known)
         new, gone = [each for each in now if each not in before], list(before.difference(now))
         self._known = now
-        self.code.is_prepared &= not new
+        self.code.libraries_changed(new, gone)
         if self.interpreter_library in gone:
             self.interpreter_library = self._interpreter = None
         if not self.interpreter_library:
             self.interpreter_library = next((each for each in new if each.exported("PyEval_EvalCode")), None)
+        for library in gone:
+            await self.sites.forget(library.span)
+            self.native.partly_read.discard(library)
         for reason, libraries in (("removed", gone), ("new", new)):
             for library in libraries:
                 self.observer.libraries_changed(library, reason)
@@ -106,6 +157,7 @@ class Target:
         return self._interpreter
 
     def thread_states(self) -> dict[int, ThreadState]:
+        """Of a thread that uses several interpreters, its state in the main one."""
         return {state.tid: state for state in self.interpreter.threads()} if self.interpreter else {}
 
     def gil_holder(self) -> int | None:
@@ -114,65 +166,15 @@ class Target:
 
     async def waits_for_gil(self, tid: int) -> bool:
         """Whether a halted thread is in a futex call on the GIL, or about to make it again."""
+        gil = self.interpreter.gil_range() if self.interpreter else range(0)
         call = self.process.syscall(tid) if isinstance(self.process, LiveProcess) else None
-        if call and call.number in (SYS_FUTEX, SYS_RESTART) and not self.native.knows_registers(tid):
+        if call and call.number in _WAITS and not self.native.knows_registers(tid):
             # The kernel answers sooner than the debugger.
-            return bool(self.interpreter and call.first_argument in self.interpreter.gil_range())
+            return call.first_argument in gil
         registers = await self.native.registers(tid)
-        is_at_syscall = SYSCALL in self.process.read_some(registers["rip"] - 2, 4)
         # Another call may find the address left in the register.
-        if call and call.pc == registers["rip"] and call.number not in (SYS_FUTEX, SYS_RESTART):
+        if call and call.pc == registers[cpu.PC] and call.number not in _WAITS:
             return False
-        return bool(is_at_syscall and self.interpreter and registers["rdi"] in self.interpreter.gil_range())
-
-    # Running a thread for the debugger's own purposes
-
-    async def attend(
-        self, tid: int, only: Collection[int] | None, done: Callable[[], object], seconds: float
-    ) -> StopEvent | None:
-        """Runs threads until `done`, until the time is up, or until `tid` gets a signal, which is returned.
-
-        That thread passes breakpoints. Other threads stay parked at theirs, for later.
-        """
-        native, deadline, seen = self.native, anyio.current_time() + seconds, set[int]()
-        while True:
-            native.check()
-            halt = next((each for each in native.halts if id(each) not in seen), None)
-            if halt is None:
-                if done() or anyio.current_time() >= deadline:
-                    return None
-                await native.run(only)
-                with anyio.CancelScope(deadline=deadline):
-                    await self.changed.until(
-                        lambda: len(native.halts) > len(seen) or done() or native.is_over
-                    )
-                continue
-            hooks = []
-            if halt.cause is StopCause.BREAKPOINT and (only is None or halt.tid in only):
-                hooks = self.sites.at((await native.registers(halt.tid))["rip"])
-            if halt.tid != tid and not (hooks and all(hook.is_routine for hook in hooks)):
-                seen.add(id(halt))
-                continue
-            native.halts.remove(halt)
-            if halt.cause in (StopCause.SIGNAL, StopCause.EXEC):
-                return halt
-            for hook in hooks:
-                if hook.is_routine:
-                    await hook.on_hit(halt.tid)
-            native.release(halt.tid)
-
-    async def call(
-        self, tid: int, calls: Sequence[Call], alone: bool = True, seconds: float = _SHORT_CALL_SECONDS
-    ) -> tuple[int, ...]:
-        """For C functions that may be abandoned halfway."""
-
-        async def supervise(end: int) -> None:
-            halt = await self.attend(tid, [tid] if alone else None, bool, seconds)
-            if (
-                halt is None
-                or halt.detail != signal.SIGTRAP
-                or (await self.native.registers(tid))["rip"] != end
-            ):
-                raise UserError("A call that the debugger made in the program did not return.")
-
-        return await self.calls.run(tid, calls, supervise)
+        size = len(cpu.SYSCALL_INSTRUCTION)
+        is_at_syscall = cpu.SYSCALL_INSTRUCTION in self.process.read_some(registers[cpu.PC] - size, 2 * size)
+        return is_at_syscall and registers[cpu.SYSCALL_ARGUMENTS[0]] in gil

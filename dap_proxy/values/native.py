@@ -10,7 +10,7 @@ from dap_proxy.control.inspector import known_registers
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.frames import NativeFrame
-from dap_proxy.values import live
+from dap_proxy.values import live, reference_counts
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
 from dap_proxy.values.views import numbers, registry
 from dap_proxy.values.views.view import Shown, Subject, variable
@@ -67,7 +67,8 @@ async def _present_all(context: Context, origin: Origin, values: Sequence[Value]
     for value in values:
         made, line = _variable(origin, value, lines[id(value)]), text(value)
         is_cut = value.pieces and len(line) > _LONGEST_LINE and not context.is_whole
-        found.append(attrs.evolve(made, text=line[:_LONGEST_LINE] + "..." if is_cut else line))
+        made = attrs.evolve(made, text=line[:_LONGEST_LINE] + "..." if is_cut else line)
+        found.append(await reference_counts.corrected(context, value, made))
     return found
 
 

@@ -26,7 +26,7 @@ full = pytest.mark.full
     ],
 )
 def test_crash_stops_in_the_users_frame(debug, case, name, cause):
-    # faulthandler raises the signal a second time, which must not stop again.
+    # faulthandler has a handler, which raises the signal a second time. That makes one stop in all.
     debug.launch(CRASH, case, path=faults(), pythonArgs=["-X", "faulthandler"] * (case == "segv"))
 
     stop = debug.wait_stop()
@@ -39,7 +39,8 @@ def test_crash_stops_in_the_users_frame(debug, case, name, cause):
     assert debug.locals(focus(debug))["value"] == "7"
     assert debug.locals("provoke").items() >= {"label": "'héllo'", "sizes": "[1, 2.5]"}.items()
     assert debug.finish() == 128 + signal.Signals[name]
-    assert ("Fatal Python error" in debug.output("stderr")) == (case == "segv")
+    assert debug.output("stderr").count("Fatal Python error") == (case == "segv")
+    assert len(debug.client.events("stopped")) == 1
 
 
 @full

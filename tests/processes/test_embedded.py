@@ -55,12 +55,15 @@ def test_host_that_embeds_python(debug, kind, version):
     assert debug.output() == "host got 22\n"
 
 
-@pytest.mark.full
-def test_host_that_starts_its_interpreter_twice(debug):
-    debug.launch(None, PLUGIN, "2", **host("C API", "3.13"), breakpoints=[PLUGIN.at("plugin")])
+@pytest.mark.parametrize("version", ["3.11", "3.12", full("3.10"), full("3.13"), full("3.14")])
+def test_host_that_starts_its_interpreter_twice(debug, version):
+    plugin = Source("processes/plain_plugin.py")
+    debug.launch(None, plugin, "2", **host("C API", version), breakpoints=[plugin.at("plugin")])
 
-    assert debug.wait_stop().where == "plugin.py:plugin"
-    assert debug.resume().where == "plugin.py:plugin"
+    assert debug.wait_stop().where == "plain_plugin.py:plugin"
+    assert debug.locals() == {"n": "7"}
+    assert debug.resume().where == "plain_plugin.py:plugin"
+    assert debug.locals() == {"n": "7"}
     assert debug.finish() == 4
     assert debug.output() == "host got 22\n" * 2
 

@@ -74,7 +74,7 @@ def test_the_stops_of_gdb_are_read(version):
         gdb._take(record)
 
     [pid] = re.findall(r"-target-attach (\d+)", "\n".join(mi_lines(version, "<-")))
-    halts = [halt for halt in gdb.halts if halt.tid == int(pid)]
+    halts = [halt for halt in gdb.events if halt.tid == int(pid)]
     assert [halt.cause for halt in halts].count(StopCause.WATCH) == 1
     assert (halts[-1].cause, halts[-1].detail) == (StopCause.SIGNAL, signal.SIGSEGV)
     assert gdb.exit_code == 128 + signal.SIGSEGV

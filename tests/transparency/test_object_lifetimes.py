@@ -1,5 +1,8 @@
 """The debugger keeps none of the program's objects alive."""
 
+import itertools
+import re
+
 import pytest
 
 from tests.harness import toolchain
@@ -29,3 +32,33 @@ def test_a_return_value_that_was_shown_is_let_go(debug, python):
     assert any(name.startswith("(return)") for name in debug.locals())
     assert debug.finish() == 0
     assert debug.output() == "freed\ndeleted\n"
+
+
+@pytest.mark.backend("gdb")
+@each_engine
+def test_what_the_editor_has_looked_at_is_freed_without_a_collection(debug, python):
+    debug.run_to(LIFETIMES.at("looked_at"), LIFETIMES, "looked_at", python=toolchain.interpreter(python))
+
+    members = debug.children(debug.variables()["self"])
+    assert "__init__" in debug.children(members["special variables"])
+    assert debug.evaluate("[self for _ in 'ab'][0] is (lambda: self)()") == "True"
+    assert debug.evaluate("extra = 3", context="repl") == ""
+    for text, context in itertools.product(("self.broken", "self.missing", "self +"), ("watch", "repl")):
+        arguments = {"expression": text, "frameId": debug.frame().id, "context": context}
+        assert "Error" in debug.client.refusal("evaluate", arguments)
+    debug.client.request("completions", {"text": "self.", "column": 6, "frameId": debug.frame().id})
+    assert debug.finish() == 0
+    assert debug.output() == "None\n"
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12"])
+def test_the_cpp_view_shows_the_programs_own_reference_count(debug, python):
+    python = toolchain.interpreter(python)
+    path = [toolchain.extension("counted", Source("transparency/counted.cpp"), python=python)]
+    debug.run_to(LIFETIMES.at("counted"), LIFETIMES, "counted", python=python, path=path)
+
+    view = debug.children(debug.variables()["first"])["[C++ view]"]
+
+    assert re.findall(r"ob_refcnt = (\d+)", view["value"] + debug.values(view)["ob_base"])[-1] == "2"
+    assert debug.finish() == 0
+    assert debug.output() == "2\n"

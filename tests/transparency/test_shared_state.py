@@ -35,11 +35,14 @@ def test_debugging_outlasts_closerange(debug):
 
 @pytest.mark.backend("gdb")
 def test_the_agent_keeps_off_a_descriptor_that_the_program_has_taken(debug):
-    debug.launch(SHARED_STATE, "close_each", breakpoints=[SHARED_STATE.at("replaced")])
+    debug.launch(
+        SHARED_STATE, "close_each", breakpoints=[SHARED_STATE.at("paired"), SHARED_STATE.at("replaced")]
+    )
 
-    assert debug.wait_exit() == 0
+    assert debug.wait_stop().where == "shared_state.py:paired"
+    assert debug.resume().where == "shared_state.py:replaced"
+    assert debug.finish() == 0
     assert debug.output() == "b'ours'\n"
-    assert "closed the debugger's socket" in debug.output("console")
 
 
 @pytest.mark.backend("gdb")
@@ -70,14 +73,11 @@ def test_breakpoints_outlast_a_recursion_error(debug, python):
 
 
 @pytest.mark.backend("gdb")
-def test_a_tracer_of_the_programs_own_is_reported_and_given_back(debug):
+def test_a_tracer_of_the_programs_own_stays_in_place(debug):
     python = toolchain.interpreter("3.11")
     debug.launch(SHARED_STATE, "own_tracer", python=python, breakpoints=[TWIN_A.at("other")])
     debug.wait_stop()
 
-    changed = debug.client.wait_event("breakpoint", where=lambda body: not body["breakpoint"]["verified"])
-    assert "--no-cov" in changed["breakpoint"]["message"]
-    assert "--no-cov" in debug.output("console")
     assert debug.step_over().where == "shared_state.py:stepped"
     debug.resume()
     assert debug.finish() == 0

@@ -1,4 +1,4 @@
-"""Brings the agent into an interpreter that has this folder on its PYTHONPATH, or is told to run this file.
+"""Has an interpreter with this folder on its PYTHONPATH wait until its debug session has attached to it.
 
 Any Python may come across this file, and an unsupported one must live to say so: keep to syntax that 2.7 has.
 """
@@ -7,8 +7,9 @@ import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
-_PACKAGE = "_dap_proxy_agent"
-_WAIT_SECONDS = 10
+_ADDRESS = os.environ.get("DAP_PROXY_ADDRESS")
+# The agent's syntax needs this version. The proxy decides about the newer ones.
+_OLDEST = (3, 10)
 
 
 def _unsupported():
@@ -16,7 +17,7 @@ def _unsupported():
     version = ".".join(map(str, sys.version_info[:2]))
     if hasattr(sys, "pypy_version_info"):
         return "PyPy"
-    if not (3, 10) <= sys.version_info[:2] <= (3, 15):
+    if sys.version_info[:2] < _OLDEST:
         return "Python " + version
     if sys.implementation.name != "cpython":
         return sys.implementation.name
@@ -37,63 +38,26 @@ def _refuse(address, name):
     link.close()
 
 
-def _is_importing_standard_module():
-    # type: () -> bool
-    frame = sys._getframe().f_back
-    while frame is not None:
-        name = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if frame.f_code.co_name == "<module>" and name in sys.stdlib_module_names:
-            return True
-        frame = frame.f_back
-    return False
+def _greet():
+    # type: () -> None
+    path = os.path.join(os.path.dirname(_FOLDER), "loader.py")
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("loader", path)
+    namespace = {"__name__": "loader", "__file__": path}
+    exec(loader.get_code("loader"), namespace)
+    namespace["load"](".handshake").on_start()  # type: ignore[operator]
 
 
-def _load(address, way):
-    # type: (str, str) -> None
-    import _thread
-
-    # `threading` takes the thread that first imports it for the main one.
-    if way == "new thread" and "threading" not in sys.modules:
-        return
-    if way == "main thread" and _is_importing_standard_module():
-        # debugpy may need that module whole. Another thread can wait for it, and this one cannot.
-        __import__("threading")
-        _thread.start_new_thread(_load, (address, "new thread"))
-        return
-    package = type(sys)(_PACKAGE)
-    vars(package).update(__path__=[os.path.dirname(_FOLDER)], lock=_thread.RLock())
-    lock = sys.modules.setdefault(_PACKAGE, package).lock
-    # An attach sends two threads here. The second waits until the first has the breakpoints, but not for
-    # ever: it may be in the middle of an import that the first needs.
-    if not lock.acquire(timeout=_WAIT_SECONDS):
-        return
-    try:
-        if _PACKAGE + ".boot" not in sys.modules:
-            with __import__(_PACKAGE + ".loading").loading.StandardModules():
-                __import__(_PACKAGE + ".boot")
-        sys.modules[_PACKAGE + ".boot"].start(address, way != "program")
-    finally:
-        lock.release()
-
-
-def _as_site_module():
+def _main():
     # type: () -> None
     """Makes way for the program's own `sitecustomize`. If there is none, `site` expects the ImportError."""
-    this = sys.modules.pop("sitecustomize")  # noqa: F841 (Python 2 empties a module that nothing refers to.)
-    try:
-        __import__("sitecustomize")
-    finally:
-        address = os.environ.get("DAP_PROXY_ADDRESS")
-        if address and _unsupported():
-            _refuse(address, _unsupported())
-        elif address:
-            _load(address, "startup")
-
-
-if _FOLDER in sys.path:
     sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
     sys.path_importer_cache.pop(_FOLDER, None)
-if __name__ == "sitecustomize":
-    _as_site_module()
-else:
-    _load(*globals()["ARGUMENTS"])
+    this = sys.modules.pop("sitecustomize")  # noqa: F841 (Python 2 empties a module that nothing refers to.)
+    if _ADDRESS and _unsupported():
+        _refuse(_ADDRESS.split()[0], _unsupported())
+    elif _ADDRESS:
+        _greet()
+    __import__("sitecustomize")
+
+
+_main()

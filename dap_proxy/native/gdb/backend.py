@@ -5,13 +5,15 @@ import functools
 import json
 import re
 import signal
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import anyio
 import anyio.abc
 import attrs
 
+from dap_proxy import syscalls
+from dap_proxy.arch import cpu
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native import journal, spawning
@@ -41,8 +43,6 @@ _READS_LINES = re.compile(
 )
 # From this version on, gdb may look for a name only in a library's index.
 _SEARCHES_INDEX_ONLY = 16
-_VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
-_SYS_TGKILL = 234
 
 
 class Gdb(Debugger):
@@ -62,10 +62,16 @@ class Gdb(Debugger):
         self._caught_at: dict[int, int] = {}
         self._moved: set[int] = set()
         self._maybe_trapped: set[int] = set()
+        # The registers with which each thread was last sent on from a breakpoint.
+        self._leaving: dict[int, Registers] = {}
+        # gdb's catchpoints for the signals that are ignored by default, and the signals whose is enabled.
+        self._catchpoints: dict[signal.Signals, int] = {}
+        self._catching: set[signal.Signals] = set()
         self._memory: LiveProcess | None = None
         self._has_indexes = False
-        self._evaluating = 0
-        self._calls = 0
+        # The thread that runs a call of gdb's own, and the one that takes a single step.
+        self._evaluating = self._stepping = 0
+        self._may_call, self._calls = False, 0
         # Threads that have been sent a SIGTRAP to end a call, and have not stopped for it yet.
         self._signalled: set[int] = set()
 
@@ -98,12 +104,15 @@ class Gdb(Debugger):
         elif record.kind == "=dap-call":
             # They nest: gdb calls malloc for a string argument.
             self._calls += 1 if fields.get("running") == "1" else -1
+            self._evaluating = (
+                int(fields.get("tid", self._evaluating)) if self._may_call else self._evaluating
+            )
         elif record.kind == "=thread-exited":
             tid = self._tids.pop(fields.get("id", ""), 0)
             if self._numbers.get(tid) == fields.get("id"):
                 del self._numbers[tid]
                 self._running.discard(tid)
-                self.parked.discard(tid)
+                self._leaving.pop(tid, None)
         elif record.kind == "*stopped":
             self._stopped(fields)
 
@@ -129,6 +138,8 @@ class Gdb(Debugger):
             return
         tid = self._tids.get(fields.get("thread-id", ""), 0)
         self._running.discard(tid)
+        if reason != "breakpoint-hit":
+            self.interrupted.add(tid)
         watch = next((fields[key] for key in ("wpt", "hw-rwpt", "hw-awpt") if key in fields), None)
         is_our_signal = number == signal.SIGTRAP and tid in self._signalled
         if is_our_signal:
@@ -136,12 +147,13 @@ class Gdb(Debugger):
         if not tid or tid == self._evaluating:
             return
         if is_our_signal:
-            # The call had ended by itself. Nobody claims this halt, so the thread just goes on.
+            # The call had ended by itself. Nobody has a hook here, so the thread just goes on.
             self._report(StopEvent(tid, StopCause.BREAKPOINT))
             return
         if reason == "breakpoint-hit":
             is_ours = int(fields["bkptno"]) in self._made
-            self._report(StopEvent(tid, StopCause.BREAKPOINT if is_ours else StopCause.OTHER_BREAKPOINT))
+            if not (is_ours and tid == self._stepping):
+                self._report(StopEvent(tid, StopCause.BREAKPOINT if is_ours else StopCause.OTHER_BREAKPOINT))
         elif watch:
             self._report(
                 StopEvent(
@@ -158,7 +170,7 @@ class Gdb(Debugger):
         elif reason == "signal-received" and not number:
             pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
             # gdb drops the SIGTRAP of an int3 that comes just as the thread is being interrupted.
-            if self._memory and self._memory.read_some(pc - 1, 1) == b"\xcc":
+            if self._memory and self._memory.read_some(pc - 1, 1) == cpu.TRAP_INSTRUCTION:
                 self._maybe_trapped.add(tid)
         elif reason not in ("", "end-stepping-range"):
             self._report(StopEvent(tid, StopCause.OTHER_BREAKPOINT))
@@ -188,7 +200,11 @@ class Gdb(Debugger):
         await self._ask("attaching", journal_module=journal.__file__, journal=self.journal.path)
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
-        await self._ask("attached")
+        numbers = await self._ask(
+            "attached", ignored_signals=[each.name for each in spawning.IGNORED_SIGNALS]
+        )
+        self._catchpoints = dict(zip(spawning.IGNORED_SIGNALS, numbers, strict=True))
+        self._catching = set(self._catchpoints)
 
     async def open_core(self, program: str, core: str, search_path: Sequence[str]) -> None:
         await super().open_core(program, core, search_path)
@@ -205,26 +221,33 @@ class Gdb(Debugger):
 
     # Threads
 
-    async def run(self, only: Collection[int] | None = None) -> None:
+    async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
         def waiting() -> list[int]:
-            wanted = self._numbers if only is None else self._numbers.keys() & only
-            return [tid for tid in wanted if tid not in self._running and tid not in self.parked]
+            wanted = self._numbers.keys() if only is None else self._numbers.keys() & only
+            return list((wanted - self._running).difference(kept, (event.tid for event in self.events)))
 
         if self._maybe_trapped:
             await self.halt(())
-        for tid in self._moved.intersection(waiting()):
+        for tid in self._moved.intersection(waiting()).difference(signals):
             await self._step_off_breakpoint(tid)
-        tids, planted = waiting(), set(self._addresses.values())
-        commands = []
+        sites = set(self._addresses.values())
+        for tid in [tid for tid in waiting() if self._caught_at.get(tid, 0) in sites]:
+            if await self.registers(tid) == self._leaving.get(tid):
+                # `halt` has caught it before it got away from its last hit.
+                del self._caught_at[tid]
+        tids, commands = waiting(), []
+        if tids and self._memory:
+            self._catch({it for it in self._catchpoints if not self._memory.catches(self._pid, it)})
         for tid in tids:
             thread = f"--thread {self._numbers[tid]}"
-            if (number := self._signals.pop(tid, 0)) != 0:
+            if (number := signals.pop(tid, 0)) != 0:
                 commands.append(f'-interpreter-exec {thread} console "signal {signal.Signals(number).name}&"')
-            elif self._caught_at.get(tid, 0) in planted:
+            elif self._caught_at.get(tid, 0) in sites:
                 # gdb would step over this breakpoint, though the thread has not hit it yet.
                 commands.append(f'-interpreter-exec {thread} console "jump *$pc&"')
             else:
                 commands.append(f"-exec-continue {thread}")
+                self._leaving[tid] = self._registers.get(tid, {})
             self._going(tid)
         everyone = len(tids) == len(self._numbers) > 1 and all("-exec-continue" in each for each in commands)
         if everyone:
@@ -232,6 +255,14 @@ class Gdb(Debugger):
         else:
             for tid, command in zip(tids, commands, strict=True):
                 self._resume(command, [tid])
+
+    def _catch(self, wanted: set[signal.Signals]) -> None:
+        """gdb takes a caught signal for the end of a single step, and loses its place if a handler runs."""
+        for number in wanted ^ self._catching:
+            self._talk.post(
+                f"-break-{'enable' if number in wanted else 'disable'} {self._catchpoints[number]}"
+            )
+        self._catching = wanted
 
     def _going(self, tid: int) -> None:
         self._running.add(tid)
@@ -241,10 +272,10 @@ class Gdb(Debugger):
 
     async def _step_off_breakpoint(self, tid: int) -> None:
         """gdb takes a changed pc for a jump, and would report the breakpoint there a second time."""
-        pc = (await self.registers(tid))["rip"]
-        if pc in self._addresses.values() and tid not in self._signals:
+        pc = (await self.registers(tid))[cpu.PC]
+        if pc in self._addresses.values():
             await self.step_instruction(tid)
-            self._caught_at[tid] = (await self.registers(tid))["rip"]
+            self._caught_at[tid] = (await self.registers(tid))[cpu.PC]
 
     async def halt(self, only: Collection[int] | None = None) -> None:
         asked: set[int] = set()
@@ -267,24 +298,21 @@ class Gdb(Debugger):
                 self._report(StopEvent(tid, StopCause.SIGNAL, signal.SIGTRAP))
 
     async def step_instruction(self, tid: int) -> None:
-        pc = (await self.registers(tid))["rip"]
+        pc = (await self.registers(tid))[cpu.PC]
         in_the_way = [str(handle) for handle, address in self._addresses.items() if address == pc]
         if in_the_way:
             await self.halt()
             self._talk.post(f"-break-disable {' '.join(in_the_way)}")
-        was_parked, before = tid in self.parked, len(self.halts)
+        self._stepping = tid
+        self._catch(set())
         self._going(tid)
         self._resume(f"-exec-step-instruction --thread {self._numbers[tid]}", [tid])
         try:
             await self._until(lambda: tid not in self._running)
         finally:
+            self._stepping = 0
             if in_the_way:
                 self._talk.post(f"-break-enable {' '.join(in_the_way)}")
-        arrival = StopEvent(tid, StopCause.BREAKPOINT)
-        if arrival in list(self.halts)[before:]:
-            self.halts.remove(arrival)
-            if not was_parked:
-                self.parked.discard(tid)
 
     async def set_registers(self, tid: int, values: Registers) -> None:
         await super().set_registers(tid, values)
@@ -294,7 +322,7 @@ class Gdb(Debugger):
     # Breakpoints
 
     async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
-        if self._memory and self._memory.read_some(address, 1) in _VECTOR_PREFIXES:
+        if self._memory and self._memory.read_some(address, 1) in cpu.VECTOR_PREFIXES:
             # To pass a breakpoint gdb runs a copy of its instruction, and it relocates some of these wrongly.
             self._talk.post("-gdb-set displaced-stepping off")
         handle = await super().insert(address, condition, tid)
@@ -332,6 +360,9 @@ class Gdb(Debugger):
             operation, arguments = self._loading(library)
             await self._ask(operation, **arguments)
 
+    async def note_generated_code(self, span: range) -> None:
+        await self._ask("generated_code", start=span.start, stop=span.stop)
+
     def load_ahead(self, library: Library, address: int) -> None:
         for operation, arguments in (self._loading(library), ("describe", {"addresses": [address]})):
             self._talk.post(script(operation, arguments))
@@ -365,26 +396,31 @@ class Gdb(Debugger):
 
     # Values
 
-    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, *style: Any, **named: Any) -> Any:
-        self._evaluating, self._calls = frame.tid, 0
-        self.journal.note_call(frame.tid if may_call else 0)
+    @contextlib.contextmanager
+    def _calling(self, tid: int) -> Iterator[None]:
+        """For whatever may make gdb call a function in the program."""
+        self._may_call, self._evaluating, self._calls = True, 0, 0
+        self.journal.note_call(tid)
         try:
-            return await super().evaluate(frame, text, may_call, *style, **named)
+            yield
         except UserError as error:
             if "signaled while in a function" in str(error):
-                self._signalled.discard(frame.tid)
+                self._signalled.discard(self._evaluating)
             raise
         finally:
-            self._evaluating, self._calls = 0, 0
+            self._moved.update(filter(None, (tid, self._evaluating)))
+            self._may_call, self._evaluating, self._calls = False, 0, 0
             self.journal.note_call(0)
+
+    async def evaluate(self, frame: FrameRef, text: str, may_call: bool, *style: Any, **named: Any) -> Any:
+        with self._calling(frame.tid if may_call else 0):
             self._moved.add(frame.tid)
+            return await super().evaluate(frame, text, may_call, *style, **named)
 
     def interrupt_evaluation(self) -> None:
         if self._evaluating and self._calls > 0 and self._evaluating not in self._signalled:
-            import ctypes
-
             self._signalled.add(self._evaluating)
-            ctypes.CDLL(None).syscall(_SYS_TGKILL, self._pid, self._evaluating, signal.SIGTRAP)
+            syscalls.signal_thread(self._pid, self._evaluating, signal.SIGTRAP)
 
     async def command(self, text: str, frame: FrameRef | None) -> str:
         text = text.strip()
@@ -401,9 +437,10 @@ class Gdb(Debugger):
         signals = [each.name for each in spawning.STOP_SIGNALS]
         before = await self._ask("pinned_settings", signals=signals)
         try:
-            fields = await self._mi(
-                text if text.startswith("-") else f"-interpreter-exec console {mi.quote(text)}"
-            )
+            with self._calling(0):
+                fields = await self._mi(
+                    text if text.startswith("-") else f"-interpreter-exec console {mi.quote(text)}"
+                )
             said = "".join(self._talk.console) + (json.dumps(fields) if fields else "")
         finally:
             remarks: str = await self._ask("restore_settings", before=before, signals=signals)

@@ -17,6 +17,7 @@ import anyio
 import anyio.abc
 import attrs
 
+from dap_proxy.arch import cpu
 from dap_proxy.binary.names import demangle
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
@@ -124,10 +125,13 @@ class Lldb(Debugger):
             self._in_force = None
             for tid, cause, detail in message["halts"]:
                 self._halts_seen += 1
+                if cause == "INTERRUPTED":
+                    self.interrupted.add(tid)
+                    continue
                 if StopCause[cause] is StopCause.EXEC:
                     self._image = None
                     self._libraries.clear()
-                    self.parked.clear()
+                    self.interrupted.clear()
                     self._registers.clear()
                 self._report(StopEvent(tid, StopCause[cause], detail))
         elif message["id"] in self._replies:
@@ -162,7 +166,7 @@ class Lldb(Debugger):
         self._image[1].refresh()
         for frame in backtrace(*self._image, await self.registers(tid)):
             if frame.sp == sp:
-                return {**frame.registers, "rip": frame.lookup_pc}, frame.cfa
+                return {**frame.registers, cpu.PC: frame.lookup_pc}, frame.cfa
         return None
 
     # Life cycle
@@ -176,21 +180,19 @@ class Lldb(Debugger):
 
     # Threads
 
-    async def run(self, only: Collection[int] | None = None) -> None:
-        wanted = {"only": None if only is None else sorted(only), "parked": sorted(self.parked)}
-        if wanted == self._in_force and not self._signals:
+    async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
+        wanted = {"only": None if only is None else sorted(only), "kept": sorted(kept)}
+        if wanted == self._in_force and not signals:
             return
         self._in_force = wanted
-        self._registers = {tid: known for tid, known in self._registers.items() if tid in self.parked}
-        signals, self._signals = list(self._signals.items()), {}
-        # The count tells the script which of its reports `parked` takes into account.
-        self._script.send(
-            {"operation": "run", "arguments": {**wanted, "signals": signals, "seen": self._halts_seen}}
-        )
+        self._registers = {tid: known for tid, known in self._registers.items() if tid in kept}
+        # The count tells the script which of its reports `kept` takes into account.
+        arguments = {**wanted, "signals": list(signals.items()), "seen": self._halts_seen}
+        signals.clear()
+        self._script.send({"operation": "run", "arguments": arguments})
 
     async def halt(self, only: Collection[int] | None = None) -> None:
-        if only is None or not self.parked.issuperset(only):
-            await self._ask("halt")
+        await self._ask("halt")
 
     async def step_instruction(self, tid: int) -> None:
         self._registers.pop(tid, None)

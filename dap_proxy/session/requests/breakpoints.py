@@ -10,6 +10,7 @@ import anyio
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointSpec
 from dap_proxy.control.runner import Phase
 from dap_proxy.errors import UserError
+from dap_proxy.exceptions.crashes import HANDLED_SIGNALS
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
@@ -35,6 +36,11 @@ _FILTERS: list[Json] = [
         "supportsCondition": True,
         "conditionDescription": "Types to stop for, or their bases: std::out_of_range, c10::Error",
     },
+    {
+        "filter": HANDLED_SIGNALS,
+        "label": "Native: Handled Signals",
+        "description": "SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT and SIGTRAP, before the program's handler",
+    },
 ]
 
 
@@ -43,15 +49,17 @@ async def _apply(session: Session) -> None:
     if run is None or run.config["noDebug"]:
         return
     await run.started.wait()
-    if (runner := run.runner) and not run.ended.is_set():
+    if run.runner and not run.ended.is_set():
         try:
-            async with runner.turn():
+            async with run.lock.held():
+                runner = run.runner
+                runner.target.native.check()
                 await runner.update_breakpoints()
         except Ended:
             return
         with anyio.move_on_after(_GIL_SECONDS):
             await runner.target.changed.until(
-                lambda: runner.phase is not Phase.RUNNING or not runner.python.is_behind
+                lambda: runner.phase is not Phase.RUNNING or not runner.agent.is_behind
             )
 
 

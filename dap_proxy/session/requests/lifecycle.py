@@ -57,15 +57,22 @@ async def configuration_done(session: Session, arguments: Arguments) -> None:
     session.configured.set()
 
 
-@requests.handles("restart", Needs.NOTHING, "supportsRestartRequest")
+@requests.handles("restart", Needs.NOTHING, "supportsRestartRequest", urgent=True)
 async def restart(session: Session, arguments: Arguments) -> None:
+    async with session.restarting:
+        await _restart(session, arguments)
+
+
+async def _restart(session: Session, arguments: Arguments) -> None:
     if session.run is None:
         raise UserError("There is nothing to restart. Send launch or attach first.")
     config, newer = session.run.config, arguments.child("arguments").data
     if PARENT in config.given:
         raise UserError("A child process cannot be restarted. Restart the session of its parent.")
     config = Config(config.request, newer) if newer else config
-    await session.run.end(quietly=True)
+    await session.run.terminate(quietly=True)
+    if session.is_ending:
+        return
     # An address means nothing in the new process.
     for breakpoint in [
         each
@@ -85,15 +92,17 @@ async def restart(session: Session, arguments: Arguments) -> None:
         raise
 
 
-@requests.handles("terminate", Needs.NOTHING, "supportsTerminateRequest")
+@requests.handles("terminate", Needs.NOTHING, "supportsTerminateRequest", urgent=True)
 async def terminate(session: Session, arguments: Arguments) -> None:
+    session.is_ending = session.restarting.locked()
     if session.run:
-        await session.run.end(kill=True)
+        await session.run.terminate()
 
 
 @requests.handles("disconnect", Needs.NOTHING, "supportTerminateDebuggee", urgent=True)
 async def disconnect(session: Session, arguments: Arguments) -> None:
     is_stated = arguments.data.get("terminateDebuggee") is not None
     kill = arguments.get("terminateDebuggee", bool, False) if is_stated else None
+    session.is_ending = True
     if session.run:
         await session.run.end(kill)

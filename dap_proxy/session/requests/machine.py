@@ -53,7 +53,7 @@ async def write_memory(session: Session, arguments: Arguments) -> Json:
     if len(target.live.read_some(address, len(data))) < len(data):
         raise UserError(f"The memory at {address:#x} cannot be written: not all of it is mapped.")
     target.live.write(address, data)
-    await target.native.halt()
+    await target.threads.halt()
     await target.native.write_memory(address, data)
     return {"bytesWritten": len(data)}
 

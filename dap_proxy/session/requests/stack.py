@@ -38,11 +38,11 @@ def _python_name(target: Target, state: ThreadState) -> str | None:
 @requests.handles("threads", Needs.PROGRAM)
 async def threads(session: Session, arguments: Arguments) -> Json:
     runner, names = session.runner, session.thread_names
-    target, agent = runner.target, runner.python.agent
-    states, holder, listener = target.thread_states(), target.gil_holder(), agent and agent.listener
-    shows_gil = runner.phase is Phase.NATIVE_STOP and holder not in (None, listener)
+    target, is_ours = runner.target, runner.agent.safe_point.is_ours
+    states, holder = target.thread_states(), target.gil_holder()
+    shows_gil = runner.phase is Phase.NATIVE_STOP and holder and not is_ours(holder)
     listed = []
-    for tid in (each for each in target.process.threads() if each != listener):
+    for tid in (each for each in target.process.threads() if each in names or not is_ours(each)):
         if tid not in names and tid in states and (name := _python_name(target, states[tid])):
             names[tid] = name
         name = names.get(tid) or f"{target.process.thread_name(tid)} ({tid})"

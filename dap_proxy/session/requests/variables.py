@@ -1,5 +1,6 @@
 """Scopes, variables and expressions, each in the language of its frame."""
 
+import math
 import re
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
 from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame
+from dap_proxy.target.interruption import interruptibly
 from dap_proxy.values.statistics import Budget
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Rest, Variable
 
@@ -163,7 +165,9 @@ async def evaluate(session: Session, arguments: Arguments) -> Json:
             await expressions.prepare(runner.target, tid, frame) if isinstance(frame, NativeFrame) else None
         )
         return {
-            "result": (await runner.target.native.command(command[1], place)).rstrip(),
+            "result": (
+                await interruptibly(runner.target, runner.target.native.command(command[1], place), math.inf)
+            ).rstrip(),
             "variablesReference": 0,
         }
     if runner.stop is None:

@@ -23,7 +23,7 @@ def close_range():
 
 
 def close_each():
-    ours, theirs = socket.socketpair()
+    ours, theirs = socket.socketpair()  # @paired
     for fd in map(int, os.listdir("/proc/self/fd")):
         if fd > 100:
             os.dup2(theirs.fileno(), fd)

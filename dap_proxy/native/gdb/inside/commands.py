@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -12,20 +13,20 @@ from typing import Any
 
 import gdb
 
+from dap_proxy.arch import cpu
 from dap_proxy.native.inside import table
 from dap_proxy.native.inside.datum import Failure
 
-from . import address_index, exit_hook, pinned, values
+from . import address_index, exit_hook, pinned, unwinder, values
 from .values import as_c
 
-_REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
-_REGISTERS += [f"r{number}" for number in range(8, 16)]
 _ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCESS}
 _SI_KERNEL = 0x80
 _values = table.Table()
 _threads: dict[int, gdb.InferiorThread] = {}
 _breakpoints: dict[int, gdb.Breakpoint] = {}
-# Files that gdb does not know as libraries, and so keeps after an unload: by start, the end and a landmark.
+# Files that gdb keeps after an unload, since it does not know them as libraries: by start, the end and an
+# address inside.
 _added: dict[int, tuple[int, int]] = {}
 
 
@@ -62,7 +63,7 @@ def _announce(event: Any) -> None:
 
 def _announce_call(event: Any) -> None:
     is_starting = isinstance(event, gdb.InferiorCallPreEvent)
-    os.write(1, f'=dap-call,running="{is_starting:d}"\n'.encode())
+    os.write(1, f'=dap-call,running="{is_starting:d}",tid="{event.ptid[1]}"\n'.encode())
 
 
 def _thread(tid: int) -> gdb.InferiorThread:
@@ -82,7 +83,7 @@ def _select(place: list[int]) -> gdb.Frame:
     while frame is not None:
         chain.append(frame)
         if frame.type() != gdb.INLINE_FRAME:
-            if frame.type() != gdb.TAILCALL_FRAME and int(frame.read_register("rsp")) == sp:
+            if frame.type() != gdb.TAILCALL_FRAME and int(frame.read_register(cpu.SP)) == sp:
                 frame = chain[max(len(chain) - 1 - depth, 0)]
                 frame.select()
                 return frame
@@ -123,10 +124,18 @@ class Operations:
         gdb.set_parameter("debug-file-directory", "/dev/null")
         exit_hook.prepare(self, journal_module, journal)
 
-    def attached(self) -> None:
+    def attached(self, ignored_signals: list[str]) -> list[int]:
+        """Gives a catchpoint for each signal, at which the proxy restarts a system call that it broke off."""
         gdb.set_parameter("debug-file-directory", self.debug_folders)
         _run("catch exec")
         gdb.events.clear_objfiles.connect(_ExecWatch())
+        numbers = []
+        for name in ignored_signals:
+            _run(f"catch signal {name}")
+            with as_c():
+                _run(f"condition $bpnum ${cpu.RESULT} == -{errno.EINTR}")
+                numbers.append(int(gdb.parse_and_eval("$bpnum")))
+        return numbers
 
     def open_core(self, program: str, core: str, search_path: list[str]) -> None:
         if search_path and not any("\n" in folder for folder in search_path):
@@ -137,7 +146,7 @@ class Operations:
     def registers(self, tid: int) -> dict[str, int]:
         _thread(tid).switch()
         frame = gdb.newest_frame()
-        return {name: int(frame.read_register(name)) % 2**64 for name in _REGISTERS}
+        return {name: int(frame.read_register(name)) % 2**64 for name in (*cpu.REGISTERS, cpu.FLAGS)}
 
     def has_trapped(self, tid: int) -> bool:
         """Whether the thread's last signal came from an int3 just behind it."""
@@ -214,6 +223,8 @@ class Operations:
             self.load_symbols(**whereabouts, is_program=False)
         if unit:
             gdb.block_for_pc(unit)
+
+    generated_code = staticmethod(unwinder.add)
 
     def version(self) -> int:
         return int(re.findall(r"\d+(?=\.\d)", gdb.VERSION)[0])

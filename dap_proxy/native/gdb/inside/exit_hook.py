@@ -8,6 +8,8 @@ from typing import Any
 
 import gdb
 
+from dap_proxy.arch import cpu
+
 
 def prepare(operations: Any, module_path: str, journal_path: str) -> None:
     fd = os.open(journal_path, os.O_RDONLY)
@@ -21,8 +23,8 @@ def prepare(operations: Any, module_path: str, journal_path: str) -> None:
             # A thread that runs has no registers.
             with contextlib.suppress(gdb.error):
                 tid = thread.ptid[1]
-                back = operations.registers(tid)["rip"] - 1
+                back = operations.registers(tid)[cpu.PC] - 1
                 if back in traps and operations.has_trapped(tid):
-                    operations.set_registers(tid, {"rip": back})
+                    operations.set_registers(tid, {cpu.PC: back})
 
     gdb.events.gdb_exiting.connect(remove_traps)

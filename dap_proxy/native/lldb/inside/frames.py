@@ -7,10 +7,8 @@ from collections.abc import Iterator
 
 import lldb
 
+from dap_proxy.arch import cpu
 from dap_proxy.native.inside.datum import Failure as Failure
-
-_REGISTERS = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "rip", "eflags"]
-_REGISTERS += [f"r{number}" for number in range(8, 16)]
 
 
 class Lost(Failure):
@@ -26,12 +24,12 @@ def check(error: lldb.SBError) -> None:
 
 
 def register(frame: lldb.SBFrame, name: str) -> lldb.SBValue:
-    return frame.FindRegister("rflags" if name == "eflags" else name)
+    return frame.FindRegister("rflags" if name == cpu.FLAGS else name)
 
 
 def registers(thread: lldb.SBThread) -> dict[str, int]:
     frame, error, found = thread.GetFrameAtIndex(0), lldb.SBError(), {}
-    for name in _REGISTERS:
+    for name in (*cpu.REGISTERS, cpu.FLAGS):
         found[name] = register(frame, name).GetValueAsUnsigned(error)
         check(error)
     return found
@@ -39,8 +37,8 @@ def registers(thread: lldb.SBThread) -> dict[str, int]:
 
 def set_registers(thread: lldb.SBThread, values: dict[str, int]) -> None:
     frame, error = thread.GetFrameAtIndex(0), lldb.SBError()
-    pc = values.get("rip", frame.GetPC())
-    for name in values.keys() - {"rip"}:
+    pc = values.get(cpu.PC, frame.GetPC())
+    for name in values.keys() - {cpu.PC}:
         register(frame, name).SetValueFromCString(hex(values[name]), error)
         check(error)
     # This also makes lldb drop the frames that it has unwound.
@@ -103,7 +101,7 @@ def posing(
     try:
         # Stack variables are found from the frame's end, which lldb misjudges in a split function. Moving
         # the register that it reckons from makes up for that.
-        for base in ("", "rsp", "rbp"):
+        for base in ("", cpu.SP, cpu.FRAME_POINTER):
             set_registers(thread, values)
             if base and end and (chain := newest(thread)):
                 error = end - chain[-1].GetCFA()

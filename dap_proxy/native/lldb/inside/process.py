@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
+import errno
 import os
 import re
 import signal
@@ -12,12 +12,13 @@ from collections.abc import Collection, Iterator
 
 import lldb
 
+from dap_proxy import syscalls
+from dap_proxy.arch import cpu
+from dap_proxy.native.spawning import IGNORED_SIGNALS
+
 from .frames import Failure, check
 
 _JOURNAL = os.path.join(os.path.dirname(__file__), "..", "..", "journal.py")
-_SYS_TGKILL = 234
-# Offsets in `ucontext_t`.
-_SAVED_RSP, _SAVED_RIP = 160, 168
 _MOST_STEP_TRIES = 50
 
 
@@ -53,6 +54,34 @@ class Process:
             self._signals.SetShouldStop(number, stops)
             self._signals.SetShouldNotify(number, stops)
             self._signals.SetShouldSuppress(number, stops)
+        self._watches_ignored = False
+
+    def watch_ignored_signals(self, on: bool) -> None:
+        """Such a stop lets the proxy restart a system call. It would disturb a single step or a call."""
+        for number in IGNORED_SIGNALS if on != self._watches_ignored else ():
+            self._signals.SetShouldStop(number, on)
+            self._signals.SetShouldNotify(number, on)
+            self._signals.SetShouldSuppress(number, on)
+        self._watches_ignored = on
+
+    def _status_has(self, field: str, number: int) -> bool:
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/status", errors="replace") as status:
+            mask = re.search(rf"^{field}:\s*(\w+)", status.read(), re.MULTILINE)
+            return bool(mask and int(mask[1], 16) >> number - 1 & 1)
+        return False
+
+    def catches(self, number: int) -> bool:
+        return self._status_has("SigCgt", number)
+
+    def has_failed_call(self, thread: lldb.SBThread) -> bool:
+        """Whether the thread is leaving a system call with EINTR, which the kernel will not restart."""
+        try:
+            with open(f"/proc/{self.pid}/task/{thread.GetThreadID()}/syscall", "rb", buffering=0) as file:
+                if int(file.read(16).split()[0]) not in cpu.NEVER_RESTARTED:
+                    return False
+        except (OSError, ValueError, IndexError):
+            return False
+        return bool(thread.GetFrameAtIndex(0).FindRegister(cpu.RESULT).GetValueAsSigned() == -errno.EINTR)
 
     def threads(self) -> dict[int, lldb.SBThread]:
         found = map(self._process.GetThreadAtIndex, range(self._process.GetNumThreads()))
@@ -87,7 +116,7 @@ class Process:
         self.running = True
 
     def send_signal(self, tid: int, number: int) -> None:
-        ctypes.CDLL(None).syscall(_SYS_TGKILL, self.pid, tid, number)
+        syscalls.signal_thread(self.pid, tid, number)
 
     @contextlib.contextmanager
     def passing(self, number: int) -> Iterator[None]:
@@ -96,7 +125,7 @@ class Process:
         try:
             yield
         finally:
-            self._signals.SetShouldSuppress(number, True)
+            self._signals.SetShouldSuppress(number, number not in IGNORED_SIGNALS or self._watches_ignored)
 
     # Stopping
 
@@ -139,10 +168,8 @@ class Process:
         """One that came too late for its stop is still pending, and would break off a call."""
         if self._may_have_sigstop:
             self._may_have_sigstop = False
-            with contextlib.suppress(OSError), open(f"/proc/{self.pid}/status") as status:
-                pending = re.search(r"ShdPnd:\s*(\w+)", status.read())
-                if pending and int(pending[1], 16) >> signal.SIGSTOP - 1 & 1:
-                    os.kill(self.pid, signal.SIGCONT)
+            if self._status_has("ShdPnd", signal.SIGSTOP):
+                os.kill(self.pid, signal.SIGCONT)
 
     def _finish(self) -> bool:
         """Waits for the stop that is due at once. False if it had to be forced."""
@@ -156,6 +183,7 @@ class Process:
 
     def step_once(self, thread: lldb.SBThread) -> bool:
         self.isolate(thread.GetThreadID())
+        self.watch_ignored_signals(False)
         error = lldb.SBError()
         self._stop_id = self._process.GetStopID(True)
         thread.StepInstruction(False, error)
@@ -177,7 +205,7 @@ class Process:
                 return
             frame = thread.GetFrameAtIndex(0)
             sp, pc = frame.GetSP(), frame.GetPC()
-            if abs(sp - start[0]) > _SAVED_RIP and start in self._interrupted_places(frame):
+            if abs(sp - start[0]) > cpu.CONTEXT_PC and start in self._interrupted_places(frame):
                 if not self._run_to(thread, start[1]):
                     return
             elif (sp, pc) != start or stop_signal(thread) != signal.SIGSTOP:
@@ -185,8 +213,8 @@ class Process:
 
     def _interrupted_places(self, frame: lldb.SBFrame) -> Iterator[tuple[int, int]]:
         """The sp and pc that a signal handler would return to, if the frame is one instruction into one."""
-        for context in (frame.FindRegister("rdx").GetValueAsUnsigned(), frame.GetSP() + 8):
-            yield self._word(context + _SAVED_RSP), self._word(context + _SAVED_RIP)
+        for context in (frame.FindRegister(cpu.ARGUMENTS[2]).GetValueAsUnsigned(), frame.GetSP() + 8):
+            yield self._word(context + cpu.CONTEXT_SP), self._word(context + cpu.CONTEXT_PC)
 
     def _word(self, address: int) -> int:
         return int(self._process.ReadPointerFromMemory(address % 2**64, lldb.SBError()))

@@ -14,11 +14,13 @@ from typing import Any
 
 import lldb
 
+from dap_proxy.native.spawning import IGNORED_SIGNALS
+
 from .breakpoints import Breakpoints
 from .frames import Failure
 from .process import Exited, Process, stop_signal
 
-_Halt = tuple[int, str, int]
+_Event = tuple[int, str, int]
 
 
 class Threads:
@@ -35,10 +37,10 @@ class Threads:
         # Each report's number, until the proxy has seen it.
         self._reports = 0
         self._unseen: dict[int, int] = {}
-        # The last `run`: whom it names, the threads that it leaves out, and the parked ones.
+        # The last `run`: whom it names, the threads that it leaves out, and the kept ones.
         self._only: list[int] | None = None
         self._left_out: set[int] = set()
-        self._parked: set[int] = set()
+        self._kept: set[int] = set()
         # The signals that threads were released with, and those sent anew for that.
         self._owed: dict[int, int] = {}
         self._resent: dict[int, int] = {}
@@ -55,6 +57,7 @@ class Threads:
         self._process = Process(process, stop_signals, journal)
         self._breakpoints, self._stop_signals = breakpoints, stop_signals
         self._caught = set(self._process.threads())
+        self._report(self._interrupted(self._process.threads()))
 
     @property
     def _live(self) -> Process:
@@ -123,9 +126,14 @@ class Threads:
             self._caught.update(quiet)
             # A condition may call into the program, so this comes after all stop reasons are read.
             halts.update((tid, (tid, "BREAKPOINT", 0)) for tid in quiet if self._arrives(tid, ran[tid]))
-        return self._report([each for each in halts.values() if arrivals or each[1] != "OTHER_BREAKPOINT"])
+        own = [each for each in halts.values() if arrivals or each[1] != "OTHER_BREAKPOINT"]
+        return self._report(own + self._interrupted({tid: it for tid, it in ran.items() if tid not in halts}))
 
-    def _own_halt(self, tid: int, thread: lldb.SBThread) -> _Halt | None:
+    def _interrupted(self, threads: dict[int, lldb.SBThread]) -> list[_Event]:
+        """Those whose system call the stop has broken off. The proxy sees to them before they go on."""
+        return [(tid, "INTERRUPTED", 0) for tid, it in threads.items() if self._live.has_failed_call(it)]
+
+    def _own_halt(self, tid: int, thread: lldb.SBThread) -> _Event | None:
         reason = thread.GetStopReason()
         if reason == lldb.eStopReasonBreakpoint:
             is_foreign = self._breakpoints.is_foreign_hit(thread, self._pc(tid, thread))
@@ -140,6 +148,8 @@ class Threads:
             if self._resent.pop(tid, 0) != number:
                 return tid, "SIGNAL", number
             self._owed[tid] = number
+        elif (number := stop_signal(thread)) in IGNORED_SIGNALS and self._live.catches(number):
+            self._owed[tid] = number
         return None
 
     def _arrives(self, tid: int, thread: lldb.SBThread) -> bool:
@@ -149,7 +159,7 @@ class Threads:
         self._caught.remove(tid)
         return self._breakpoints.stops(thread, self._pcs[tid])
 
-    def _after_exec(self) -> _Halt:
+    def _after_exec(self) -> _Event:
         self._live.handle_signals(self._stop_signals)
         self._breakpoints.clear()
         for state in (self._pcs, self._caught, self._on_site, self._owed, self._resent, self._unseen):
@@ -157,7 +167,7 @@ class Threads:
         self._live.suspend(set())
         return self._live.pid, "EXEC", 0
 
-    def _report(self, halts: list[_Halt]) -> bool:
+    def _report(self, halts: list[_Event]) -> bool:
         for tid, _, _ in halts:
             self._reports += 1
             self._unseen[tid] = self._reports
@@ -167,21 +177,21 @@ class Threads:
 
     # Going on
 
-    def run(self, only: list[int] | None, parked: list[int], signals: list[list[int]], seen: int) -> None:
+    def run(self, only: list[int] | None, kept: list[int], signals: list[list[int]], seen: int) -> None:
         if self._process is None:
             return
         if only is None:
             self._left_out = set()
         elif only != self._only:
             self._left_out = self._process.threads().keys() - only
-        self._only, self._parked = only, set(parked)
+        self._only, self._kept = only, set(kept)
         self._unseen = {tid: number for tid, number in self._unseen.items() if number > seen}
         self._owed.update((tid, number) for tid, number in signals)
         self._go()
 
     def _go(self) -> None:
         """Resumes what the last `run` allows, unless a thread halts on the way."""
-        process, held = self._live, self._left_out | self._parked | self._unseen.keys()
+        process, held = self._live, self._left_out | self._kept | self._unseen.keys()
         free = {tid: thread for tid, thread in process.threads().items() if tid not in held}
         for tid, thread in free.items():
             if tid in self._owed and self._deliver(tid, thread):
@@ -194,6 +204,7 @@ class Threads:
                     return
         if free:
             process.suspend(held)
+            process.watch_ignored_signals(True)
             process.resume()
 
     def _deliver(self, tid: int, thread: lldb.SBThread) -> bool:
@@ -220,6 +231,7 @@ class Threads:
         """For whatever may make lldb run code on a thread."""
         if self._process:
             self._process.isolate(tid)
+            self._process.watch_ignored_signals(False)
             self._process.drop_stop_request()
             self._in_call = True
         try:

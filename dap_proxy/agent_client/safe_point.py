@@ -1,0 +1,191 @@
+"""Finds or makes a thread that may run Python while the native debugger holds the program.
+
+Everything here rests on the GIL: a thread that has it, outside the interpreter's own code, knows that every
+other Python thread stands at a safe point.
+"""
+
+import signal
+
+import anyio
+
+from dap_proxy.agent_client.installation import Installation
+from dap_proxy.arch import cpu
+from dap_proxy.arch.assembler import local_variables, when
+from dap_proxy.cpython.interpreter import Interpreter, Patch
+from dap_proxy.errors import UserError
+from dap_proxy.native.spawning import STOP_SIGNALS
+from dap_proxy.target.events import Stop
+from dap_proxy.target.run_loop import Until
+from dap_proxy.target.safety import Hazard, Unsafe, hazard
+from dap_proxy.target.sites import Hook
+from dap_proxy.target.target import Target
+
+HELPER_NAME = "dap-proxy"
+# A `sigset_t` of all signals but those that an instruction causes.
+ASYNCHRONOUS_SIGNALS = (2**64 - 1 - sum(1 << it - 1 for it in STOP_SIGNALS)).to_bytes(8, "little") + bytes(
+    120
+)
+RETRY_SECONDS = 0.002
+_SIGSET_WORDS = 16
+
+
+class Isolation:
+    """Hides the frozen threads from the GIL, and keeps signal handlers out, while one thread runs Python."""
+
+    def __init__(self, target: Target, interpreter: Interpreter, tid: int) -> None:
+        self._process = target.live
+        self._gil = self._apply(interpreter.private_gil(target.thread_states().get(tid)))
+        self._main_thread = self._apply(interpreter.main_thread(0))
+
+    def _apply(self, patches: list[Patch]) -> list[Patch]:
+        undo = [Patch(patch.address, self._process.read(patch.address, len(patch.data))) for patch in patches]
+        for patch in patches:
+            self._process.write(patch.address, patch.data)
+        return undo
+
+    def share_gil(self) -> None:
+        self._apply(self._gil)
+        self._gil = []
+
+    def end(self) -> None:
+        self.share_gil()
+        self._apply(self._main_thread)
+
+
+class SafePoint:
+    """Where no thread of the program will do, it starts a helper, which lives until it is dismissed.
+
+    The helper waits for the GIL like any other thread, so it does no harm to a program that is wedged.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._installation: Installation | None = None
+        self._hook: Hook | None = None
+        # The helper that is waited for, or 0, and all that there have been.
+        self.helper = 0
+        self._helpers: set[int] = set()
+
+    async def installation(self, tid: int) -> Installation:
+        self._installation = self._installation or await Installation.find_or_make(self._target, tid)
+        return self._installation
+
+    def forget_interpreter(self) -> None:
+        self._installation, self.helper = None, 0
+
+    def has_started(self, tid: int) -> bool:
+        return tid in self._helpers
+
+    def is_ours(self, tid: int) -> bool:
+        """Whether a thread is a helper, perhaps one that is ending, or that an earlier session has left."""
+        return tid in self._helpers or self._target.process.thread_name(tid) == HELPER_NAME
+
+    @property
+    def is_reached(self) -> bool:
+        """The helper has the GIL, and waits at its breakpoint."""
+        target = self._target
+        return bool(
+            self.helper and target.threads.is_kept(self.helper) and target.gil_holder() == self.helper
+        )
+
+    def dismiss(self) -> None:
+        for event in self._target.threads.pending:
+            if event.tid == self.helper:
+                self._target.threads.dismiss(event)
+                self.helper = 0
+
+    async def summon(self, alone: bool) -> None:
+        """Starts the helper, unless every thread is inside the memory allocator. It halts the program."""
+        target = self._target
+        if self.helper:
+            return
+        await target.threads.halt()
+        for tid in target.process.threads():
+            # A thread that was caught just short of a breakpoint would lose that hit.
+            is_due = not target.threads.is_kept(tid) and target.sites.at(
+                (await target.native.registers(tid))[cpu.PC]
+            )
+            if not is_due and await hazard(target, tid, between_calls=True) is not Hazard.ALLOCATOR:
+                return await self._start(tid, alone)
+
+    async def _start(self, tid: int, alone: bool) -> None:
+        target, function = self._target, self._target.calls.function
+        natives = (await self.installation(tid)).natives
+        if self._hook is None or self._hook.address != natives.address("safe_point"):
+            self._hook = Hook(natives.address("safe_point"), _ignore)
+            await target.sites.add(self._hook)
+        error, thread, clock, mask, *_ = local_variables(3 + _SIGSET_WORDS)
+        # The helper inherits the mask, so the program's signals never land on it.
+        results = await target.calls.call(
+            tid,
+            function("pthread_sigmask")(signal.SIG_BLOCK, ASYNCHRONOUS_SIGNALS, mask.address),
+            error.set(function("pthread_create")(thread.address, 0, natives.address("helper"), 0).as_int()),
+            function("pthread_sigmask")(signal.SIG_SETMASK, mask.address, 0),
+            when(
+                error.equals(0),
+                function("pthread_getcpuclockid")(thread, clock.address),
+                function("pthread_setname_np")(thread, HELPER_NAME.encode()),
+                function("pthread_detach")(thread),
+            ),
+            alone=alone,
+        )
+        await target.threads.halt()
+        if results[error.number]:
+            raise UserError("The program cannot start another thread, which the debugger needs for a moment.")
+        # The id of a thread's clock has the complement of the thread's own id above three bits.
+        self.helper = ~results[clock.number] % 2**32 >> 3
+        self._helpers = {each for each in self._helpers if target.process.has_thread(each)} | {self.helper}
+
+    async def reach(self, seconds: float, alone: bool) -> None:
+        """Runs the helper, alone or with the program, until it has the GIL or the time is up.
+
+        Alone, it may get no further than to ask the holder for the GIL, which that then gives up at once.
+        """
+        target, deadline = self._target, anyio.current_time() + seconds
+        while not self.is_reached and anyio.current_time() < deadline:
+            await self.summon(alone)
+            if alone and (not self.helper or self._has_asked()):
+                break
+            await target.loop.run(
+                Until(lambda: self.is_reached, [self.helper] if alone else None), RETRY_SECONDS
+            )
+        await target.threads.halt()
+
+    def _has_asked(self) -> bool:
+        interpreter, call = self._target.interpreter, self._target.live.syscall(self.helper)
+        return bool(
+            interpreter
+            and call
+            and call.first_argument in interpreter.gil_range()
+            and interpreter.is_gil_wanted()
+        )
+
+    async def choose(self, tid: int, stop: Stop | None) -> int:
+        """The thread to run Python on: if it can, this one. The program is halted. Raises Unsafe."""
+        target, interpreter, holder = self._target, self._target.interpreter, self._target.gil_holder()
+        if not interpreter or not interpreter.initialized():
+            raise Unsafe(Hazard.NO_INTERPRETER)
+        if stop and (stop.signal or stop.hidden_frames):
+            raise Unsafe(Hazard.CRASHED)
+        if self.is_reached:
+            return self.helper
+        if interpreter.collecting():
+            raise Unsafe(Hazard.COLLECTING)
+        if holder and holder not in (tid, stop and stop.tid):
+            raise Unsafe(Hazard.GIL_TAKEN)
+        thread = holder or tid or (stop.tid if stop else 0)
+        if interpreter.is_in_subinterpreter(thread):
+            raise Unsafe(Hazard.SUBINTERPRETER)
+        is_vouched_for = bool(stop and stop.between_calls and stop.tid == thread)
+        obstacle = await hazard(target, thread, is_vouched_for) if thread else Hazard.WAITS_FOR_GIL
+        if obstacle and thread and not holder and obstacle is not Hazard.ALLOCATOR:
+            await self.reach(1, alone=True)
+            if self.is_reached:
+                return self.helper
+        if obstacle:
+            raise Unsafe(obstacle)
+        return thread
+
+
+async def _ignore(tid: int) -> None:
+    pass

@@ -1,0 +1,222 @@
+"""The ways in which a session gets its program: by a launch, by an attach, or from a core file."""
+
+import abc
+import contextlib
+import os
+from collections.abc import Callable
+
+import anyio
+import anyio.abc
+from attrs import frozen
+
+from dap_proxy.agent_client.debugpy_adapter import ListeningDebugpy
+from dap_proxy.agent_client.listener import send_to_session
+from dap_proxy.control.runner import Phase, Runner
+from dap_proxy.errors import UserError
+from dap_proxy.exceptions import crashes
+from dap_proxy.native.debugger import Debugger
+from dap_proxy.process.core import CoreFile
+from dap_proxy.process.live import LiveProcess
+from dap_proxy.process.process import Process
+from dap_proxy.session import attaching, ptrace
+from dap_proxy.session.config import PARENT, Config
+from dap_proxy.session.editor import Editor
+from dap_proxy.session.handshake import Handshake
+from dap_proxy.session.keys import LAUNCH
+from dap_proxy.session.launching import Launch
+from dap_proxy.session.program import Program
+from dap_proxy.target.events import Stop
+from dap_proxy.target.target import Target
+from dap_proxy.waiting import Signal, process_gone
+
+_START_SECONDS = 60
+
+
+@frozen
+class Setting:
+    """What a mode has to work with."""
+
+    editor: Editor
+    config: Config
+    handshake: Handshake
+    program: Program
+    changed: Signal
+    # Ends a session that has not started yet, with this message.
+    fail_early: Callable[[str], None]
+
+    async def until(self, condition: Callable[[], object], otherwise: str) -> None:
+        with anyio.move_on_after(_START_SECONDS):
+            await self.changed.until(condition)
+        if not condition():
+            raise UserError(otherwise)
+
+
+class Mode(abc.ABC):
+    # Whether the end of the session is by default the program's end too.
+    owns_program = False
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._handshake = setting.handshake
+
+    @property
+    def name(self) -> str:
+        return str(self._handshake.pid)
+
+    @abc.abstractmethod
+    async def find(self, tasks: anyio.abc.TaskGroup) -> None:
+        """Starts or locates the program, before the native debugger starts."""
+
+    async def wait(self) -> None:  # noqa: B027
+        """Returns when the program is ready for the debugger."""
+
+    async def connect(self, native: Debugger) -> Process:
+        pid = self._handshake.pid
+        try:
+            process = LiveProcess(pid)
+            await native.attach(pid)
+        except (OSError, UserError) as error:
+            raise ptrace.refusal(pid, error) from error
+        return process
+
+    async def examine(self, target: Target) -> Stop | None:
+        """Gives the stop that the session begins with, if any."""
+        for path in target.libraries.unreadable:
+            target.observer.say(
+                f"{path} cannot be read or debugged. If it has been rebuilt, restart the program.\n"
+            )
+        return None
+
+    async def let_go(self, runner: Runner) -> None:
+        """Ends whatever the program waits in, once the editor has set its breakpoints."""
+        await self._setting.changed.until(lambda: runner.phase is not Phase.STARTING)
+        if self._handshake.greeting:
+            self._handshake.greeting.go.set()
+
+    def follows_exec(self, target: Target) -> bool:
+        """Whether the session goes on in the program that the process has become."""
+        return True
+
+    async def _await_greeting(self) -> None:
+        await self._setting.until(
+            lambda: self._handshake.greeting, "The program did not start its interpreter."
+        )
+
+
+class LaunchMode(Mode):
+    owns_program = True
+
+    @property
+    def name(self) -> str:
+        assert self._handshake.launch
+        target = self._handshake.launch.target
+        return target[1 if target[0] == "-m" else 0]
+
+    async def find(self, tasks: anyio.abc.TaskGroup) -> None:
+        setting, handshake, program = self._setting, self._handshake, self._setting.program
+        handshake.launch = launch = Launch.of(setting.config, setting.editor, handshake.addresses)
+        if launch.in_terminal:
+            await launch.run_in_terminal(setting.config, setting.editor)
+            await setting.until(lambda: handshake.started, "The editor's terminal did not start the program.")
+            program.pid = handshake.started
+        else:
+            await program.spawn(launch.command, launch.cwd, launch.environment, tasks)
+            handshake.started = handshake.started if launch.from_first_instruction else program.pid
+        tasks.start_soon(self._watch_early_exit)
+
+    async def wait(self) -> None:
+        await self._await_greeting()
+
+    async def _watch_early_exit(self) -> None:
+        program = self._setting.program
+        code = await program.wait()
+        program.drain()
+        said = "".join(output.tail for output in program.outputs).strip()
+        self._setting.fail_early(
+            f"The interpreter ended with status {code} before it ran Python. "
+            f'Check "python" and "pythonArgs". {said}'
+        )
+
+
+class AttachMode(Mode):
+    _debugpy: ListeningDebugpy | None = None
+
+    async def find(self, tasks: anyio.abc.TaskGroup) -> None:
+        listener = self._handshake.listener
+        listener.program, self._debugpy = await attaching.find_process(self._setting.config, tasks)
+        with contextlib.suppress(OSError):
+            listener.users.add(os.stat(f"/proc/{listener.program}").st_uid)
+
+    async def let_go(self, runner: Runner) -> None:
+        await super().let_go(runner)
+        if self._debugpy:
+            await self._setting.changed.until(lambda: not runner.agent.is_behind)
+            self._debugpy.let_go()
+
+
+class ChildMode(AttachMode):
+    """An attach to a process that waits for it, at the request of its parent's session."""
+
+    async def find(self, tasks: anyio.abc.TaskGroup) -> None:
+        await super().find(tasks)
+        parent = str(self._setting.config.given[PARENT]).split(" ")[0]
+        send_to_session(parent, {"claims": self._handshake.pid, "address": self._handshake.listener.address})
+        tasks.start_soon(self._watch_early_exit)
+
+    async def wait(self) -> None:
+        await self._await_greeting()
+
+    def follows_exec(self, target: Target) -> bool:
+        """Only a Python child is traced. If another starts one later, that greets an ancestor's session."""
+        program = target.libraries.program
+        if program and (program.exported("PyEval_EvalCode") or program.elf.mentions(".dynstr", b"libpython")):
+            return True
+        self._handshake.listener.close()
+        return False
+
+    async def _watch_early_exit(self) -> None:
+        await process_gone(self._handshake.pid)
+        self._setting.fail_early(
+            f"The child process {self._handshake.pid} ended before its debug session had started."
+        )
+
+
+class CoreMode(Mode):
+    _core: CoreFile
+
+    @property
+    def _path(self) -> str:
+        return self._setting.config.path("coreDumpPath") or ""
+
+    async def find(self, tasks: anyio.abc.TaskGroup) -> None:
+        self._core = CoreFile(self._path)
+
+    @property
+    def name(self) -> str:
+        return str(self._core.pid)
+
+    async def connect(self, native: Debugger) -> Process:
+        return self._core
+
+    async def examine(self, target: Target) -> Stop | None:
+        for missing in target.libraries.unreadable:
+            target.observer.say(
+                f'{missing} is missing. Name a folder with a copy in "additionalSOLibSearchPath".\n'
+            )
+        if target.libraries.program is None:
+            raise UserError(
+                'The core file\'s program is missing. Name its folder in "additionalSOLibSearchPath".'
+            )
+        await target.native.open_core(
+            target.libraries.program.path, self._path, self._setting.config.library_folders
+        )
+        return await crashes.in_core(target, self._core)
+
+
+def mode_of(setting: Setting) -> Mode:
+    config = setting.config
+    if config.path("coreDumpPath") and not (config["noDebug"] and config.request == LAUNCH):
+        return CoreMode(setting)
+    if config.request == LAUNCH:
+        return LaunchMode(setting)
+    return ChildMode(setting) if PARENT in config.given else AttachMode(setting)

@@ -1,0 +1,17 @@
+"""The editor, as the layers below the session see it."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from dap_proxy.process.libraries import Library
+from dap_proxy.symbols.sources import Location
+
+
+class Observer(Protocol):
+    def say(self, text: str, location: Location | None = None) -> None: ...
+
+    async def log(self, text: str, location: Location | None = None) -> None: ...
+
+    def progress(self, title: str) -> AbstractAsyncContextManager[None]: ...
+
+    def libraries_changed(self, library: Library, reason: str) -> None: ...

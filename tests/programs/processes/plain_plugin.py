@@ -1,0 +1,2 @@
+def plugin(n):
+    return n * 3 + 1  # @plugin
