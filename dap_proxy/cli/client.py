@@ -25,7 +25,8 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 class Client:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, server: Server) -> None:
+        self.server = server
         self._channel = channel
         self._seq = itertools.count(1)
         self._responses: dict[int, Json] = {}
@@ -83,7 +84,8 @@ async def connect() -> AsyncIterator[Client]:
     """On leaving, a launched program is killed and an attached one runs on."""
     log.addFilter(_is_news)
     ours, theirs = (Stream(fd, fd) for fd in (end.detach() for end in socket.socketpair()))
-    client, server, served = Client(Channel(_PEER, ours)), Server(theirs), anyio.Event()
+    server, served = Server(theirs), anyio.Event()
+    client = Client(Channel(_PEER, ours), server)
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):

@@ -56,9 +56,9 @@ class Incidents:
         self._out.show("", self._out.paint(heading, Style.BAD), *lines, "")
         self._add(job, {"kind": kind, "description": heading, "job": serial.to_json(job, findings)})
 
-    async def stop(self, pid: int, stop: Json) -> str:
+    async def stop(self, pid: int, stop: Json, halt: looking.Halt) -> str:
         """Takes note of a stop for a crash or an exception, and returns the id of the test that it is in."""
-        job = await anyio.to_thread.run_sync(lambda: looking.look([pid], refusal))
+        job = await anyio.to_thread.run_sync(lambda: looking.look([pid], refusal, halt=halt))
         name = stop.get("text", "")
         is_crash = name.startswith("SIG") or name.endswith("Sanitizer")
         self.has_crash |= is_crash

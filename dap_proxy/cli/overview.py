@@ -112,11 +112,7 @@ class Overview:
             yield paint(f"No report from {host}: {reason}", Style.WARNING)
         remarks: dict[str, list[Process]] = {}
         for process in job.processes:
-            for text in (
-                process.problem,
-                "A garbage collection is under way." * process.is_collecting,
-                "The interpreter is finalizing." * process.is_finalizing,
-            ):
+            for text in (process.problem, *process.remarks):
                 remarks.setdefault(text, []).append(process)
         for text, processes in remarks.items():
             if text:

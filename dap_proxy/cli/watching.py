@@ -15,9 +15,9 @@ from dap_proxy.cli.client import Client, connect
 from dap_proxy.cli.incidents import Incidents
 from dap_proxy.cli.report import Reporter
 from dap_proxy.cli.screen import Screen, Style, in_options
-from dap_proxy.diagnosis import looking
 from dap_proxy.errors import UserError
-from dap_proxy.process import procfs
+from dap_proxy.inspection import diagnosis
+from dap_proxy.process import halting, procfs
 from dap_proxy.protocol.wire import Json
 from dap_proxy.waiting import receive_signals
 
@@ -77,6 +77,7 @@ class Watcher:
         self._timeout = timeout
         # The children that have sessions, whose parents may have ended.
         self._children: set[int] = set()
+        self._clients: set[Client] = set()
         self._looking = anyio.Lock()
         # Whether a signal has asked for the end, whatever the program has made of it.
         self.is_interrupted = False
@@ -113,9 +114,17 @@ class Watcher:
                 os.kill(pid, signal.SIGKILL)
         self._tasks.cancel_scope.cancel()
 
+    def _halt(self, pid: int, tid: int, visit: halting.Visit) -> bool:
+        """A thread can have only one tracer, so its own debugger is asked, if it has one."""
+        for client in list(self._clients):
+            with contextlib.suppress(UserError):
+                if (target := client.server.target).process.pid == pid:
+                    return diagnosis.halt(target, tid, visit)
+        return halting.halt(tid, visit)
+
     async def _show_job(self, kind: str, heading: str) -> None:
         async with self._looking:
-            await self._incidents.hang(kind, heading, self._roots(), looking.halt_directly)
+            await self._incidents.hang(kind, heading, self._roots(), self._halt)
 
     async def _time_out(self, seconds: float) -> None:
         await anyio.sleep(seconds)
@@ -183,11 +192,13 @@ class Watcher:
                     tasks.cancel_scope.cancel()
 
             tasks.start_soon(start)
+            self._clients.add(client)
             async for message in client.messages:
                 if message["type"] == "request":
                     self._answer(client, message)
                 elif not await self._take(process, message["event"], message.get("body", {})):
                     break
+            self._clients.remove(client)
             tasks.cancel_scope.cancel()
 
     async def _start(self, process: _Process, configuration: Json) -> None:
@@ -260,7 +271,7 @@ class Watcher:
             reporter = Reporter(process.client, self._out, self._all_frames, self._all_threads)
             test = ""
             if body["reason"] == "exception" and self._program:
-                test = await self._incidents.stop(process.pid or self._program.pid, body)
+                test = await self._incidents.stop(process.pid or self._program.pid, body, self._halt)
             try:
                 await reporter.report(body, process.name, test)
             except UserError as error:

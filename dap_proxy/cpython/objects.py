@@ -4,7 +4,7 @@ import attrs
 
 from dap_proxy.cpython import containers
 from dap_proxy.cpython.attributes import attributes
-from dap_proxy.cpython.heap import Heap, Kind, Type
+from dap_proxy.cpython.heap import OB_TYPE, Heap, Kind, Type
 from dap_proxy.cpython.text import Printer, invalid
 from dap_proxy.process.memory import Unreadable
 
@@ -52,6 +52,21 @@ class Objects:
         while base := found[-1].base:
             found.append(base)
         return found
+
+    def former_type(self, address: int) -> str:
+        """The name of a dead object's type, which freeing leaves in place. Empty for anything else."""
+        heap = self._heap
+        heap.refresh()
+        try:
+            name = heap.type_at(heap.memory.integer(address + OB_TYPE)).name
+        except Unreadable:
+            return ""
+        return "" if self.lineage(address) else name
+
+    def is_linked_as_free(self, address: int) -> bool:
+        """Whether an object's count has given way to the address of the allocator's next free block."""
+        memory = self._heap.memory
+        return bool(memory.read_some(int.from_bytes(memory.read_some(address, 8), "little"), 1))
 
     def _has_gap(self, address: int, kind: Kind) -> bool:
         """A sequence is filled from one end to the other, so an unfinished one has NULL at either."""

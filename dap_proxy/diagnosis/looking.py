@@ -26,11 +26,12 @@ from dap_proxy.process.live import LiveProcess, SyscallState
 _GLANCE_SECONDS, _STARE_SECONDS = 0.02, 0.5
 _ATTEMPTS = 3
 # So many samples must repeat an earlier one for a thread to count as spinning, of so many at most.
-_REPEATS, _SAMPLES = 4, 100
+_REPEATS, _SAMPLES = 3, 100
 # A thread must run for so long between two samples, or equal samples would say nothing.
 _SAMPLE_NANOSECONDS = 300_000
-# How long sampling may take, and how long for a thread that keeps the GIL from others.
-_SAMPLING_SECONDS, _SUSPECT_SECONDS = 0.05, 5
+# How long sampling may take, and how long for a thread that keeps the GIL from others. A halt through
+# lldb takes a good part of a second on a loaded machine.
+_SAMPLING_SECONDS, _SUSPECT_SECONDS = 0.05, 20
 _SAMPLED_STACK_BYTES = 1024
 
 # Takes a process id, a thread id, and what to do with the registers. See `halting.halt`.
@@ -146,6 +147,8 @@ class _Subject:
             self._settle(tid)
         if found:
             return found[-1]
+        if not (stat := procfs.stat(tid)) or stat.state in "ZX":
+            return None
         tracer = procfs.status(tid, "TracerPid")
         reason = (
             f"process {tracer[0]} is debugging it" if tracer and tracer != ["0"] else "it cannot be halted"
@@ -168,8 +171,8 @@ class _Subject:
         """The threads that may be spinning in native code. A Python loop keeps its state on the heap."""
 
         def is_native(capture: Capture) -> bool:
-            origins = (describe(machine)[0].origin for machine in capture.machine)
-            return next((it for it in origins if it is not Origin.SYSTEM), Origin.SYSTEM) is not Origin.PYTHON
+            origins = (describe(machine)[0].origin for machine in capture.machine if machine.library)
+            return next((it for it in origins if it is not Origin.SYSTEM), Origin.PYTHON) is not Origin.PYTHON
 
         return [
             tid
@@ -183,7 +186,7 @@ class _Subject:
 
         def visit(registers: dict[str, int]) -> None:
             stack = self._process.read_some(registers[cpu.SP], _SAMPLED_STACK_BYTES)
-            samples.append((registers[cpu.PC], (*registers.values(), stack)))
+            samples.append((registers[cpu.PC], (*map(registers.get, cpu.REGISTERS), stack)))
             self._sampled_at[tid] = procfs.activity(tid).nanoseconds
 
         if _place(tid) or not self._process.has_thread(tid):
@@ -203,15 +206,15 @@ class _Subject:
         tid = thread.tid
         place, samples = _place(tid), self._samples.get(tid, [])
         has_run = not place or procfs.activity(tid).turns != self._before[tid].turns
+        if has_run and self._reader.python_frames(tid) != self._captures[tid].python:
+            self._moved.add(tid)
         if not has_run:
             is_halted = place and place.number < 0 and (stat := procfs.stat(tid)) and stat.state in "tT"
             state = State.STOPPED if is_halted else State.BLOCKED
         elif self._captures[tid].call and not samples:
             state = State.WAKING
         else:
-            state = State.SPINNING if self._spins(tid) else State.RUNNING
-        if has_run and self._reader.python_frames(tid) != self._captures[tid].python:
-            self._moved.add(tid)
+            state = State.SPINNING if self._spins(tid) and tid not in self._moved else State.RUNNING
         return attrs.evolve(thread, state=state, stays=tid not in self._moved)
 
     def record(self) -> Process:
@@ -266,6 +269,7 @@ def look(
                     subjects[pid].record() if pid in subjects else Process(pid, problem=problems[pid]),
                     parent=stat.parent,
                     is_forked=stat.is_forked,
+                    is_halted=stat.state in "tT",
                     command=command,
                     rank=rank,
                 )

@@ -104,6 +104,8 @@ class Process:
     rank: Rank | None = None
     # Whether it was forked and has not called exec since.
     is_forked: bool = False
+    # Whether a signal or a debugger has stopped it.
+    is_halted: bool = False
     is_python: bool = False
     gil_holder: int | None = None
     is_collecting: bool = False
@@ -115,6 +117,15 @@ class Process:
     crash: Crash | None = None
     # Why it could not be read, or not all of it.
     problem: str = ""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What is no fault, but explains the stacks."""
+        said = {
+            "A garbage collection is under way.": self.is_collecting,
+            "The interpreter is finalizing.": self.is_finalizing,
+        }
+        return [text for text, is_true in said.items() if is_true]
 
     def thread(self, tid: int | None) -> Thread | None:
         return next((thread for thread in self.threads if thread.tid == tid), None)

@@ -3,10 +3,12 @@
 import itertools
 import re
 import signal
+from typing import TYPE_CHECKING
 
 import attrs
 from attrs import frozen
 
+from dap_proxy import lazy
 from dap_proxy.arch import cpu
 from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.errors import UserError
@@ -20,6 +22,11 @@ from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
+
+if TYPE_CHECKING:
+    from dap_proxy.inspection import diagnosis
+else:
+    diagnosis = lazy.module("dap_proxy.inspection.diagnosis")
 
 # By signal and `si_code`.
 _FAULTS = {
@@ -185,7 +192,10 @@ async def _crash(
     elif code > 0:
         cause = _FAULTS.get((signal.Signals(number), code), "").format(address)
     description = ": ".join(filter(None, (signal.strsignal(number) or name, cause)))
-    return _stop(tid, name, description, mode)
+    # After an overflow the stack is long to read, and has nothing to add.
+    findings = [] if "stack overflow" in cause else diagnosis.at_crash(target, tid, frames, number)
+    lines = [line for finding in findings for line in ("", *finding.lines)]
+    return _stop(tid, name, "\n".join([description, *lines]), mode)
 
 
 def _is_in_frames(address: int, frames: list[MachineFrame]) -> bool:

@@ -9,6 +9,7 @@ import attrs
 
 from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
+from dap_proxy.inspection import crash_frames
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.symbols import usercode
@@ -113,7 +114,9 @@ class Stack:
         keep_top = bool(
             stop and not report and stop.reason is not StopReason.PAUSE and not stop.between_calls
         )
-        frames = merge(native, self._python, self.is_whole, keep_top)
+        is_crash = stop and not report and stop.exception and stop.exception["exceptionId"].startswith("SIG")
+        native, python = crash_frames.unfold(native, self._python) if is_crash else (native, self._python)
+        frames = merge(native, python, self.is_whole, keep_top)
         if stop and stop.between_calls:
             frames = list(itertools.dropwhile(lambda frame: not isinstance(frame, PythonFrame), frames))
         if report and report.top:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from dap_proxy.arch import ptrace
+from dap_proxy.process import procfs
 
 _POKEUSER, _GETREGS, _DETACH, _GETSIGINFO, _SEIZE, _INTERRUPT = 6, 12, 17, 0x4202, 0x4206, 0x4207
 _EVENT_STOP = 128
@@ -46,7 +47,8 @@ def _trace(tid: int, visit: Visit) -> bool:
     # Unlike waitpid, asking again and again cannot take away the exit status of a child of this process.
     while _libc.ptrace(_GETREGS, tid, 0, registers):
         waited = time.monotonic() - start
-        if waited > _PATIENCE_SECONDS:
+        stat = procfs.stat(tid)
+        if waited > _PATIENCE_SECONDS or not stat or stat.state in "ZX":
             return False
         time.sleep(waited / 8)
     details = (ctypes.c_int * 32)()

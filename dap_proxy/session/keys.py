@@ -90,6 +90,10 @@ KEYS = {
         {"type": "array", "items": _TEXT}, "The older way to set flags. DebugStdLib and StopOnEntry count."
     ),
     "subProcess": Key(_FLAG, "Open a debug session for each Python child process.", default=True),
+    "ranks": Key(
+        {"type": "array", "items": {"type": "integer"}},
+        "The ranks of torchrun, MPI or Slurm that get a session. The default is all.",
+    ),
     "showReturnValue": Key(_FLAG, "Show what a Python function returned after a step.", default=True),
     "rules": Key(
         _objects(["include"], include=_FLAG, path=_TEXT, module=_TEXT),

@@ -18,7 +18,7 @@ from dap_proxy.native.debugger import Debugger
 from dap_proxy.process.core import CoreFile
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
-from dap_proxy.session import attaching, ptrace
+from dap_proxy.session import attaching, ptrace, relatives
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.handshake import Handshake
@@ -146,9 +146,15 @@ class AttachMode(Mode):
         listener.program, self._debugpy = await attaching.find_process(self._setting.config, tasks)
         with contextlib.suppress(OSError):
             listener.users.add(os.stat(f"/proc/{listener.program}").st_uid)
+        config, self._tasks = self._setting.config, tasks
+        # Those that start from now on announce themselves.
+        is_wanted = config["subProcess"] and PARENT not in config.given and not self._debugpy
+        self._existing = list(relatives.existing(listener.program)) if is_wanted else []
 
     async def let_go(self, runner: Runner) -> None:
         await super().let_go(runner)
+        while self._existing:
+            self._tasks.start_soon(self._handshake.children.offer_existing, *self._existing.pop(0))
         if self._debugpy:
             await self._setting.changed.until(lambda: not runner.agent.is_behind)
             self._debugpy.let_go()

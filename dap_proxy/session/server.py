@@ -14,6 +14,7 @@ from dap_proxy.session.editor import Editor
 from dap_proxy.session.requests import breakpoints, execution, lifecycle, machine, stack, variables
 from dap_proxy.session.session import Handler, Needs, Session
 from dap_proxy.target.run_loop import CancelToken
+from dap_proxy.target.target import Target
 
 MOST_PENDING_REQUESTS = 1000
 _FLUSH_SECONDS = 1
@@ -38,6 +39,11 @@ class Server:
         self._pending: dict[int, CancelToken] = {}
         self._cancelled: set[int] = set()
         self._pending_count = 0
+
+    @property
+    def target(self) -> Target:
+        """For a client in this process. Raises UserError while there is no program."""
+        return self._session.runner.target
 
     def stop(self, reason: str) -> None:
         self._farewell = reason

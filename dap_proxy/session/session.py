@@ -3,12 +3,13 @@
 import enum
 import itertools
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import anyio
 import anyio.abc
 from attrs import define, field, frozen
 
+from dap_proxy import lazy
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointTable
 from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
@@ -18,9 +19,14 @@ from dap_proxy.session.editor import Editor
 from dap_proxy.session.run import Run
 from dap_proxy.symbols.frames import Frame
 from dap_proxy.symbols.sources import Location
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.values.tree import Node, Variable
 from dap_proxy.waiting import Signal
+
+if TYPE_CHECKING:
+    from dap_proxy.inspection import diagnosis
+else:
+    diagnosis = lazy.module("dap_proxy.inspection.diagnosis")
 
 T = TypeVar("T")
 
@@ -106,6 +112,13 @@ class Session:
         if stop.exception:
             body.update(text=stop.exception["exceptionId"], description=stop.exception["description"])
         self.editor.event("stopped", body)
+        if stop.reason is StopReason.PAUSE and self.runner.target.is_live:
+            self.tasks.start_soon(self._diagnose, self.runner, stop)
+
+    async def _diagnose(self, runner: Runner, stop: Stop) -> None:
+        lines = await diagnosis.at_pause(runner.target)
+        if lines and runner.stop is stop:
+            self.editor.say("\n".join([*lines, ""]))
 
 
 class Needs(enum.Enum):

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.harness import hangs, toolchain
-from tests.harness.hangs import report_when, running, stacks, threads
+from tests.harness.hangs import own_frames, report_when, running, stacks, threads
 from tests.harness.markers import Source
 from tests.harness.shell import read_until
 from tests.harness.toolchain import PYTHON
@@ -42,6 +44,22 @@ def test_a_slow_rank_is_no_mismatch():
 
     with running(*ALONE, toolchain.tool("mpiexec.mpich"), "-n", "4", PYTHON, MPI, "slow") as process:
         assert report_when(is_waited_for, process.pid)["findings"] == []
+
+
+def test_mpiexec_as_the_command(shell):
+    words = ["mpiexec.mpich", "-n", "4", PYTHON, MPI, "mismatch"]
+    with shell.running(
+        "run", *words, wrapper=ALONE, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        report_when(
+            lambda it: [own_frames(each) for each in threads(it)].count(["<module>"]) == 4, process.pid
+        )
+        for _ in range(20):
+            process.send_signal(signal.SIGQUIT)
+            if MISMATCH[1] in (out := read_until(process.stdout.fileno(), "Launched by")):
+                break
+        shell.family.end(0)
+    assert all(line in out for line in MISMATCH)
 
 
 @pytest.mark.frameworks

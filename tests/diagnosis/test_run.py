@@ -36,7 +36,7 @@ def test_a_timeout_shows_the_job_and_ends_all_of_it(shell, tmp_path):
 
 
 def test_the_quit_key_shows_the_job_and_lets_it_run(shell):
-    with shell.start("run", JOBS, "graceful", **PIPES) as process:
+    with shell.running("run", JOBS, "graceful", **PIPES) as process:
         read_until(process.stdout.fileno(), "ready")
         os.killpg(process.pid, signal.SIGQUIT)
         assert "graceful at hangs/jobs.py" in read_until(process.stdout.fileno(), "<module>")
@@ -46,12 +46,20 @@ def test_the_quit_key_shows_the_job_and_lets_it_run(shell):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_end_reaches_the_programs_handler(shell, number):
-    with shell.start("run", JOBS, "graceful", **PIPES) as process:
+    with shell.running("run", JOBS, "graceful", **PIPES) as process:
         read_until(process.stdout.fileno(), "ready")
         process.send_signal(number)
         out = read_until(process.stdout.fileno(), f"saved after {number.name}")
         assert process.wait(SECONDS) == 7
     assert ("graceful at hangs/jobs.py" in out) == (number == signal.SIGTERM)
+
+
+def test_a_spinning_thread_is_sampled_through_its_debugger(shell):
+    with shell.running("run", JOBS, "spin_with_gil", **PIPES) as process:
+        report_when(lambda it: any(each["wait"] for each in hangs.threads(it)), process.pid)
+        process.terminate()
+        out = process.communicate(timeout=SECONDS)[0].decode()
+    assert "MainThread spins with the GIL" in out and "spin_with_gil at hangs/stuck.cpp" in out
 
 
 @gdb_only
@@ -75,7 +83,7 @@ def test_a_crash_is_headed_with_its_test(shell, workers):
 
 @gdb_only
 def test_a_hang_is_headed_with_its_test(shell):
-    with shell.start("run", *PYTEST, "-n", "1", "-k", "test_hang", SUITE, **PIPES) as process:
+    with shell.running("run", *PYTEST, "-n", "1", "-k", "test_hang", SUITE, **PIPES) as process:
         report_when(lambda it: it["findings"], process.pid)
         process.terminate()
         out = read_until(process.stdout.fileno(), "Deadlock: MainThread waits for itself")

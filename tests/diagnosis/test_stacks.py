@@ -135,6 +135,15 @@ def test_looking_breaks_off_no_system_call(timeout, unwindable):
         assert process.communicate("x")[0] == "0\n"
 
 
+def test_a_busy_program_loses_no_signal_and_gets_no_diagnosis():
+    with running(PYTHON, JOBS, "churn") as process:
+        for _ in range(8):
+            assert (
+                report_when(lambda it: "churn" in own_frames(threads(it)[0]), process.pid)["findings"] == []
+            )
+        assert process.communicate("x")[0] == "0\n"
+
+
 def test_a_stopped_process_stays_stopped():
     with running(PYTHON, JOBS, "python_loop") as process:
         report_when(lambda it: len(threads(it)) == 2, process.pid)

@@ -18,7 +18,7 @@ JOBS, STUCK = Source("hangs/jobs.py"), Source("hangs/stuck.cpp")
 
 def environment(compiler: toolchain.Compiler = toolchain.GCC) -> dict[str, str]:
     """The library uses only the stable part of the C API, so one build serves every interpreter."""
-    flags = [f"-I{toolchain.python_include()}", "-fopenmp"]
+    flags = [f"-I{toolchain.python_include()}", *["-fopenmp"] * (compiler.name == "g++")]
     return {
         "STUCK_LIBRARY": str(
             toolchain.library("stuck", STUCK, compiler=compiler, flags=flags) / "libstuck.so"

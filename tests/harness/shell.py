@@ -1,9 +1,11 @@
 """Runs dap-proxy's commands as a shell does."""
 
+import contextlib
 import os
 import select
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from tests.harness.markers import PROGRAMS
@@ -27,6 +29,16 @@ class Shell:
     def start(self, command: str, *words, wrapper=(), **streams) -> subprocess.Popen:
         line = [*wrapper, sys.executable, "-m", "dap_proxy", command, *self._options, *words]
         return subprocess.Popen(line, cwd=PROGRAMS, env=self._environment, start_new_session=True, **streams)
+
+    @contextlib.contextmanager
+    def running(self, command: str, *words, **options) -> Iterator[subprocess.Popen]:
+        """As `start`, for a program that would never end if the test failed."""
+        with self.start(command, *words, **options) as process:
+            try:
+                yield process
+            except BaseException:
+                self.family.end(0)
+                raise
 
     def __call__(self, command: str, *words) -> tuple[int, str, str]:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}

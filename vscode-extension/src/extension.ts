@@ -7,6 +7,7 @@ import { arrayViewer } from "./arrayViewer";
 import { convert, debugFile, launchEntries, pickArgs, pickProcess } from "./commands";
 import { CURRENT_FILE, LANGUAGES, READY_MADE, TYPE, withDefaults, withLastPythonFile, withPurpose } from "./configuration";
 import { ISOLATED, serverCandidates, serverInterpreter } from "./interpreters";
+import { pauseAll } from "./pauseAll";
 import { inlineValues, remarks } from "./sessions";
 import { isTestLaunch, takeOver } from "./testing";
 
@@ -106,6 +107,7 @@ export function activate(context: vscode.ExtensionContext): void {
     rememberPythonFiles(context.workspaceState),
     inlineValues(),
     remarks(),
+    pauseAll(),
     arrayViewer(context.extensionUri),
     vscode.debug.registerDebugConfigurationProvider(TYPE, resolver(context.workspaceState)),
     vscode.debug.registerDebugConfigurationProvider("*", testResolver),

@@ -67,7 +67,8 @@ def find(job: Job) -> Iterator[Finding]:
     # A number that occurs twice means two jobs.
     if not members or len({rank.number for rank in members.values()}) < len(members):
         return
-    calls = {process: call for process in members if (call := _waits_in(process))}
+    # A halted rank stays in its call, however healthy the job.
+    calls = {each: call for each in members if not each.is_halted and (call := _waits_in(each))}
     names = {call.name for call in calls.values() if _COLLECTIVE.search(call.name)}
     # A rank that still computes may yet come, and release the others.
     if not names or any(process not in calls and not process.is_finalizing for process in members):

@@ -27,7 +27,7 @@ def find(process: Process) -> Iterator[Finding]:
     runs_python = any(
         frame.is_python for frame in itertools.takewhile(lambda it: it != caller, thread.frames)
     )
-    if _EXEMPT.match(entry) or (runs_python and inside[0].origin is not Origin.PYTHON):
+    if _EXEMPT.match(entry) or runs_python:
         return
     holder = (
         f"{wording.name(process, process.gil_holder)} holds it"

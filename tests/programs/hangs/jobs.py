@@ -3,8 +3,10 @@
 import ctypes
 import gc
 import os
+import select
 import signal
 import sqlite3
+import subprocess
 import sys
 import threading
 import time
@@ -185,6 +187,28 @@ def family():
     os.wait()
 
 
+def launch_ranks():
+    for rank in "0123":
+        subprocess.run([sys.executable, "-c", ""], env={**os.environ, "OMPI_COMM_WORLD_RANK": rank})
+
+
+def child_in_shell():
+    subprocess.run(["sh", "-c", '"$@"; exit', "sh", sys.executable, __file__, "rest"])
+
+
+def churn():
+    """Starts threads and processes without end, and says how many of its signals to itself were lost."""
+    sent, got = 0, []
+    signal.signal(signal.SIGUSR1, lambda *_: got.append(1))
+    while not select.select([0], [], [], 0)[0]:
+        start(sum, range(1000)).join()
+        subprocess.run(["true"], check=True)
+        for _ in range(1000):
+            signal.raise_signal(signal.SIGUSR1)
+            sent += 1
+    print(sent - len(got))
+
+
 def polling():
     print(native().count_interruptions(int(sys.argv[2]), int(sys.argv[3])))
 
@@ -216,7 +240,12 @@ def without_gil():
 
 
 def late_caller():
+    class Last:
+        def __del__(self, release=native(keeps_gil=True).release_late_caller):  # noqa: B008
+            release()
+
     native(keeps_gil=True).start_late_caller()
+    sys.last = Last()
 
 
 def freed():
@@ -224,6 +253,12 @@ def freed():
     crash = native().use_null_table
     native(keeps_gil=True).drop_reference(ctypes.c_void_p(id(victim)))
     crash()
+
+
+def orphan():
+    import shapes
+
+    shapes.Polygon().ring().area()
 
 
 def null_table():

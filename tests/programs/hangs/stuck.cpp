@@ -94,10 +94,11 @@ void allocate_without_gil() {
 
 void start_late_caller() {
     std::thread([] { CallsPythonAtItsEnd object; }).detach();
-    Py_AtExit([] {
-        done = true;
-        for (;;) pause();
-    });
+}
+
+void release_late_caller() {
+    done = true;
+    for (;;) pause();
 }
 
 void drop_reference(PyObject *object) { Py_DECREF(object); }

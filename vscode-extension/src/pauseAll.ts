@@ -1,0 +1,16 @@
+/** Pause All: a job's ranks and workers each have a session, and VS Code's own Pause reaches only one. */
+
+import * as vscode from "vscode";
+
+import { TYPE } from "./configuration";
+
+export function pauseAll(): vscode.Disposable {
+  const sessions = new Set<vscode.DebugSession>();
+  const pause = (session: vscode.DebugSession) => session.customRequest("pause", { threadId: 0 });
+  return vscode.Disposable.from(
+    vscode.debug.onDidStartDebugSession((session) => session.type === TYPE && sessions.add(session)),
+    vscode.debug.onDidTerminateDebugSession((session) => sessions.delete(session)),
+    // A session that is just starting or ending refuses, which must not keep the others running.
+    vscode.commands.registerCommand(`${TYPE}.pauseAll`, () => Promise.allSettled([...sessions].map(pause))),
+  );
+}
