@@ -7,6 +7,8 @@ from dap_proxy.native.records import Value
 from dap_proxy.symbols.frames import NativeFrame
 
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//.*|/\*.*?\*/')
+# That of a lambda, or of a statement expression.
+_BODY = re.compile(r"\]\s*[({]|\(\{")
 _MOST_LINES = 50
 _LONGEST_INSTRUCTION_RUN = 256
 
@@ -26,6 +28,9 @@ def is_unset(value: Value, frame: NativeFrame, source: list[str]) -> bool:
         or not 0 <= location.line - value.declared_at < _MOST_LINES
     ):
         return False
+    # rustc gives a variable a scope that begins after its declaration.
+    if location.path.endswith(".rs"):
+        return False
     # Optimized code says where each value is valid, and runs its lines in any order.
     if library.is_optimized and value.address is None:
         return False
@@ -37,10 +42,13 @@ def is_unset(value: Value, frame: NativeFrame, source: list[str]) -> bool:
     if re.search(r"\b(for|if|while|switch|catch)\s*\(", text[: name.start()]):
         # A loop comes back to this line.
         return value.starts_block and location.line == value.declared_at
-    end = outermost(text[name.end() :]).find(";")
+    is_first = location.line == value.declared_at and _starts_line(frame)
     rest = text[name.end() :]
-    last_line = value.declared_at + rest[:end].count("\n")
-    if end < 0 or location.line > last_line or re.search(r"\]\s*(\(|\{)|\(\{", rest[:end]):
-        return end >= 0 and location.line == value.declared_at and _starts_line(frame)
-    is_alone = not rest[end + 1 :].partition("\n")[0].strip() and "," not in outermost(rest[:end])
-    return is_alone or (location.line == value.declared_at and _starts_line(frame))
+    end = outermost(rest).find(";")
+    statement, following = rest[:end], rest[end + 1 :].partition("\n")[0]
+    if end < 0 or location.line > value.declared_at + statement.count("\n"):
+        return False
+    # Where the line has more than this one declaration, part of it may have run.
+    is_nested = outermost(text[: name.end()]).endswith(" ") or statement.count(")") > statement.count("(")
+    has_more = following.strip() or "," in outermost(statement) or _BODY.search(statement)
+    return is_first or not (is_nested or has_more)

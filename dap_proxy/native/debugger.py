@@ -286,6 +286,11 @@ class Debugger(abc.ABC):
         )
         return Value(**found) if found else None
 
+    async def returned(self, tid: int, function: int, hexadecimal: bool = False) -> Value | None:
+        """For a thread that has just come back from the function around an address. None for void."""
+        found = await self._ask("returned", tid=tid, function=function, hexadecimal=hexadecimal)
+        return Value(**found) if found else None
+
     async def pointed_types(self, functions: Sequence[int]) -> list[tuple[str, int]]:
         """The name and size of each struct that the arguments and outermost variables there point to."""
         return [(name, size) for name, size in await self._ask("pointed_types", functions=functions)]

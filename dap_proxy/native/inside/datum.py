@@ -119,6 +119,17 @@ class Datum(abc.ABC):
         """A pointer to the type that is the first argument of this value's template."""
         raise Failure(f"{self.type_name} is not a template.")
 
+    def moved(self, address: int) -> Datum:
+        """The value of the same type at another address."""
+        return self
+
+    def with_bytes(self, content: bytes) -> Datum:
+        """A value of the same type that is not in memory."""
+        return self
+
+    def declares_destructor(self) -> bool:
+        return False
+
     def unplaced_bytes(self) -> bytes:
         """Those of a value that is not in memory, or none if the debugger does not tell."""
         return b""
@@ -187,7 +198,9 @@ class Slice(Datum):
 
     @property
     def address(self) -> int:
-        return self._first.address or 0
+        return (
+            int(self._pointer.number()) if self._pointer.shape is Shape.POINTER else self._first.address or 0
+        )
 
     def contents(self) -> Contents:
         def items(start: int) -> Iterator[tuple[None, Datum]]:

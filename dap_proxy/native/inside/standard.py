@@ -82,6 +82,8 @@ def _smart_pointer(datum: Datum) -> Contents | None:
         return None
     held = [] if count == 0 else [("get()", pointer)]
     remark = "" if count is None else f"(use count {count})" if count else "(expired)"
+    if re.match(r"[^<]*<[^<,]*\[\]", datum.tag):
+        remark = f"(the first of an array) {remark}".strip()
     return Contents(Form.SMART_POINTER, lambda start: iter(held[start:]), remark=remark)
 
 

@@ -26,18 +26,24 @@ def _is_library_type(datum: Datum) -> bool:
     return bool(standard.form_of(datum.tag)) or name in (*standard.POINTERS, "optional", "basic_string")
 
 
-def members(datum: Datum, hiding: frozenset[str] = frozenset()) -> Iterator[tuple[str, Datum, bool]]:
+def members(
+    datum: Datum, hiding: frozenset[str] = frozenset(), seen: set[object] | None = None
+) -> Iterator[tuple[str, Datum, bool]]:
     """Those of its bases too, each with whether its name can stand in an expression.
 
     A member that a derived class hides is named with its class. A base that is a container stays whole.
     """
-    fields = list(datum.fields())
+    fields, seen = list(datum.fields()), set() if seen is None else seen
     own = frozenset(field.name for field in fields if field.name and not field.is_base)
     for name, value, is_base in fields:
         if is_base and _is_library_type(value):
             yield f"[std::{standard.family(value.tag)}]", value, False
         elif is_base or not name:
-            yield from members(value, hiding | own)
+            # A virtual base is reached once through each class that derives from it.
+            place = (value.tag, value.address) if is_base and value.address else object()
+            if place not in seen:
+                seen.add(place)
+                yield from members(value, hiding | own, seen)
         else:
             yield f"{datum.tag}::{name}" if name in hiding else name, value, True
 

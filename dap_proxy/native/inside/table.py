@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from . import halves, standard, structure, texts
 from .datum import NUMBERS, Contents, Datum, Failure, Form, Shape, Slice
 
+_Item = TypeVar("_Item")
 Record = dict[str, Any]
 # A name, a value, and an expression for it if there is one.
 _Child = tuple[str, Datum, "str | None"]
 _HIDDEN = re.compile(r"__for_|__(range|begin|end)\d*$|__(PRETTY_FUNCTION|FUNCTION|func|in_chrg)_*$")
-_MOST_SEARCHED = 100_000
+# How long a search among the items of a container, or one line, may take.
+_SECONDS = 5
 _SUBSCRIPTED = re.compile(r'\[(-?\d+|"[^\\]*"|[\w:]+)\]')
 
 
@@ -38,7 +41,7 @@ class _Limits(NamedTuple):
 
 
 _BRIEF = _Limits(10, 3, 200, 4000)
-_WHOLE = _Limits(1 << 20, 16, 1 << 22, 1 << 22)
+_WHOLE = _Limits(100_000, 16, 1 << 22, 1 << 22)
 
 
 def in_scope(candidates: Iterable[Local], line: int) -> dict[str, Local]:
@@ -63,6 +66,14 @@ def complete(text: str, variables: Iterable[str], evaluate: Callable[[str], Datu
 
 def _text(pieces: Iterable[str | Record]) -> str:
     return "".join(each if isinstance(each, str) else each["text"] for each in pieces)
+
+
+def _in_time(items: Iterator[_Item], wanted: str) -> Iterator[_Item]:
+    deadline = time.monotonic() + _SECONDS
+    for count, item in enumerate(items):
+        if time.monotonic() > deadline:
+            raise Failure(f"{wanted} is not among the first {count} items, and the search has been given up.")
+        yield item
 
 
 def _label(key: Any, index: int) -> str:
@@ -110,6 +121,7 @@ class _Line:
         self._limits = limits
         self._hexadecimal = hexadecimal
         self._room = limits.line
+        self._deadline = time.monotonic() + _SECONDS
 
     def record(self, datum: Datum, depth: int, path: str | None = None) -> Record:
         record: Record = {}
@@ -153,7 +165,9 @@ class _Line:
             record["plain"] = bool(datum.number()) if datum.shape is Shape.BOOL else datum.number()
         summary = "" if self._hexadecimal and datum.shape is Shape.ENUM else datum.summary()
         if held or (datum.shape is Shape.STRUCT and not summary):
-            pieces = self._pieces(datum, held, depth)
+            # The proxy reads all the numbers of an array much faster.
+            is_left = is_top and self._limits is _WHOLE and record.get("axes")
+            pieces = self._pieces(datum, held, 0 if is_left else depth)
             if summary and not standard.family(datum.tag):
                 pieces.insert(0, summary + " = ")
             record["text"] = _text(pieces)
@@ -179,7 +193,11 @@ class _Line:
         pieces: list[str | Record] = ["{"]
         for index, (key, item) in enumerate(items):
             pieces += [", "] if index else []
-            if self._room < 0 or (length and index == self._limits.items):
+            if (
+                self._room < 0
+                or time.monotonic() > self._deadline
+                or (length and index == self._limits.items)
+            ):
                 return [*pieces, "...}" + (f" ({length} elements)" if length else "")]
             if key is not None and not (held and held.form is Form.SEQUENCE):
                 label = _label(key, index) + " = "
@@ -264,21 +282,21 @@ class Table:
 
     def _child(self, reference: int, name: str) -> Datum | None:
         """An enumerator or a character that is a key also goes by its number."""
-        held = structure.contents(self._opened(reference)[0])
-        if held and held.form is Form.MAP and re.fullmatch(r"\[-?\d+\]", name):
-            for key, item in itertools.islice(held.items(0), _MOST_SEARCHED):
-                if key.shape not in (Shape.ENUM, Shape.INTEGER, Shape.BOOL):
-                    break
-                if key.number() == int(name[1:-1]):
-                    return item.referent()
-        index = re.fullmatch(r"\[(\d{1,12})\]", name)
-        for start, count in ((int(index[1]) if index else 0, 1), (0, _MOST_SEARCHED)):
-            for candidate, datum, _ in self._children(reference, start, count):
-                if candidate == name:
-                    return datum.referent()
-        if any(self._children(reference, _MOST_SEARCHED, 1)):
-            raise Failure(f"{name} is not among the first {_MOST_SEARCHED} items, and no more are searched.")
-        return None
+        held, index = structure.contents(self._opened(reference)[0]), re.fullmatch(r"\[(-?\d{1,20})\]", name)
+        if held and held.form is Form.MAP:
+
+            def is_named(key: Datum) -> bool:
+                if index and key.shape in (Shape.ENUM, Shape.INTEGER, Shape.BOOL):
+                    return key.number() == int(index[1])
+                return _label(key, 0) == name
+
+            found = (item for key, item in _in_time(held.items(0), name) if is_named(key))
+        else:
+            is_numbered = index and held and held.length is not None
+            start, count = (abs(int(index[1])) % 2**62, 1) if index and is_numbered else (0, 2**62)
+            children = _in_time(self._children(reference, start, count), name)
+            found = (datum for candidate, datum, _ in children if candidate == name)
+        return next((each.referent() for each in found), None)
 
     def child(self, reference: int, name: str) -> Record | None:
         datum = self._child(reference, name)

@@ -318,6 +318,13 @@ class Operations:
         with values.as_cpp():
             return value and _values.describe(name, value, None, hexadecimal)
 
+    def returned(self, tid: int, function: int, hexadecimal: bool) -> table.Record | None:
+        _thread(tid).switch()
+        gdb.newest_frame().select()
+        with values.as_cpp():
+            value = values.returned(function)
+            return _values.describe("", value, None, hexadecimal) if value else None
+
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
         return [found for function in functions for found in values.pointed_types(function)]
 

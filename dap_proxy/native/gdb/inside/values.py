@@ -13,7 +13,7 @@ from typing import Any
 
 import gdb
 
-from dap_proxy.native.inside import standard, table
+from dap_proxy.native.inside import returns, standard, table
 from dap_proxy.native.inside.datum import Contents, Datum, Failure, Field, Form, Note, Shape
 
 from . import address_index
@@ -249,6 +249,17 @@ class Value(Datum):
     def pointer_to_argument(self, address: int) -> Datum:
         return Value(gdb.Value(address).cast(self._kind.template_argument(0).pointer()))
 
+    def moved(self, address: int) -> Datum:
+        return Value(gdb.Value(address).cast(self.value.type.pointer()).dereference())
+
+    def with_bytes(self, content: bytes) -> Datum:
+        return Value(gdb.Value(content, self.value.type))
+
+    def declares_destructor(self) -> bool:
+        """gdb's Python does not list a class's methods."""
+        gdb.set_convenience_variable("dap_target", self.value.address)
+        return "~" in (gdb.execute("ptype/r *$dap_target", to_string=True) or "")
+
     def read_some(self, address: int, size: int) -> bytes:
         try:
             return bytes(gdb.selected_inferior().read_memory(address, size))
@@ -292,6 +303,23 @@ def variables(frame: gdb.Frame) -> dict[str, table.Local]:
         return table.in_scope(candidates(frame.block()), frame.find_sal().line)
     except RuntimeError:
         return {}
+
+
+def returned(function: int) -> Datum | None:
+    """What the function at an address has just returned to the selected thread. None for void."""
+    block, frame = gdb.block_for_pc(function), gdb.newest_frame()
+    while block is not None and block.superblock is not None and not block.superblock.is_static:
+        block = block.superblock
+    kind = block.function.type.target() if block and block.function and block.function.type else None
+    if kind is None or kind.strip_typedefs().code == gdb.TYPE_CODE_VOID:
+        return None
+    words = [int(frame.read_register(name)) for name in ("rax", "rdx")]
+    words += [int(frame.read_register(name)["v2_int64"][0]) for name in ("xmm0", "xmm1")]
+    contents = [(word % 2**64).to_bytes(8, "little") for word in words]
+    if kind.strip_typedefs().code in _REFERENCES:
+        return Value(gdb.Value(contents[0], kind))
+    sample = Value(gdb.Value(int(frame.read_register("rsp"))).cast(kind.pointer()).dereference())
+    return returns.value(sample, contents[:2], contents[2:])
 
 
 def value_at(code: int, name: str, address: int) -> Datum | None:

@@ -224,6 +224,12 @@ class Operations:
         value = lookup.value_at(self._target, self._module_at(code), name, address)
         return None if value is None else self._values.describe(name, values.made(value), None, hexadecimal)
 
+    def returned(self, tid: int, function: int, hexadecimal: bool) -> table.Record | None:
+        self._deferred.restore([function])
+        callee = self._target.ResolveLoadAddress(function).GetFunction()
+        value = values.returned(self._thread(tid).GetFrameAtIndex(0), callee)
+        return self._values.describe("", value, None, hexadecimal) if value else None
+
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:
         self._deferred.restore(functions)
         return [found for function in functions for found in lookup.pointed_types(self._target, function)]

@@ -10,13 +10,14 @@ from typing import Any
 
 import lldb
 
-from dap_proxy.native.inside import standard, table
+from dap_proxy.native.inside import returns, standard, table
 from dap_proxy.native.inside.datum import Contents, Datum, Failure, Field, Form, Note, Shape
 
 from . import arithmetic, layouts
 from .shapes import check_readable, number, read_some, referent, shape, underlying
 
 _MOST_COUNTED = 1000
+_TREE_NODE, _MOST_TREE_DEPTH = 32, 128
 # The "error" of an expression of type void.
 VOID = 0x1001
 # The values that `alias` has named, for `expressions` to find.
@@ -117,6 +118,9 @@ class Value(Datum):
         if form and (hashed := standard.member(self, "_M_h")):
             assert isinstance(hashed, Value)
             items, length = hashed._hashed_items, _number(hashed, "_M_element_count")
+        elif form and (tree := standard.member(self, "_M_t")):
+            assert isinstance(tree, Value)
+            items, length = tree._tree_items, _number(tree, "_M_impl", "_M_node_count")
         elif form and formatted.IsSynthetic():
             items, length = _items(formatted), self._length()
         else:
@@ -145,17 +149,35 @@ class Value(Datum):
             return None
         return Contents(Form.PARTS, lambda start: iter(parts[start:]))
 
-    def _hashed_items(self, start: int) -> Iterator[tuple[Any, Datum]]:
-        """lldb's formatter takes libstdc++'s hash tables for empty when gcc has compiled them."""
+    def _node_item(self, node: int, header: int) -> Datum:
+        """For a hash table or a tree of libstdc++, whose second template argument is the item."""
         kind = self._kind.GetTemplateArgumentType(1)
         if not kind.IsValid():
             raise Failure("lldb cannot read this container")
         # Before lldb 19, SBType does not tell its alignment.
-        offset = max(8, kind.GetByteAlign() if hasattr(kind, "GetByteAlign") else 0)
+        offset = max(header, kind.GetByteAlign() if hasattr(kind, "GetByteAlign") else 0)
+        return made(self.value.CreateValueFromAddress("item", node + offset, kind))
+
+    def _tree_items(self, start: int) -> Iterator[tuple[Any, Datum]]:
+        """lldb's formatter walks libstdc++'s trees from the start for each item."""
+        node, above = _number(self, "_M_impl", "_M_header", "_M_parent"), list[tuple[int, int]]()
+        for index in range(_number(self, "_M_impl", "_M_node_count")):
+            while node and len(above) < _MOST_TREE_DEPTH:
+                left, right = struct.unpack("16xQQ", self.read(node, _TREE_NODE))
+                above.append((node, right))
+                node = left
+            if node or not above:
+                raise Failure("not a valid tree")
+            own, node = above.pop()
+            if index >= start:
+                yield None, self._node_item(own, _TREE_NODE)
+
+    def _hashed_items(self, start: int) -> Iterator[tuple[Any, Datum]]:
+        """lldb's formatter takes libstdc++'s hash tables for empty when gcc has compiled them."""
         node = _number(self, "_M_before_begin", "_M_nxt")
         for index in range(_number(self, "_M_element_count")):
             if index >= start:
-                yield None, made(self.value.CreateValueFromAddress("item", node + offset, kind))
+                yield None, self._node_item(node, 8)
             (node,) = struct.unpack("Q", self.read(node, 8))
 
     def fields(self) -> Iterator[Field]:
@@ -201,6 +223,20 @@ class Value(Datum):
 
     def pointer_to_argument(self, address: int) -> Datum:
         return self._pointer(address, self._kind.GetTemplateArgumentType(0))
+
+    def moved(self, address: int) -> Datum:
+        return made(self.value.CreateValueFromAddress("value", address, self.value.GetType()))
+
+    def with_bytes(self, content: bytes) -> Datum:
+        return made(
+            self.value.GetTarget().CreateValueFromData(
+                "value", arithmetic.data(content), self.value.GetType()
+            )
+        )
+
+    def declares_destructor(self) -> bool:
+        methods = map(self._kind.GetMemberFunctionAtIndex, range(self._kind.GetNumberOfMemberFunctions()))
+        return any(each.GetKind() == lldb.eMemberFunctionKindDestructor for each in methods)
 
     def unplaced_bytes(self) -> bytes:
         return bytes(self.value.GetData().ReadRawData(lldb.SBError(), 0, self.size) or b"")
@@ -275,6 +311,19 @@ def _entry(pair: Datum) -> tuple[Datum, Datum]:
 def _leaves(datum: Datum) -> Iterator[Datum]:
     for field in datum.fields():
         yield from _leaves(field.value) if field.is_base else [field.value]
+
+
+def returned(frame: lldb.SBFrame, function: lldb.SBFunction) -> Datum | None:
+    """What a function has just returned to the newest frame. None for void."""
+    kind, target = function.GetType().GetFunctionReturnType(), frame.GetThread().GetProcess().GetTarget()
+    if not kind.IsValid() or kind.GetBasicType() == lldb.eBasicTypeVoid:
+        return None
+    names = ("rax", "rdx", "xmm0", "xmm1")
+    contents = [frame.FindRegister(name).GetData().ReadRawData(lldb.SBError(), 0, 8) for name in names]
+    sample = made(target.CreateValueFromAddress("value", target.ResolveLoadAddress(frame.GetSP()), kind))
+    if underlying(kind).IsReferenceType():
+        return sample.with_bytes(contents[0])
+    return returns.value(sample, contents[:2], contents[2:])
 
 
 def variables(frame: lldb.SBFrame) -> dict[str, table.Local]:
