@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from .connection import Connection, Json
     from .engine import StepKind
+    from .nan import TorchNans
     from .native import Native
     from .values import Values
 
@@ -57,6 +58,7 @@ class Agent:
         self._children = Children(native)
         self._options: Json = {}
         self._values: Values | None = None
+        self._nans: TorchNans | None = None
         # The threads that work for the debugger, and so must not stop.
         self._busy: set[int] = set()
         self._last_reply = b""
@@ -93,6 +95,7 @@ class Agent:
     def _leave(self) -> None:
         self._shared[words.ACTIVE] = 0
         self.engine.reset()
+        self._watch_nans(False)
         self._forget()
 
     def _after_fork(self) -> None:
@@ -150,6 +153,8 @@ class Agent:
             finally:
                 self._pool.give_back(connection)
                 self.frames.end_stop()
+                if self._nans:
+                    self._nans.enter()
                 self._busy.discard(ident)
             self._shared[words.RUN_HANDLERS] |= ident == self._main_ident
 
@@ -252,9 +257,18 @@ class Agent:
             self._join(options)
         self._hooks.stops_on_uncaught = "uncaught" in filters
         self.engine.filters = set(filters)
+        self._watch_nans("nan" in filters)
         placed = self.engine.breakpoints.replace(breakpoints)
         self.engine.refresh()
         return placed
+
+    def _watch_nans(self, is_on: bool) -> None:
+        if is_on and self._nans is None:
+            from .nan import TorchNans
+
+            self._nans = TorchNans(self)
+        if self._nans:
+            self._nans.switch(is_on)
 
     def _hold(self) -> None:
         """Follows the proxy's setting of HOLD."""

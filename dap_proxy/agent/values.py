@@ -7,6 +7,7 @@ from collections import OrderedDict, deque
 from itertools import count as counting
 from itertools import islice
 
+from . import arrays
 from .foreign import fetch
 from .frames import DELETED
 
@@ -64,6 +65,7 @@ class Values:
             "complete": self._complete,
             "open": self._open_object,
             "texts": self._texts,
+            "array": lambda source, **part: arrays.describe(fetch(self._agent.native, source), **part),
             "references": self._references,
         }
         return handlers[operation](**arguments)
@@ -106,6 +108,8 @@ class Values:
     ) -> Json:
         limits = dict.fromkeys(("maxstring_outer", "maxother_outer"), _MOST_TEXT) if whole else {}
         data: Json = variable.get_var_data(fmt=style, **limits)
+        if style and style["whole"] and data["type"] and not style["hex"]:
+            data["value"] = repr(variable.value)
         if data.pop("variablesReference"):
             # The frame that pydevd has given it holds all the variables.
             variable.frame = None
@@ -153,23 +157,16 @@ class Values:
         members = self._members(parent, start, min(count or _MOST_CHILDREN, _MOST_CHILDREN))
         return [self._describe(each, frame, style) for each in members]
 
-    def _with_natives(self, frame: FrameType | None, natives: Json) -> _Names:
+    def _with_natives(self, frame: FrameType | None, natives: Json, is_closed: bool = False) -> _Names:
         """The names of a Python frame, behind the variables of a native one."""
         names, native = self._names(frame), self._agent.native
-        known = {**names.f_globals, **names.f_locals, **self._scratch}
-        known = {name: value for name, value in known.items() if name not in natives}
-        known.update((name, fetch(native, it)) for name, it in natives.items() if "missing" not in it)
+        known = {} if is_closed else {**names.f_globals, **names.f_locals, **self._scratch}
+        known.update((name, fetch(native, it)) for name, it in natives.items())
         return _Names({}, known)
 
-    def _run_among(self, frame: FrameType | None, text: str, statements: bool, natives: Json) -> object:
-        names = self._with_natives(frame, natives)
+    def _run_among(self, names: _Names, text: str, statements: bool, natives: Json) -> object:
         before = dict(names.f_locals)
-        try:
-            result = self._presenter.evaluate(names, text, statements)
-        except NameError as error:
-            if reason := natives.get(error.name or "", {}).get("missing"):
-                raise ValueError(reason) from None
-            raise
+        result = self._presenter.evaluate(names, text, statements)
         changed = {name: it for name, it in names.f_locals.items() if before.get(name, before) is not it}
         self._scratch.update((name, it) for name, it in changed.items() if name not in natives)
         if native := sorted(changed.keys() & natives.keys()):
@@ -177,13 +174,21 @@ class Values:
         return result
 
     def _evaluate(
-        self, frame: FrameType | None, text: str, context: str, style: Json | None, names: Json | None
+        self,
+        frame: FrameType | None,
+        text: str,
+        context: str,
+        style: Json | None,
+        names: Json | None,
+        is_closed: bool = False,
     ) -> Json:
-        """`names` are a native frame's variables, each as `fetch` takes it, or with why it is `missing`."""
+        """`names` are a native frame's variables, as `fetch` takes them. If `is_closed`, they are all."""
         if names is None:
             result = self._run(frame, text, context == "repl")
         else:
-            result = self._run_among(frame, text, context == "repl", names)
+            result = self._run_among(
+                self._with_natives(frame, names, is_closed), text, context == "repl", names
+            )
         if result is None and context == "repl":
             return {"name": text, "value": "", "type": ""}
         path = None if names is not None else text if text.replace(".", "").isidentifier() else f"({text})"
@@ -231,7 +236,8 @@ class Values:
         for source in sources:
             try:
                 variable = self._presenter.variable("", fetch(self._agent.native, source), None)
-                texts.append(variable.get_var_data(fmt=style)["value"])
+                is_whole = style and style["whole"]
+                texts.append(repr(variable.value) if is_whole else variable.get_var_data(fmt=style)["value"])
             except Exception:
                 texts.append(None)
         return texts

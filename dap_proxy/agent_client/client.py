@@ -14,7 +14,14 @@ from dap_proxy.agent_client.parked import ParkedThreads
 from dap_proxy.agent_client.requests import Request, Requests
 from dap_proxy.agent_client.safe_point import RETRY_SECONDS, SafePoint
 from dap_proxy.arch import assembler, cpu
-from dap_proxy.breakpoints.table import PYTHON_FILTERS, Breakpoint, BreakpointKind, BreakpointTable, Status
+from dap_proxy.breakpoints.table import (
+    NAN_FILTER,
+    PYTHON_FILTERS,
+    Breakpoint,
+    BreakpointKind,
+    BreakpointTable,
+    Status,
+)
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.libraries import Library
@@ -262,7 +269,7 @@ class AgentClient:
         version = self._table.revision, self._table.filters
         if self._last_wanted is None or self._last_wanted[0] != version:
             breakpoints = [_described(each) for each in self._table if each.spec.is_python]
-            filters = sorted(self._table.filters.keys() & PYTHON_FILTERS)
+            filters = sorted(self._table.filters.keys() & {*PYTHON_FILTERS, NAN_FILTER})
             self._last_wanted = version, {"breakpoints": breakpoints, "filters": filters}
         return self._last_wanted[1]
 

@@ -187,6 +187,11 @@ def _vector_state(save: bool) -> bytes:
     return mask + header + b"\x48\x0f\xae" + bytes([0x85 | operation << 3]) + _int32(16)
 
 
+# Masks the trap on invalid floating-point operations, by way of the last local variable:
+# stmxcsr [rbp - 8]; or dword [rbp - 8], 0x80; ldmxcsr [rbp - 8]
+STOP_TRAPPING = Expression(bytes.fromhex("0fae5df8 814df880000000 0fae55f8"))
+
+
 def call_stub(body: Sequence[Expression], errno_location: int) -> bytes:
     """Code for a borrowed thread that leaves errno and the vector registers as they were, and then traps.
 
@@ -194,6 +199,6 @@ def call_stub(body: Sequence[Expression], errno_location: int) -> bytes:
     """
     errno, saved = value(errno_location)().at(size=4), Local(LOCALS - 1)
     # A return address and a frame pointer of 0 end the stack for unwinders. Then: cld; fninit.
-    start = b"\x31\xed\x55" + _PROLOGUE + _vector_state(True) + b"\xfc\xdb\xe3"
+    start = b"\x31\xed\x55" + _PROLOGUE + _vector_state(True) + b"\xfc\xdb\xe3" + STOP_TRAPPING.code
     middle = _joined([saved.set(errno), *body, errno.set(saved)])
     return start + middle + _vector_state(False) + TRAP_INSTRUCTION

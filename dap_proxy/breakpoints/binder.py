@@ -2,16 +2,17 @@
 
 import functools
 
-from dap_proxy.agent import rules
 from dap_proxy.binary.names import is_named, qualified
 from dap_proxy.breakpoints import generated, resolving, unbound
+from dap_proxy.breakpoints.conditions import Conditions, Evaluator
 from dap_proxy.breakpoints.own_work import is_agents_work
 from dap_proxy.breakpoints.resolving import Binding
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointTable, Status
+from dap_proxy.breakpoints.watches import Watches
 from dap_proxy.errors import UserError
-from dap_proxy.inspection.expressions import evaluate, is_plain, without_null
+from dap_proxy.inspection.expressions import is_plain, needs_help, without_null
+from dap_proxy.inspection.operands import may_need_help
 from dap_proxy.native.debugger import Ended
-from dap_proxy.native.records import Value
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cython
@@ -21,22 +22,16 @@ from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
 
 
-def _truth(value: Value) -> bool:
-    if value.pointer is None and not isinstance(value.plain, int | float):
-        raise UserError(
-            f"It gives {value.text[:80]}, which is no number or pointer. Test a member, or compare it."
-        )
-    return bool(value.plain if value.pointer is None else value.pointer)
-
-
 class Binder:
-    def __init__(self, target: Target, table: BreakpointTable) -> None:
+    def __init__(self, target: Target, table: BreakpointTable, evaluator: Evaluator) -> None:
         self._target = target
         self._table = table
         self._hooks: dict[Breakpoint, dict[Binding, Hook]] = {}
-        self._watches: dict[Breakpoint, int] = {}
+        self._watches = Watches(target, table)
+        self._conditions = Conditions(target, evaluator)
         self._rejected: set[tuple[Breakpoint, Binding]] = set()
-        self._ever_watched: set[int] = set()
+        # The conditions whose operands have been looked at, at their first hit.
+        self._examined: set[tuple[Breakpoint, Binding]] = set()
         self._cases: dict[Breakpoint, unbound.Case] = {}
         self._warned: set[str] = set()
         target.watchers.append(self._libraries_changed)
@@ -48,12 +43,9 @@ class Binder:
             del self._cases[breakpoint]
             for hook in self._hooks.pop(breakpoint).values():
                 await self._target.sites.remove(hook)
-        for breakpoint in self._watches.keys() - wanted:
-            await self._target.native.remove(self._watches.pop(breakpoint))
+        await self._watches.update([each for each in wanted if each.spec.kind is BreakpointKind.DATA])
         for breakpoint in wanted:
-            if breakpoint.spec.kind is BreakpointKind.DATA:
-                await self._watch(breakpoint)
-            elif breakpoint not in self._hooks:
+            if breakpoint.spec.kind is not BreakpointKind.DATA and breakpoint not in self._hooks:
                 self._hooks[breakpoint] = {}
                 self._cases[breakpoint] = unbound.Case(self._target, breakpoint.spec)
                 await self._bind(breakpoint, list(self._target.libraries))
@@ -134,6 +126,8 @@ class Binder:
             location and location.path.endswith((*cython.SUFFIXES, ".py"))
         ):
             return False
+        if may_need_help(condition) and (breakpoint, binding) not in self._examined:
+            return False
         # It looks names up in the innermost inlined call, which may begin at the same address.
         chain = await code.places(library, binding.address)
         return len(chain) < 2 or bool(
@@ -163,17 +157,6 @@ class Binder:
         else:
             hooks[binding] = hook
 
-    async def _watch(self, breakpoint: Breakpoint) -> None:
-        spec = breakpoint.spec
-        if breakpoint not in self._watches:
-            try:
-                await self._target.threads.halt()
-                self._watches[breakpoint] = await self._target.native.watch(spec.number, spec.size, spec.name)
-                self._ever_watched.add(self._watches[breakpoint])
-                self._table.update(breakpoint, Status(True))
-            except UserError as error:
-                self._table.update(breakpoint, Status(False, str(error)))
-
     # Hits
 
     def has_site(self, address: int) -> bool:
@@ -195,9 +178,14 @@ class Binder:
         frame = (matching or frames)[0]
         hook = self._hooks[breakpoint][binding]
         is_tested = bool(hook.condition) and self._target.sites.is_filtered(hook, tid)
+        if spec.condition and (breakpoint, binding) not in self._examined:
+            self._examined.add((breakpoint, binding))
+            if is_plain(spec.condition) and await needs_help(self._target, tid, frame, spec.condition):
+                self._rejected.add((breakpoint, binding))
+                is_tested = False
         if spec.condition:
             await self._insert(breakpoint, binding)
-        if not await self._stops(breakpoint, tid, frame, is_tested):
+        if not await self._conditions.stops(breakpoint, tid, frame, is_tested):
             return None
         location = binding.location if spec.kind is BreakpointKind.LINE else None
         return Stop(
@@ -205,40 +193,7 @@ class Binder:
         )
 
     async def on_watch(self, tid: int, handle: int) -> Stop | None:
-        for breakpoint, known in self._watches.items():
-            if known == handle and await self._stops(breakpoint, tid, (await self._frames(tid))[0], False):
-                return Stop(StopReason.DATA_BREAKPOINT, tid, ids=(breakpoint.id,))
-        # The user may have made it with a command of the debugger's own.
-        return None if handle in self._ever_watched else Stop(StopReason.DATA_BREAKPOINT, tid)
-
-    async def _stops(self, breakpoint: Breakpoint, tid: int, frame: NativeFrame, is_tested: bool) -> bool:
-        target, spec = self._target, breakpoint.spec
-        if spec.condition:
-            # The debugger's own test takes a failure for true, and does not say why.
-            try:
-                holds = _truth(await evaluate(target, tid, frame, spec.condition))
-            except Ended:
-                raise
-            except UserError as error:
-                target.observer.say(
-                    f"The breakpoint condition {spec.condition!r} failed: {error}\n", frame.location
-                )
-                return True
-            if not (holds or is_tested):
-                return False
-        breakpoint.hits += 1
-        if not (breakpoint.counts and breakpoint.counts(breakpoint.hits)):
-            return False
-        if spec.log_message:
-            parts = rules.log_parts(spec.log_message)
-            for at in range(1, len(parts), 2):
-                parts[at] = await self._shown(tid, frame, parts[at])
-            await target.observer.log("".join(parts) + "\n", frame.location)
-        return not spec.log_message
-
-    async def _shown(self, tid: int, frame: NativeFrame, expression: str) -> str:
-        try:
-            value = await evaluate(self._target, tid, frame, expression)
-        except UserError as error:
-            return f"<{error}>"
-        return value.plain if isinstance(value.plain, str) else value.text
+        breakpoint = await self._watches.hit(handle)
+        if breakpoint and await self._conditions.stops(breakpoint, tid, (await self._frames(tid))[0], False):
+            return Stop(StopReason.DATA_BREAKPOINT, tid, ids=(breakpoint.id,))
+        return None if self._watches.is_ours(handle) else Stop(StopReason.DATA_BREAKPOINT, tid)

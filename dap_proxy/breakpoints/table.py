@@ -10,6 +10,7 @@ from attrs import define, field, frozen
 from dap_proxy.agent import rules
 from dap_proxy.symbols.languages import is_python_file
 
+NAN_FILTER = "nan"
 PYTHON_FILTERS = {"raised", "uncaught", "userUnhandled"}
 
 

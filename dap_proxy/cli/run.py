@@ -31,6 +31,7 @@ _DESCRIPTION = (
 _TARGETS = {"-m": "module", "-c": "code"}
 _REPEAT = "--until-failure"
 _FLAGS = {
+    "--nan": "also stop where PyTorch, NumPy or your native code first makes a NaN",
     "--all-frames": "show folded frames too, and let breakpoints stop in installed Python packages",
     "--all-threads": "show the stack of every thread",
     "--no-children": "leave child processes alone",
@@ -166,7 +167,13 @@ def _repeat(configuration: Json, options: argparse.Namespace, incidents: Inciden
     all_threads, errors = options.all_threads or bool(options.core), Screen(2)
     while True:
         watcher = Watcher(
-            configuration, options.specs, options.all_frames, all_threads, incidents, options.timeout
+            configuration,
+            options.specs,
+            options.all_frames,
+            all_threads,
+            incidents,
+            options.timeout,
+            options.nan,
         )
         status = anyio.run(watcher.watch)
         if options.until_failure == 1 or watcher.is_interrupted:

@@ -63,10 +63,12 @@ class Watcher:
         all_threads: bool,
         incidents: Incidents,
         timeout: float | None,
+        nan: bool = False,
     ) -> None:
         self._configuration = configuration
         self._wanted = [Wanted(spec) for spec in dict.fromkeys(specs)]
         self._all_frames, self._all_threads = all_frames, all_threads
+        self._filters = ["uncaught", *["nan"] * nan]
         self._is_core = "coreDumpPath" in configuration
         self._out, self._errors = Screen(1), Screen(2)
         self._tasks: anyio.abc.TaskGroup
@@ -221,7 +223,7 @@ class Watcher:
             else client.post("setFunctionBreakpoints", breakpoints=[{"name": it.spec.name} for it in group])
             for path, group in groups.items()
         ]
-        client.post("setExceptionBreakpoints", filters=["uncaught"])
+        client.post("setExceptionBreakpoints", filters=self._filters)
         await client.result(launch)
         for seq, group in zip(sent, groups.values(), strict=True):
             for wanted, reply in zip(group, (await client.result(seq))["breakpoints"], strict=True):

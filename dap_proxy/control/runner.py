@@ -10,6 +10,7 @@ import anyio
 from attrs import frozen
 
 from dap_proxy.agent_client.client import AgentClient
+from dap_proxy.breakpoints.conditions import Evaluator
 from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.control.goals import Grace, Replaced, UntilEvent, UntilOrder
 from dap_proxy.control.triage import Triage
@@ -58,11 +59,16 @@ class Runner:
     """All but `order`, `pause` and `leave` need the run loop's lock."""
 
     def __init__(
-        self, target: Target, table: BreakpointTable, agent_options: Json, on_stop: Callable[[Stop], None]
+        self,
+        target: Target,
+        table: BreakpointTable,
+        agent_options: Json,
+        on_stop: Callable[[Stop], None],
+        evaluator: Callable[["Runner"], Evaluator],
     ) -> None:
         self.target = target
         self.agent = AgentClient(target, table, agent_options)
-        self.triage = Triage(target, table, self.agent)
+        self.triage = Triage(target, table, self.agent, evaluator(self))
         self.phase = Phase.STARTING if target.is_live else Phase.NATIVE_STOP
         # What the editor is looking at. None from the moment that it gives an order.
         self.stop: Stop | None = None
@@ -146,6 +152,7 @@ class Runner:
         if self.target.is_live and self.target.is_followed:
             await self.triage.binder.update()
             await self.triage.throws.update()
+            await self.triage.nans.update()
             if self.phase is Phase.STARTING and not self._greeter and not self.target.gil_holder():
                 await self.agent.before_running()
             if self.phase is not Phase.RUNNING:
@@ -158,6 +165,7 @@ class Runner:
             target.native.check()
             await target.threads.halt()
             await target.traps.remove_all()
+            await self.triage.nans.set_running(False)
             await target.restart_interrupted_calls(target.process.threads())
             self.agent.stand_down()
             await target.native.detach()
@@ -226,6 +234,7 @@ class Runner:
         greeter, self._greeter = self._greeter, None
         if greeter:
             await self.agent.flush(greeter)
+        await self.triage.nans.set_running(True)
         self.phase = Phase.RUNNING
         self.target.changed.notify()
         event = await self._next_event(0)
@@ -241,6 +250,7 @@ class Runner:
             await self.target.threads.halt()
         if self.target.is_live:
             await self.target.traps.remove_all()
+            await self.triage.nans.set_running(False)
         self.stop = stop
         self._on_stop(stop)
 
@@ -259,6 +269,7 @@ class Runner:
         target, agent = self.target, self.agent
         await agent.forget_values(stop)
         await target.native.forget()
+        await self.triage.nans.set_running(True)
         self._stacks.clear()
         self._left = stop if stop.report else None
         self._grace = Grace.begin(target, order.tid, not stop.report) if order.kind else None

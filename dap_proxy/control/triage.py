@@ -1,12 +1,16 @@
 """Decides what each stop event and each report means: nothing to the user, progress of a step, or a stop."""
 
+import signal
+
 import attrs
 
 from dap_proxy.agent_client.client import AgentClient
 from dap_proxy.arch import cpu
 from dap_proxy.breakpoints.binder import Binder
+from dap_proxy.breakpoints.conditions import Evaluator
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointTable
 from dap_proxy.exceptions.crashes import Crashes
+from dap_proxy.exceptions.nan import FirstNan
 from dap_proxy.exceptions.python import python_exception
 from dap_proxy.exceptions.throws import Throws
 from dap_proxy.native.records import StopCause, StopEvent
@@ -15,11 +19,14 @@ from dap_proxy.target.target import Target
 
 
 class Triage:
-    def __init__(self, target: Target, table: BreakpointTable, agent: AgentClient) -> None:
+    def __init__(
+        self, target: Target, table: BreakpointTable, agent: AgentClient, evaluator: Evaluator
+    ) -> None:
         self._target = target
         self._table = table
         self._agent = agent
-        self.binder = Binder(target, table)
+        self.binder = Binder(target, table, evaluator)
+        self.nans = FirstNan(target, table)
         self.throws = Throws(target, table)
         self._crashes = Crashes(target, table)
         # Once the user has pressed Stop, nothing is a stop.
@@ -30,6 +37,8 @@ class Triage:
         if event.cause is StopCause.SIGNAL:
             if await target.traps.caused(event):
                 return await target.traps.on_signal(event)
+            if event.detail == signal.SIGFPE and await self.nans.caused(tid):
+                return await self.nans.on_trap(tid, may_stop=not self.is_muted)
             if not self.is_muted:
                 return await self._crashes.on_signal(tid, event.detail)
             target.threads.release(tid, event.detail)

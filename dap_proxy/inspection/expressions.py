@@ -21,6 +21,8 @@ from dap_proxy.target.safety import hazard
 from dap_proxy.target.target import Target
 
 _NULL = re.compile(rf"({operands.STRING})|\b(?:nullptr|NULL)\b")
+# What follows it must be able to start Python, so `py * 2` and `py = 1` stay C++.
+_PREFIX = re.compile(r"\s*py\s+(?![\s=*/%<>&|^?.,!]|[-+][-+=\s])")
 _MOST_COUNT = 1 << 40
 CALL_SECONDS = 5
 _MOST_CLOSURE_VARIABLES = 1000
@@ -69,9 +71,31 @@ async def in_c(target: Target, tid: int, frame: NativeFrame, text: str) -> str:
     )
 
 
+def after_prefix(text: str) -> str | None:
+    """The Python in `py EXPRESSION`."""
+    found = _PREFIX.match(text)
+    return text[found.end() :] if found else None
+
+
 def is_plain(text: str) -> bool:
     """Whether the debugger can test a condition alone, and the test be repeated."""
-    return not (operands.CHANGES.search(text) or re.search(r'\w\s*\(|"', text))
+    return after_prefix(text) is None and not (operands.CHANGES.search(text) or re.search(r'\w\s*\(|"', text))
+
+
+async def needs_help(target: Target, tid: int, frame: NativeFrame, text: str) -> bool:
+    """Whether a condition has a part that the debugger would get wrong by itself."""
+    if frame.place is None or is_cython(frame):
+        return False
+    rewriter = operands.Rewriter(target.native, await prepare(target, tid, frame))
+    return await rewriter.with_all_floats(await rewriter.rewritten(without_null(text))) != without_null(text)
+
+
+def truth(value: Value) -> bool:
+    if value.pointer is None and not isinstance(value.plain, int | float):
+        raise UserError(
+            f"It gives {value.text[:80]}, which is no number or pointer. Test a member, or compare it."
+        )
+    return bool(value.plain if value.pointer is None else value.pointer)
 
 
 def without_null(text: str) -> str:

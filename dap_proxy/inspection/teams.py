@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from attrs import frozen
 
 from dap_proxy.process.backtrace import MachineFrame
+from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import Frame, NativeFrame
+from dap_proxy.symbols.usercode import Kind
 
 _RUNTIME = re.compile(r"lib(g|i)?omp")
-_FORK = re.compile(r"GOMP_parallel|__kmpc_fork_call")
 
 
 @frozen
@@ -30,10 +31,22 @@ def _is_runtime(frame: MachineFrame) -> bool:
     return bool(frame.library and _RUNTIME.match(frame.library.name))
 
 
-def _is_fork(frame: MachineFrame) -> bool:
-    return bool(
-        frame.library and _is_runtime(frame) and _FORK.match(frame.library.name_at(frame.lookup_pc) or "")
+def _split(frames: list[MachineFrame]) -> tuple[list[MachineFrame], list[MachineFrame]]:
+    """The frames that the runtime has called, and those that have called it, without the C library's."""
+    outermost = max((at for at, frame in enumerate(frames) if _is_runtime(frame)), default=None)
+    if outermost is None:
+        return [], []
+    inner, outer = (
+        [frame for frame in part if not _is_runtime(frame) and kind_of(frame.library) is not Kind.SYSTEM]
+        for part in (frames[:outermost], frames[outermost:])
     )
+    return inner, outer
+
+
+def is_worker(frames: list[MachineFrame]) -> bool:
+    """Whether these are the frames of a worker that is at work."""
+    work, callers = _split(frames)
+    return bool(work and not callers)
 
 
 async def leader(
@@ -41,14 +54,12 @@ async def leader(
 ) -> Leader | None:
     """None for a thread that is no worker at work, and where the leader cannot be told from other threads."""
     own = await unwind(tid)
-    outermost = max((at for at, frame in enumerate(own) if _is_runtime(frame)), default=0)
-    work = [frame for frame in own[:outermost] if not _is_runtime(frame)]
-    if not work or _is_runtime(own[0]) or any(map(_is_fork, own)):
+    if not is_worker(own):
         return None
-    found = []
+    work, found = _split(own)[0], []
     for other in others:
-        frames = await unwind(other)
+        callers = _split(await unwind(other))[1]
         # The compiler puts the body of a region beside the function that has the region.
-        callers = (frames[at + 1] for at, frame in enumerate(frames[:-1]) if _is_fork(frame))
-        found += [Leader(other, caller.sp) for caller in callers if caller.library is work[-1].library][:1]
+        if callers and callers[0].library is work[-1].library:
+            found.append(Leader(other, callers[0].sp))
     return found[0] if len(found) == 1 else None

@@ -29,6 +29,7 @@ from dap_proxy.session import family, guardian, modes
 from dap_proxy.session.config import Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.handshake import Handshake
+from dap_proxy.session.hits import HitEvaluator
 from dap_proxy.session.launching import LAUNCHER
 from dap_proxy.session.program import Program
 from dap_proxy.session.reporter import Reporter
@@ -173,7 +174,7 @@ class Run:
         target = Target(process, libraries, native, code, self.lock, changed, reporter)
         if self._setup.debuginfod:
             target.watchers.append(self._setup.debuginfod.libraries_changed)
-        self.runner = Runner(target, self._table, self._agent_options(), self._stopped)
+        self.runner = Runner(target, self._table, self._agent_options(), self._stopped, HitEvaluator)
         return self.runner
 
     def _agent_options(self) -> Json:

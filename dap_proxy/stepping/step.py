@@ -306,7 +306,8 @@ class Step:
             # The return address may begin the next line, or another inlined call.
             depth = min(frame.depth, inlining.shared_calls(await self._chain(), call) - 1)
             location = next(it for it in call if it.depth == depth).location
-            return Stop(StopReason.STEP, self._tid, depth=depth, location=location)
+            left = next((it for it in self._start[:1] if it.machine.cfa == frame.machine.sp), None)
+            return Stop(StopReason.STEP, self._tid, depth=depth, location=location, returned=left)
         if self._is_stoppable(frame):
             return Stop(StopReason.STEP, self._tid, between_calls=True)
         await self._traps.remove(self._exits.keys() | self._own_lines)

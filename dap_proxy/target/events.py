@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from attrs import field, frozen
 
 from dap_proxy.protocol.wire import Json
-from dap_proxy.symbols.frames import Note
+from dap_proxy.symbols.frames import NativeFrame, Note
 from dap_proxy.symbols.sources import Location
 
 
@@ -84,6 +84,8 @@ class Stop:
     hidden_frames: int = 0
     # The thread is inside the interpreter, at a point where Python may run.
     between_calls: bool = False
+    # The native call that has just returned, and whose result is still in the registers.
+    returned: NativeFrame | None = None
 
 
 @frozen

@@ -18,8 +18,6 @@ from dap_proxy.values.tree import MOST_CHILDREN, Context, Variable
 from dap_proxy.values.views import numbers, registry
 from dap_proxy.values.views.view import Subject
 
-# What follows it must be able to start Python, so `py * 2` and `py = 1` stay C++.
-_PREFIX = re.compile(r"\s*py\s+(?![\s=*/%<>&|^?.,!]|[-+][-+=\s])")
 _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
 # The object of a method, and gcc's name for that of a lambda.
 _OWNERS = ("this", "__closure")
@@ -27,11 +25,6 @@ _OWNERS = ("this", "__closure")
 _NESTED = re.compile(r"operator\(\)|lambda|_omp_fn|omp_outlined")
 _C_DTYPE = re.compile(r"bool|u?int\d+|float(32|64)")
 _COLLECTIONS = {"sequence": "list", "set": "set", "parts": "tuple"}
-
-
-def after_prefix(text: str) -> str | None:
-    found = _PREFIX.match(text)
-    return text[found.end() :] if found else None
 
 
 def free_names(text: str) -> set[str]:
@@ -68,7 +61,9 @@ async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]
 async def frames_below(context: Context, frame: NativeFrame) -> list[tuple[Context, Frame]]:
     """Each with the context of its thread. A worker's go on in the thread that it works for."""
     frames = await context.inspector.frames()
-    own = frames[frames.index(frame) + 1 :] if frame in frames else frames
+    places = [(it.machine.sp, it.depth) if isinstance(it, NativeFrame) else None for it in frames]
+    place = frame.machine.sp, frame.depth
+    own = frames[places.index(place) + 1 :] if place in places else frames
     found: list[tuple[Context, Frame]] = [(context, each) for each in own]
     if not any(isinstance(each, PythonFrame) for each in own) and (
         leader := await context.inspector.leader()

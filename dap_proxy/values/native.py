@@ -10,13 +10,14 @@ from dap_proxy.control.inspector import known_registers
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.frames import NativeFrame
-from dap_proxy.values import live, reference_counts
+from dap_proxy.values import live, reference_counts, rows
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
 from dap_proxy.values.views import numbers, registry
 from dap_proxy.values.views.view import Shown, Subject, variable
 
 UNSET = "<not yet initialized>"
 _LONGEST_LINE = 500
+_BRACES = str.maketrans("[]", "{}")
 
 
 @frozen
@@ -66,6 +67,8 @@ async def _present_all(context: Context, origin: Origin, values: Sequence[Value]
     found = []
     for value in values:
         made, line = _variable(origin, value, lines[id(value)]), text(value)
+        if context.is_whole and made.array and value.plain is None and not lines[id(value)]:
+            line = (await rows.whole(context, made.array)).translate(_BRACES)
         is_cut = value.pieces and len(line) > _LONGEST_LINE and not context.is_whole
         made = attrs.evolve(made, text=line[:_LONGEST_LINE] + "..." if is_cut else line)
         found.append(await reference_counts.corrected(context, value, made))
@@ -121,6 +124,8 @@ class Locals(Node):
     async def named(self, context: Context) -> Sequence[Variable]:
         inspector, frame = context.inspector, self.frame
         values = await inspector.variables(frame, context.hexadecimal)
+        returned = await inspector.returned(frame, context.hexadecimal)
+        values = [returned, *values] if returned else values
         ready = [value for value in values if not inspector.is_unset(frame, value)]
         shown = {each.name: each for each in await _present_all(context, origin_of(frame), ready)}
         return [shown.get(value.name) or _unset(frame, value) for value in values]

@@ -15,13 +15,17 @@ SLOW = 180
 PRECISION = {"float16": 2**-11, "float32": 2**-24, "complex64": 2**-23}
 
 
-def build():
+def torch_flags():
     python = toolchain.frameworks_python()
     where = "import importlib.util; print(importlib.util.find_spec('torch').submodule_search_locations[0])"
     root = toolchain.run(python, "-c", where).strip()
     flags = ["-std=c++20", f"-I{root}/include", f"-I{root}/include/torch/csrc/api/include"]
     flags += [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-lc10", "-ltorch_cpu", "-ltorch_python"]
-    return toolchain.extension("tensors", TENSORS, python=python, flags=flags)
+    return flags
+
+
+def build():
+    return toolchain.extension("tensors", TENSORS, python=toolchain.frameworks_python(), flags=torch_flags())
 
 
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.full)])
@@ -50,7 +54,21 @@ def test_tensors_read_as_the_program_prints_them(debug, seed):
     expected |= {"undefined": "undefined tensor", "whole": "7", "real": "2.5", "truth": "True"}
     expected |= {"complex": "(1-2j)", "none": "None", "number": "-3", "fraction": "0.25", "flag": "False"}
     expected |= {"text": "'héllo'", "list": "[4, 5, 6]", "tuple": "(1, 'two')"}
+    expected |= {"accessor": first, "packed": first, "maybe": first, "layer": f"{{weight = {first}}}"}
+    expected |= {
+        "half": "1.5",
+        "brain": "-2.5",
+        "symbolic": "3",
+        "symbolic_sizes": "[3, 2]",
+        "numbers": "[4, 5]",
+    }
     assert {name: shown[name]["value"] for name in expected} == expected
+    assert shown["both"]["value"].startswith(f"{{{first}, float32 (3, 2) cpu min=0.0 max=10.0")
+    assert debug.evaluate("(float)half + (float)brain") == "-1"
+    named = (
+        "py len(all), both[1].sum().item(), maybe is first, nothing, float(accessor.sum()), numbers, symbolic"
+    )
+    assert debug.evaluate(named) == f"({len(plain) + 4}, 30.0, True, None, 15.0, [4, 5], 3)"
     assert debug.evaluate("py (doubled - first).sum().item(), sizes, whole") == "(15.0, [3, 2], 7)"
     assert debug.evaluate("py first is given") == "True"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointSpec
+from dap_proxy.breakpoints.table import NAN_FILTER, Breakpoint, BreakpointKind, BreakpointSpec
 from dap_proxy.control.runner import Phase
 from dap_proxy.errors import UserError
 from dap_proxy.exceptions.crashes import HANDLED_SIGNALS
@@ -40,6 +40,11 @@ _FILTERS: list[Json] = [
         "filter": HANDLED_SIGNALS,
         "label": "Native: Handled Signals",
         "description": "SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT and SIGTRAP, before the program's handler",
+    },
+    {
+        "filter": NAN_FILTER,
+        "label": "First NaN",
+        "description": "Where PyTorch, NumPy or your native code makes a NaN from inputs that had none",
     },
 ]
 

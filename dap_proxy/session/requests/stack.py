@@ -2,14 +2,16 @@
 
 import os
 
+from dap_proxy.control.inspector import Inspector
 from dap_proxy.control.runner import Phase
 from dap_proxy.cpython.interpreter import ThreadState
 from dap_proxy.errors import UserError
+from dap_proxy.inspection import teams
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Session
-from dap_proxy.symbols.frames import Frame, NativeFrame
+from dap_proxy.symbols.frames import Frame, NativeFrame, Note
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.target import Target
 
@@ -65,9 +67,9 @@ def _absolute(session: Session, tid: int, path: str) -> str:
     return next(filter(os.path.exists, candidates), candidates[0])
 
 
-def _describe(session: Session, tid: int, index: int, frame: Frame) -> Json:
+def _describe(session: Session, tid: int, frame: Frame, key: tuple[int, int]) -> Json:
     result: Json = {
-        "id": session.frames.add((tid, frame), (tid, index)),
+        "id": session.frames.add((tid, frame), key),
         "name": frame.name,
         "line": 0,
         "column": 0,
@@ -86,13 +88,25 @@ def _describe(session: Session, tid: int, index: int, frame: Frame) -> Json:
     return result
 
 
+async def _leaders_frames(session: Session, tid: int) -> list[tuple[int, Frame]]:
+    """An OpenMP worker's stack goes on with the call that it works for."""
+    found = await Inspector(session.runner, tid).leader()
+    if found is None:
+        return []
+    leader = found[0].tid
+    note = Note(f"[works for {session.thread_names.get(leader, f'thread {leader}')}]")
+    return [(leader, frame) for frame in (note, *found[1])]
+
+
 @requests.handles("stackTrace", Needs.STOP, "supportsDelayedStackTraceLoading")
 async def stack_trace(session: Session, arguments: Arguments) -> Json:
     tid, start = arguments.need("threadId", int), arguments.count("startFrame")
     end = start + min(arguments.count("levels") or MOST_FRAMES, MOST_FRAMES)
     stack = await session.runner.stack(tid)
-    frames = await stack.upto(end)
-    shown = [_describe(session, tid, index, frames[index]) for index in range(start, min(end, len(frames)))]
+    frames = [(tid, frame) for frame in await stack.upto(end)]
+    if stack.is_whole and teams.is_worker(stack.machine):
+        frames += await _leaders_frames(session, tid)
+    shown = [_describe(session, *frames[at], (tid, at)) for at in range(start, min(end, len(frames)))]
     return {"stackFrames": shown, "totalFrames": len(frames) + (0 if stack.is_whole else _MORE)}
 
 

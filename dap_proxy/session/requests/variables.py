@@ -211,7 +211,7 @@ async def completions(session: Session, arguments: Arguments) -> Json:
     tid, frame = _selected(session, arguments)
     context = _context(session, arguments, tid)
     try:
-        if isinstance(frame, NativeFrame) and (code := bridge.after_prefix(text)) is not None:
+        if isinstance(frame, NativeFrame) and (code := expressions.after_prefix(text)) is not None:
             names = await bridge.complete(context, frame, code)
         elif isinstance(frame, NativeFrame):
             names = await context.inspector.complete(frame, text)

@@ -4,6 +4,7 @@ import re
 import struct
 
 from dap_proxy.errors import UserError
+from dap_proxy.symbols.cython import VARIABLE
 from dap_proxy.values import rows
 from dap_proxy.values.arrays import Array
 from dap_proxy.values.views.view import Shown, Subject
@@ -18,7 +19,7 @@ _FAMILIES = {"bhilqn": "int", "BHILQN": "uint", "efd": "float"}
 
 def _declared_rank(subject: Subject) -> int | None:
     """The struct has room for eight axes and does not say how many it uses, so the .pyx file is asked."""
-    frame, name = subject.frame, re.findall(r"\w+", subject.value.name)[-1:]
+    frame, name = subject.frame, re.findall(r"\w+", subject.value.name.replace(VARIABLE, ""))[-1:]
     lines = subject.context.inspector.source(frame) if frame and name else []
     declaration = re.compile(rf"\w\s*\[((?:\s*:[:\w.\s]*,?)+)\]\s*(?:\w+\s*,\s*)*{''.join(name)}\b")
     for line in reversed(lines[: frame.location.line if frame and frame.location else 0]):

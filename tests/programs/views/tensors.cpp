@@ -16,6 +16,16 @@ static void look(const at::Tensor& first, at::IntArrayRef sizes, at::TensorList 
     c10::IValue none, number(int64_t{-3}), fraction(0.25), flag(false), text("héllo"), boxed(first);
     c10::IValue list(std::vector<int64_t>{4, 5, 6});
     c10::IValue tuple(c10::ivalue::Tuple::create(c10::IValue(1), c10::IValue("two")));
+    auto accessor = first.accessor<float, 2>();
+    auto packed = first.packed_accessor32<float, 2>();
+    c10::Half half(1.5f);
+    c10::BFloat16 brain(-2.5f);
+    c10::SymInt symbolic = first.sym_size(0);
+    c10::SymIntArrayRef symbolic_sizes = first.sym_sizes();
+    c10::List<int64_t> numbers({4, 5});
+    std::vector<at::Tensor> both{first, doubled};
+    std::optional<at::Tensor> maybe = first, nothing;
+    struct { at::Tensor weight; } layer{first};
     // The first words of a real one, and then what no release of PyTorch would have there.
     alignas(16) char odd_bytes[256];
     std::memset(odd_bytes, 0x11, sizeof odd_bytes);

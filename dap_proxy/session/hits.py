@@ -1,0 +1,31 @@
+"""Lends the values' code to the breakpoints, which lie below it, for their conditions and log messages."""
+
+from typing import TYPE_CHECKING
+
+from dap_proxy import lazy
+from dap_proxy.control.inspector import Inspector
+from dap_proxy.control.runner import Runner
+from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.values.tree import Context
+
+if TYPE_CHECKING:
+    from dap_proxy.values import hits
+else:
+    hits = lazy.module("dap_proxy.values.hits")
+
+
+class HitEvaluator:
+    """A `breakpoints.conditions.Evaluator`."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    async def holds(self, tid: int, frame: NativeFrame, condition: str) -> bool:
+        return await hits.holds(Context(Inspector.at_hit(self._runner, tid)), frame, condition)
+
+    async def text(self, tid: int, frame: NativeFrame, expression: str) -> str:
+        inspector = Inspector.at_hit(self._runner, tid)
+        try:
+            return await hits.text(Context(inspector), frame, expression)
+        finally:
+            await inspector.forget()
