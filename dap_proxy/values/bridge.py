@@ -15,8 +15,8 @@ from dap_proxy.symbols.usercode import Kind
 from dap_proxy.values import python, rows
 from dap_proxy.values.statistics import Budget
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Variable
+from dap_proxy.values.view import Subject
 from dap_proxy.values.views import numbers, registry
-from dap_proxy.values.views.view import Subject
 
 _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
 # The object of a method, and gcc's name for that of a lambda.

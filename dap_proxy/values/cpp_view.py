@@ -9,10 +9,9 @@ from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.memory import Unreadable
-from dap_proxy.values import instances, probes
+from dap_proxy.values import instances, numpy_array, probes, torch_tensor
 from dap_proxy.values.tree import Context, Variable
-from dap_proxy.values.views import numpy_array, torch_tensor
-from dap_proxy.values.views.view import Shown, variable
+from dap_proxy.values.view import Shown, variable
 
 NAME = "[C++ view]"
 _ARRAYS = {numpy_array.TYPE: numpy_array.of_object, torch_tensor.TYPE: torch_tensor.of_object}

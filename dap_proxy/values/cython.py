@@ -20,8 +20,8 @@ from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.values import bridge, native, python
 from dap_proxy.values.statistics import Budget
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Variable
+from dap_proxy.values.view import Subject
 from dap_proxy.values.views import registry
-from dap_proxy.values.views.view import Subject
 
 # The module's dictionary, from Cython 3.1 back to 0.29.
 _GLOBALS = ("__pyx_mstate_global_static.__pyx_d", "__pyx_d")

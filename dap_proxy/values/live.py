@@ -10,7 +10,7 @@ from dap_proxy.native.debugger import Ended
 from dap_proxy.protocol.wire import Json
 from dap_proxy.values import cpp_view, rows
 from dap_proxy.values.tree import LINE_SECONDS, LOOK_SECONDS, MOST_CHILDREN, Context, Node, Variable
-from dap_proxy.values.views.view import Shown, variable
+from dap_proxy.values.view import Shown, variable
 
 _ARRAY_CLASSES = ("ndarray", "Tensor", "Parameter")
 

@@ -12,8 +12,8 @@ from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.values import live, reference_counts, rows
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
+from dap_proxy.values.view import Shown, Subject, variable
 from dap_proxy.values.views import numbers, registry
-from dap_proxy.values.views.view import Shown, Subject, variable
 
 UNSET = "<not yet initialized>"
 _LONGEST_LINE = 500

@@ -13,7 +13,7 @@ from dap_proxy.native.debugger import Ended
 from dap_proxy.target.safety import Unsafe
 from dap_proxy.values import cpp_view, instances, live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Node, Variable
-from dap_proxy.values.views.view import Shown, variable
+from dap_proxy.values.view import Shown, variable
 
 # Containers longer than this are paged by the editor, as `agent.values` has it.
 _PAGED_FROM = 100

@@ -16,7 +16,7 @@ from dap_proxy.target.safety import Unsafe
 from dap_proxy.values.arrays import Array
 from dap_proxy.values.statistics import MOST_IN_LINE, Statistics
 from dap_proxy.values.tree import CONSOLE_SECONDS, LINE_SECONDS, LOOK_SECONDS, Context, Node, Variable
-from dap_proxy.values.views.view import LEADING, Shown, listed, variable
+from dap_proxy.values.view import LEADING, Shown, listed, variable
 
 STATISTICS = "[statistics]"
 _SPECIAL = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf, "true": True, "false": False}

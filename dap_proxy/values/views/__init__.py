@@ -1,1 +1,1 @@
-"""What well-known C++ types stand for, one file for each. `registry` lists them, and `view` says how."""
+"""What well-known C++ types stand for. `registry` lists them, and `values.view` says how."""

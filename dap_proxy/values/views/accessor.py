@@ -6,7 +6,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.native.records import Value
 from dap_proxy.values import dtypes, rows
 from dap_proxy.values.arrays import Array
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 _ACCESSOR = r"(at|torch::headeronly)::(\w+::)?(GenericPacked)?TensorAccessor(Base)?<.*>"
 _RANK = re.compile(r", (\d+)[uUlL]*, [\w:]*PtrTraits")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import attrs
 
 from dap_proxy.errors import UserError
-from dap_proxy.values import dtypes, rows
+from dap_proxy.values import dtypes, rows, torch_tensor
 from dap_proxy.values.arrays import Array
 from dap_proxy.values.tree import Context
-from dap_proxy.values.views import sequence, sym_int, torch_tensor
-from dap_proxy.values.views.view import Shown, Subject, number
+from dap_proxy.values.view import Shown, Subject, number
+from dap_proxy.values.views import sequence, sym_int
 
 _MOST_ITEMS = 1 << 40
 _ITEMS = r"(long( int)?|double|c10::SymInt|at::Tensor)"

@@ -6,7 +6,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.values import rows
 from dap_proxy.values.arrays import MOST_DIMENSIONS, Array, row_major
 from dap_proxy.values.tree import Context
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 _TENSOR = struct.Struct("<QiiiBBHQQQ")
 # Where each class has its DLTensor.

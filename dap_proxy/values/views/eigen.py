@@ -6,7 +6,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.native.records import Value
 from dap_proxy.values import rows
 from dap_proxy.values.arrays import Array
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 _PLAIN = re.compile(r"Eigen::(?:Matrix|Array)<(?:[^<>]|<[^<>]*>)+?, (-?\d+), (-?\d+), (\d+), -?\d+, -?\d+>")
 _FIXED = re.compile(r"variable_if_dynamic<[\w ]+, (\d+)>")

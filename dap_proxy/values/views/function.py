@@ -3,7 +3,7 @@
 import re
 
 from dap_proxy.binary.names import qualified
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 # The invoker's name has the signature, which ends in a parenthesis, and then the target's type.
 _INVOKER = re.compile(r"std::_Function_handler<.*?\), (.+?) ?>::_M_invoke\(")

@@ -7,10 +7,10 @@ import attrs
 
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.errors import UserError
-from dap_proxy.values import probes
+from dap_proxy.values import probes, torch_tensor
 from dap_proxy.values.tree import Context
-from dap_proxy.values.views import sequence, torch_tensor
-from dap_proxy.values.views.view import Shown, Subject, number
+from dap_proxy.values.view import Shown, Subject, number
+from dap_proxy.values.views import sequence
 
 _NAME, _SIZE = "c10::IValue", 16
 _NUMBERS = {"Int": "<q", "UInt": "<Q", "Double": "<d", "Bool": "<?"}

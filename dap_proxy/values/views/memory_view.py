@@ -7,7 +7,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.symbols.cython import VARIABLE
 from dap_proxy.values import rows
 from dap_proxy.values.arrays import Array
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 _MOST_AXES = 8
 # The owner, the data, and the shape, the strides and the suboffsets.

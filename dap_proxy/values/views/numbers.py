@@ -3,7 +3,7 @@
 from dap_proxy.native.records import Value
 from dap_proxy.values import dtypes, rows
 from dap_proxy.values.arrays import Array
-from dap_proxy.values.views.view import Shown, Subject, number
+from dap_proxy.values.view import Shown, Subject, number
 
 
 def array_of(value: Value) -> Array | None:

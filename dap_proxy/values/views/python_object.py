@@ -4,7 +4,7 @@ import attrs
 
 from dap_proxy.values import instances, objects
 from dap_proxy.values.tree import Context
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 _HEADER = "_object"
 # CPython's and NumPy's own structs, whose members say less than the value does. Some have no layout.

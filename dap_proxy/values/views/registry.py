@@ -2,6 +2,8 @@
 
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
+from dap_proxy.values import torch_tensor
+from dap_proxy.values.view import Shown, Subject
 from dap_proxy.values.views import (
     accessor,
     array_ref,
@@ -15,10 +17,8 @@ from dap_proxy.values.views import (
     scalar,
     stream,
     sym_int,
-    torch_tensor,
     tvm,
 )
-from dap_proxy.values.views.view import Shown, Subject
 
 _VIEWS = (
     python_object.show,

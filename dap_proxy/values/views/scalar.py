@@ -3,7 +3,7 @@
 import struct
 
 from dap_proxy.errors import UserError
-from dap_proxy.values.views.view import Shown, Subject, number
+from dap_proxy.values.view import Shown, Subject, number
 
 _FORMS = {"HAS_d": "<d", "HAS_i": "<q", "HAS_u": "<Q", "HAS_b": "<?", "HAS_z": "<dd"}
 _SYMBOLIC = ("HAS_sd", "HAS_si", "HAS_sb")

@@ -6,7 +6,7 @@ import attrs
 
 from dap_proxy.values import rows
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Variable
-from dap_proxy.values.views.view import LEADING, Shown, listed, variable
+from dap_proxy.values.view import LEADING, Shown, listed, variable
 
 Items = Callable[[Context, range], Awaitable[Sequence[Shown]]]
 

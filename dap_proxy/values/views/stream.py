@@ -3,7 +3,7 @@
 from dap_proxy.errors import UserError
 from dap_proxy.native.inside.texts import quoted
 from dap_proxy.values import probes
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 _STREAM = r"std::(__\w+::)?(basic_(i|o|io)?(string|f)?stream<char(,.*)?>|(i|o|io)?(string|f)?stream)"
 # Where `std::basic_ios` has its buffer, and the buffer its six pointers: in libstdc++, and in libc++.

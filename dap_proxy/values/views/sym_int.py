@@ -1,6 +1,6 @@
 """`c10::SymInt`, which holds a number or, with a tag in its top bits, a pointer to a symbolic one."""
 
-from dap_proxy.values.views.view import Shown, Subject, number
+from dap_proxy.values.view import Shown, Subject, number
 
 _LOWEST = -(1 << 62)
 

@@ -8,8 +8,8 @@ from dap_proxy.errors import UserError
 from dap_proxy.process.libraries import Library
 from dap_proxy.values import probes
 from dap_proxy.values.tree import Context
+from dap_proxy.values.view import Shown, Subject
 from dap_proxy.values.views import dlpack
-from dap_proxy.values.views.view import Shown, Subject
 
 _ANY = struct.Struct("<iI8s")
 _OBJECT = struct.Struct("<I4xi4xQ")

@@ -16,7 +16,7 @@ from dap_proxy.process.memory import Unreadable
 from dap_proxy.values import dtypes, probes, rows
 from dap_proxy.values.arrays import MOST_DIMENSIONS, Array
 from dap_proxy.values.tree import Context
-from dap_proxy.values.views.view import Shown, Subject
+from dap_proxy.values.view import Shown, Subject
 
 TYPE = "torch._C.TensorBase"
 # The table of virtual functions and the reference counts, with which all of c10's shared objects start.

@@ -8,7 +8,7 @@ from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.values import rows
 from dap_proxy.values.arrays import MOST_DIMENSIONS, Array
 from dap_proxy.values.tree import Context
-from dap_proxy.values.views.view import Shown
+from dap_proxy.values.view import Shown
 
 TYPE = "numpy.ndarray"
 _ARRAY = struct.Struct(f"<{BODY}xQi4xQQ8xQi")
