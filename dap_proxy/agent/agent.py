@@ -124,10 +124,13 @@ class Agent:
             self._leave()
             return None
 
-    def log(self, text: str) -> None:
+    def tell(self, event: Json) -> None:
         if connection := self._connect():
-            connection.exchange({"event": "output", "text": text}, wait=False)
+            connection.exchange(event, wait=False)
             self._pool.give_back(connection)
+
+    def log(self, text: str) -> None:
+        self.tell({"event": "output", "text": text})
 
     def stop(
         self,
@@ -282,6 +285,11 @@ class Agent:
         if self._values:
             self._values.forget()
 
+    def _source(self, frame: tuple[int, int, int]) -> str | None:
+        from .texts import text_of
+
+        return text_of(self.frames, self.frames.find(frame[0], frame[1:]))
+
     def _flush(self) -> None:
         """Writes out what the program's files have buffered, before the program is killed."""
         from .flushing import flush_files
@@ -295,6 +303,7 @@ class Agent:
         "arm": _arm,
         "forget": _forget,
         "flush": _flush,
+        "source": _source,
         "interrupt": lambda self: self.native.call(
             "PyThreadState_SetAsyncExc", self._main_ident, id(KeyboardInterrupt)
         ),

@@ -6,6 +6,7 @@ import posix
 import sys
 
 from . import rules
+from .copies import read
 from .environment import as_bytes, as_text
 from .frames import error_text
 
@@ -19,25 +20,36 @@ if TYPE_CHECKING:
 _Code = type(error_text.__code__)
 _OUTDATED = "The file was saved after the program had started, so its lines may not match the code that runs."
 _NOT_USERS = 'This file is not your code. Set "justMyCode": false, or change "rules".'
+_ABSENT = "The file does not exist. The breakpoint binds if the program creates it and runs it."
+_COMPILED = (
+    "torch.compile has compiled this line into a graph, so it does not run as Python. To stop here, set "
+    "TORCH_COMPILE_DISABLE=1 in the program's environment, or mark the function with @torch.compiler.disable."
+)
+_DYNAMO = "/torch/_dynamo/symbolic_convert.py"
 _IGNORE_ALL = ("ignore", None, Warning, None, 0)
 
 
-def _compile(source: str | bytes, path: str, mode: str) -> CodeType:
+def compile_quietly(source: str | bytes, path: str, mode: str, flags: int = 0) -> CodeType:
     """Without the warnings, which are the program's to get when it compiles the text itself."""
     filters = (sys.modules.get("warnings") or sys.modules.get("_warnings") or sys).__dict__.get("filters", [])
     filters.insert(0, _IGNORE_ALL)
     try:
-        code: CodeType = compile(source, path, mode, dont_inherit=True)
+        code: CodeType = compile(source, path, mode, flags, dont_inherit=True)
         return code
     finally:
         filters.remove(_IGNORE_ALL)
 
 
-def _with_nested(code: CodeType) -> list[CodeType]:
+def with_nested(code: CodeType) -> list[CodeType]:
     codes = [code]
     for each in codes:
         codes += (constant for constant in each.co_consts if isinstance(constant, _Code))
     return codes
+
+
+def _imported_files() -> list[str]:
+    spaces = (vars(each) for each in sys.modules.copy().values() if type(each) is type(sys))
+    return [file for space in spaces if type(file := space.get("__file__")) is str]
 
 
 def lines_of(code: CodeType) -> set[int]:
@@ -47,7 +59,7 @@ def lines_of(code: CodeType) -> set[int]:
 class _Expression:
     def __init__(self, text: str) -> None:
         """Raises SyntaxError."""
-        codes = _with_nested(_compile(text.strip(), "<breakpoint>", "eval"))
+        codes = with_nested(compile_quietly(text.strip(), "<breakpoint>", "eval"))
         self._code, self._has_scopes = codes[0], len(codes) > 1
         self._names = {name for code in codes for name in code.co_names}
         # These can reach any variable.
@@ -68,7 +80,11 @@ class Breakpoint:
         self.function: str = spec.get("function", "")
         # Where it has landed. Later edits of the file do not move it.
         self.line: int | None = None
+        self.path: str = spec.get("path", "")
+        self.wanted_line: int = spec.get("line", 0)
         self.doubt = ""
+        # Why it has no line, or why it is not expected to stop there.
+        self.obstacle = ""
         self._hits = 0
         self._counts = rules.hit_test(spec["hitCondition"])
         self._condition = spec["condition"].strip()
@@ -84,7 +100,24 @@ class Breakpoint:
         """Raises SyntaxError for a condition that is not Python."""
         self._expression(self._condition or "True")
 
+    @property
+    def placement(self) -> Json:
+        """The line that it stops on, if any, and what the user should know."""
+        return {
+            "id": self.id,
+            "line": None if self.obstacle else self.line,
+            "message": self.obstacle or self.doubt,
+        }
+
+    def set_obstacle(self, obstacle: str) -> None:
+        """For what the agent learns as the program runs."""
+        if obstacle != self.obstacle:
+            self.obstacle = obstacle
+            self._agent.tell({"event": "placed", "placed": [self.placement]})
+
     def stops(self, frame: FrameType) -> bool:
+        if self.obstacle:
+            self.set_obstacle("")
         if "." in self.function:
             name = getattr(frame.f_code, "co_qualname", None) or self.function
             if not f".{frame.f_globals.get('__name__')}.{name}".endswith(f".{self.function}"):
@@ -110,6 +143,22 @@ class Breakpoint:
             return f"<{error_text(error)}>"
 
 
+class _DynamoWatch(Breakpoint):
+    """Sits where torch.compile takes up a line of the program's, and never stops."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent, {"id": 0, "condition": "", "hitCondition": "", "logMessage": ""})
+
+    def stops(self, frame: FrameType) -> bool:
+        """A line at which the graph breaks still runs, and its breakpoint then takes the message back."""
+        variables = self._agent.frames.variables(frame, ("self", "lineno"))
+        code = getattr(variables.get("self"), "f_code", None)
+        lines = self._agent.engine.breakpoints.in_file(code.co_filename) if code else {}
+        for breakpoint in lines.get(variables.get("lineno", 0), ()):
+            breakpoint.set_obstacle(_COMPILED)
+        return False
+
+
 class Breakpoints:
     """One session's breakpoints, by place."""
 
@@ -120,12 +169,14 @@ class Breakpoints:
         # By real path and line, and the same by each name that code has for its file.
         self._files: dict[str, dict[int, list[Breakpoint]]] = {}
         self._by_name: dict[str, dict[int, list[Breakpoint]]] = {}
+        # Those in files that do not exist yet, by real path.
+        self._waiting: dict[str, list[Breakpoint]] = {}
         # By the last part of the function's name.
         self.functions: dict[str, list[Breakpoint]] = {}
 
     @property
     def has_lines(self) -> bool:
-        return bool(self._files)
+        return bool(self._files or self._waiting)
 
     def _real_path(self, path: str) -> str:
         try:
@@ -138,47 +189,79 @@ class Breakpoints:
         # Another thread may replace both meanwhile.
         by_name, files = self._by_name, self._files
         if name not in by_name:
-            by_name[name] = files.get(self._real_path(name), {}) if files else {}
+            by_name[name] = self._find(name, files) if self.has_lines else {}
         return by_name[name]
+
+    def _find(self, name: str, files: dict[str, dict[int, list[Breakpoint]]]) -> dict[int, list[Breakpoint]]:
+        if name.endswith(_DYNAMO):
+            before, found, _ = (read(name) or b"").partition(b"def starts_line(")
+            watch: list[Breakpoint] = [_DynamoWatch(self._agent)]
+            return ({before.count(b"\n") + 2: watch} if found else {}) | files.get(self._real_path(name), {})
+        real = self._real_path(self._agent.rule.original(name))
+        for breakpoint in self._waiting.pop(real, ()):
+            obstacle = self._place(breakpoint, files)
+            # The module that is being imported is new, however late its file was written.
+            breakpoint.doubt = ""
+            breakpoint.set_obstacle(obstacle)
+        for breakpoint, obstacle in self._left_behind(name):
+            breakpoint.set_obstacle(obstacle)
+        return files.get(real, {})
+
+    def _left_behind(self, name: str) -> list[tuple[Breakpoint, str]]:
+        """The breakpoints in a source file that differs from this installed copy of it."""
+        rule = self._agent.rule
+        paths = rule.copies.namesakes(name) if rule.original(name) == name else []
+        obstacle = f"The program runs {name}, whose text differs from this file's. Install it again."
+        return [(each, obstacle) for each in self._known.values() if each.line and each.path in paths]
 
     def replace(self, specs: list[Json]) -> list[Json]:
         """Swaps in the whole set at once, so that a breakpoint that stays is never absent.
 
-        Gives the line that each line breakpoint has landed on, if any, and what the user should know.
+        Gives the placement of each line breakpoint.
         """
         self._known = {it["id"]: self._known.get(it["id"]) or Breakpoint(self._agent, it) for it in specs}
         files: dict[str, dict[int, list[Breakpoint]]] = {}
         functions: dict[str, list[Breakpoint]] = {}
-        placed = []
-        for spec in specs:
-            breakpoint = self._known[spec["id"]]
+        waiting: dict[str, list[Breakpoint]] = {}
+        on_lines = [each for each in self._known.values() if not each.function]
+        self._agent.rule.note_breakpoints(each.path for each in on_lines)
+        for breakpoint in self._known.values():
             if breakpoint.function:
                 functions.setdefault(breakpoint.function.rpartition(".")[2], []).append(breakpoint)
                 continue
-            line, message = self._place(breakpoint, spec["path"], spec["line"])
-            placed.append({"id": breakpoint.id, "line": line, "message": message})
-            if line is not None:
-                files.setdefault(self._real_path(spec["path"]), {}).setdefault(line, []).append(breakpoint)
-        self._files, self._by_name, self.functions = files, {}, functions
-        return placed
+            had_landed, obstacle = breakpoint.line, self._place(breakpoint, files)
+            breakpoint.obstacle = obstacle or (breakpoint.obstacle if had_landed else "")
+            if obstacle == _ABSENT:
+                waiting.setdefault(self._real_path(breakpoint.path), []).append(breakpoint)
+        ends = tuple("/" + each.path.rpartition("/")[2] for each in on_lines)
+        for name in (file for file in _imported_files() if file.endswith(ends)) if ends else ():
+            for breakpoint, obstacle in self._left_behind(name):
+                breakpoint.obstacle = obstacle
+        self._files, self._waiting, self._by_name, self.functions = files, waiting, {}, functions
+        return [each.placement for each in on_lines]
 
-    def _place(self, breakpoint: Breakpoint, path: str, wanted: int) -> tuple[int | None, str]:
+    def _place(self, breakpoint: Breakpoint, files: dict[str, dict[int, list[Breakpoint]]]) -> str:
+        """Enters it in `files`, or gives the reason why it has no place."""
+        path, wanted = breakpoint.path, breakpoint.wanted_line
         try:
             breakpoint.check()
         except SyntaxError as error:
-            return None, f"The condition is not a Python expression: {error.msg}."
+            return f"The condition is not a Python expression: {error.msg}."
         try:
             line = breakpoint.line or min((at for at in self._lines(path) if at >= wanted), default=None)
+        except FileNotFoundError:
+            return _ABSENT
         except (OSError, SyntaxError, ValueError) as error:
-            return None, f"The file cannot be read as Python: {error_text(error)}"
+            return f"The file cannot be read as Python: {error_text(error)}"
         if not self._agent.rule.is_users(path):
-            return None, _NOT_USERS
+            return _NOT_USERS
         if line is None:
-            return None, "There is no code on this line or after it."
+            return "There is no code on this line or after it."
         if not breakpoint.line and self._is_outdated(path):
             breakpoint.doubt = _OUTDATED
         breakpoint.line = line
-        return line, breakpoint.doubt
+        files.setdefault(self._real_path(path), {}).setdefault(line, []).append(breakpoint)
+        return ""
 
     def _lines(self, path: str) -> set[int]:
         """Those that run. Raises OSError, SyntaxError or ValueError for a bad file."""
@@ -186,13 +269,10 @@ class Breakpoints:
         version = path, status.st_mtime_ns, status.st_size
         if version not in self._code_lines:
             with open(path, "rb") as file:
-                codes = _with_nested(_compile(file.read(), path, "exec"))
+                codes = with_nested(compile_quietly(file.read(), path, "exec"))
             self._code_lines[version] = {line for code in codes for line in lines_of(code)}
         return self._code_lines[version]
 
     def _is_outdated(self, path: str) -> bool:
         """Whether a module's file has been saved since the agent came, and the program has the module."""
-        if posix.stat(path).st_mtime <= self._agent.native.facts["since"]:
-            return False
-        spaces = (vars(each) for each in sys.modules.copy().values() if type(each) is type(sys))
-        return any(space.get("__file__") == path for space in spaces)
+        return posix.stat(path).st_mtime > self._agent.native.facts["since"] and path in _imported_files()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import posix
 
+from .copies import Copies
 from .environment import FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
 _TESTS: dict[str, Callable[[int, int], bool]] = {
@@ -106,12 +107,28 @@ class PythonRule:
     def __init__(self, just_my_code: bool, rules: Sequence[dict[str, Any]] = ()) -> None:
         self.just_my_code = just_my_code
         self._rules = rules
-        self._known: dict[str, bool] = {}
+        self.copies = Copies()
+        self._known: dict[str, tuple[bool, str]] = {}
+
+    def note_breakpoints(self, paths: Iterable[str]) -> None:
+        """An installed copy of a file that has a breakpoint counts as that file."""
+        if self.copies.add(paths):
+            self._known = {}
+
+    def _look_up(self, path: str) -> tuple[bool, str]:
+        # Another thread may replace it meanwhile.
+        known = self._known
+        if path not in known:
+            original = self.copies.original(path)
+            known[path] = self._decide(original), original
+        return known[path]
 
     def is_users(self, path: str) -> bool:
-        if path not in self._known:
-            self._known[path] = self._decide(path)
-        return self._known[path]
+        return self._look_up(path)[0]
+
+    def original(self, path: str) -> str:
+        """The source tree's file for an installed copy of it, and any other file itself."""
+        return self._look_up(path)[1]
 
     def _decide(self, path: str) -> bool:
         if is_debuggers(path) or path.startswith("<frozen "):

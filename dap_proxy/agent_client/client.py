@@ -73,6 +73,7 @@ class AgentClient:
         self._options = options
         self.state = AgentState.NO_INTERPRETER
         self.parked = ParkedThreads(target.changed)
+        self.parked.on_placed = self._show_placements
         self.safe_point = SafePoint(target)
         self._installation: Installation | None = None
         # What the agent has been told, and the table's version that this was last worked out for.
@@ -312,12 +313,16 @@ class AgentClient:
         except UserError as error:
             self._fail(str(error))
 
-    async def _take_placements(self, wanted: Json, placed: list[Json]) -> None:
-        self._applied, known = wanted, {breakpoint.id: breakpoint for breakpoint in self._table}
+    def _show_placements(self, placed: list[Json]) -> None:
+        known = {breakpoint.id: breakpoint for breakpoint in self._table}
         for each in placed:
             if breakpoint := known.get(each["id"]):
                 status = Status(bool(each["line"]), each["message"], breakpoint.spec.name, each["line"])
                 self._table.update(breakpoint, status)
+
+    async def _take_placements(self, wanted: Json, placed: list[Json]) -> None:
+        self._applied = wanted
+        self._show_placements(placed)
         if wanted["breakpoints"] and self._subinterpreter_hooks is None:
             addresses = set(filter(None, map(self._target.libraries.exported, _NEW_INTERPRETER)))
             self._subinterpreter_hooks = [

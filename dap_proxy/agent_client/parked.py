@@ -12,6 +12,8 @@ from dap_proxy.waiting import Signal
 class ParkedThreads:
     def __init__(self, changed: Signal) -> None:
         self._changed = changed
+        # Told when the agent has news of breakpoints as the program runs.
+        self.on_placed: Callable[[list[Json]], None] = lambda placed: None
         self._parked: dict[int, tuple[Report, Channel]] = {}
         self._channels: set[Channel] = set()
         self._numbers = itertools.count(1)
@@ -75,7 +77,9 @@ class ParkedThreads:
             self._changed.notify()
 
     def _take(self, channel: Channel, message: Json) -> None:
-        if message.get("event") == "stopped":
+        if message.get("event") == "placed":
+            self.on_placed(message["placed"])
+        elif message.get("event") == "stopped":
             report = Report(**message["report"])
             self._parked[report.tid] = report, channel
             if report.reason is not ParkReason.HELD:

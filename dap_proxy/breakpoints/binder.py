@@ -39,6 +39,7 @@ class Binder:
     async def update(self) -> None:
         """Follows a change in the table."""
         wanted = list(self._table)
+        self._target.code.python.note_breakpoints(it.spec.name for it in wanted if not it.spec.is_native)
         for breakpoint in self._hooks.keys() - wanted:
             del self._cases[breakpoint]
             for hook in self._hooks.pop(breakpoint).values():
@@ -95,7 +96,7 @@ class Binder:
         """A Python breakpoint is the agent's, but its function may also run as machine code."""
         target, spec = self._target, breakpoint.spec
         for library in libraries:
-            for binding in generated.resolve(target, library, spec):
+            for binding in await generated.resolve(target, library, spec):
                 await self._insert(breakpoint, binding)
             if not self._hooks[breakpoint] and (reason := generated.obstacle(target, library, spec)):
                 self._table.update(breakpoint, Status(False, reason))

@@ -1,4 +1,4 @@
-"""Breakpoints in Python functions that a JIT compiler, such as Numba, has turned into machine code."""
+"""Breakpoints in Python functions that Cython or a JIT compiler such as Numba has compiled."""
 
 from pathlib import PurePath
 
@@ -7,7 +7,7 @@ from dap_proxy.breakpoints import resolving
 from dap_proxy.breakpoints.resolving import Binding
 from dap_proxy.breakpoints.table import BreakpointSpec
 from dap_proxy.process.libraries import JitObject, Library
-from dap_proxy.symbols import cython
+from dap_proxy.symbols import cython, projects
 from dap_proxy.symbols.sources import Location
 from dap_proxy.target.target import Target
 
@@ -18,8 +18,10 @@ def _line_with_text(target: Target, spec: BreakpointSpec) -> int:
     return next(later, spec.number)
 
 
-def resolve(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
-    """It does not move on to a later line with code, since the lines between may run in the interpreter."""
+async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
+    """In a JIT's code it moves on to no later line, since the lines between may run in the interpreter."""
+    if projects.module_name(library.path) == PurePath(spec.name).stem:
+        return await resolving.cython_line(target, library, spec)
     if not isinstance(library, JitObject):
         return []
     wanted = _line_with_text(target, spec)

@@ -40,7 +40,7 @@ async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> lis
         for each in await _line(target, library, file, spec.number)
     ]
     if spec.name.endswith(cython.SUFFIXES) and not found:
-        return await _cython_line(target, library, spec)
+        return await cython_line(target, library, spec)
     first = min((line for _, line in found), default=0)
     return [Binding(address, Location(spec.name, line)) for address, line in set(found) if line == first]
 
@@ -135,6 +135,11 @@ async def _line(target: Target, library: Library, file: str, line: int) -> list[
     is_ours = library.is_optimized and is_at_hand and not target.native.knows_statements
     resolver = functools.partial(_among_inlined, target) if is_ours else target.native.resolve_line
     found = await _ask(target, library, [file, line], lambda: resolver(library, file, line))
+    if library.is_optimized and is_at_hand and not is_ours and line not in (at for *_, at in found):
+        # gdb drops a statement that shares its address with a row of another file.
+        question: list[str | int] = ["statements", file, line]
+        if _statements(library, file, line)[1] == line:
+            found = await _ask(target, library, question, lambda: _among_inlined(target, library, file, line))
     if not found and COMPILED.search(file):
         return from_line_table(library, file, line)
 
@@ -162,19 +167,26 @@ def _cython_files(target: Target, library: Library) -> list[str]:
     ]
 
 
-async def _cython_line(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
-    sources, found = target.code.sources, []
-    # A file may be included in a module of any name.
-    for c_file in _cython_files(target, library):
-        mapping = sources.cython_map(c_file)
-        for name in mapping.files() if mapping else ():
-            path = sources.pyx_path(c_file, name)
-            if mapping and path and sources.is_same_text(path, spec.name):
-                for block in mapping.starts(name, spec.number):
-                    for address, line in await _line(target, library, c_file, block.start):
-                        if mapping.block_at(line).line == block.line:
-                            found.append(Binding(address, Location(spec.name, block.line)))
-    return found
+def cython_namesakes(target: Target, library: Library, path: str) -> list[tuple[str, cython.CythonMap, str]]:
+    """Each C file that has code from this file, its map, and its name for the file, which it may include."""
+    sources = target.code.sources
+    return [
+        (c_file, mapping, name)
+        for c_file in _cython_files(target, library)
+        if (mapping := sources.cython_map(c_file))
+        for name in mapping.files()
+        if (found := sources.pyx_path(c_file, name)) and sources.is_same_text(found, path)
+    ]
+
+
+async def cython_line(target: Target, library: Library, spec: BreakpointSpec) -> list[Binding]:
+    return [
+        Binding(address, Location(spec.name, block.line))
+        for c_file, mapping, name in cython_namesakes(target, library, spec.name)
+        for block in mapping.starts(name, spec.number)
+        for address, line in await _line(target, library, c_file, block.start)
+        if mapping.block_at(line).line == block.line
+    ]
 
 
 def _past_prologue(target: Target, library: Library, start: int) -> Binding:

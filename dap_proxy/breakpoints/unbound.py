@@ -76,6 +76,11 @@ def warning(library: Library, project: projects.Project | None, source: str | No
     return None
 
 
+def _other_line(library: Library) -> str:
+    optimized = " An optimiser removes lines, so build with -O0." if library.is_optimized else ""
+    return f"Choose a line that is compiled in.{optimized}"
+
+
 def _map_entries(recorded: Sequence[str], path: str) -> str:
     entries = (json.dumps(dict([moved_folders(file, path)]), ensure_ascii=False) for file in recorded)
     return " or ".join(dict.fromkeys(f'"sourceFileMap": {entry}' for entry in entries))
@@ -158,7 +163,7 @@ class Case:
             return
         elif not library.elf.debug_file.is_readable(".debug_line"):
             self._examine_bare(library)
-        elif self._file.endswith(".pyx"):
+        elif self._file.endswith(cython.SUFFIXES):
             self._examine_cython(library)
         elif self._lists_file(library) and self._project.makes(library.path):
             self._note(
@@ -170,9 +175,7 @@ class Case:
         path, sources = self._wish.name, self._target.code.sources
         if resolving.recorded_names(self._target, library, path):
             doubt = self.check(library, Location(path, self._wish.number))
-            text = (
-                f"{library.name} has no code for this line or a later one. Choose a line that is compiled in."
-            )
+            text = f"{library.name} has no code for this line or a later one. {_other_line(library)}"
             self._note(Weight.CERTAIN, lambda: f"{text} {doubt}" if doubt else text)
             return
         if kind_of(library) is not Kind.THIRD_PARTY:
@@ -227,6 +230,10 @@ class Case:
         self._note(weight, text, library.elf.stat.st_size)
 
     def _examine_cython(self, library: Library) -> None:
+        if resolving.cython_namesakes(self._target, library, self._wish.name):
+            self._note(
+                Weight.CERTAIN, lambda: f"{library.name} has no code for this line. {_other_line(library)}"
+            )
         for name in cython.generated_names(self._file):
             for file in library.lines.files_called(name):
                 if self._target.code.sources.local(file):

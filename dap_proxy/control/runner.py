@@ -153,6 +153,7 @@ class Runner:
             await self.triage.binder.update()
             await self.triage.throws.update()
             await self.triage.nans.update()
+            await self.triage.panics.update()
             if self.phase is Phase.STARTING and not self._greeter and not self.target.gil_holder():
                 await self.agent.before_running()
             if self.phase is not Phase.RUNNING:

@@ -11,6 +11,7 @@ from dap_proxy.breakpoints.conditions import Evaluator
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointTable
 from dap_proxy.exceptions.crashes import Crashes
 from dap_proxy.exceptions.nan import FirstNan
+from dap_proxy.exceptions.panics import Panics
 from dap_proxy.exceptions.python import python_exception
 from dap_proxy.exceptions.throws import Throws
 from dap_proxy.native.records import StopCause, StopEvent
@@ -28,6 +29,7 @@ class Triage:
         self.binder = Binder(target, table, evaluator)
         self.nans = FirstNan(target, table)
         self.throws = Throws(target, table)
+        self.panics = Panics(target, table)
         self._crashes = Crashes(target, table)
         # Once the user has pressed Stop, nothing is a stop.
         self.is_muted = False

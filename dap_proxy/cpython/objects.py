@@ -91,6 +91,13 @@ class Objects:
         except Unreadable:
             return Description("", invalid(address), None, False)
 
+    def string(self, address: int) -> str:
+        """The text of a str, as far as a traceback needs. Empty for any other object."""
+        try:
+            return self._heap.string(address, 1 << 16)
+        except Unreadable:
+            return ""
+
     def children(self, address: int, start: int, count: int) -> list[tuple[str, int]]:
         """A page of a container's items, or of any other object's attributes, as names and addresses."""
         if start < 0 or count <= 0:

@@ -119,7 +119,11 @@ class Throws:
         throw = await Throw.read(target, tid)
         frames = await throw.frames(target)
         is_glues_own = _GLUE_TYPE.match(throw.type) and not (frames and frames[0].kind is Kind.USER)
-        if is_glues_own or all(frame.kind is Kind.GLUE for frame in frames):
+        if (
+            is_glues_own
+            or target.code.is_in_skipped_code(frames)
+            or all(frame.kind is Kind.GLUE for frame in frames)
+        ):
             return None
         message = await cxx.what(target, tid, thrown, type_info)
         details = {"typeName": throw.type, "message": message}

@@ -40,7 +40,7 @@ async def prepare(target: Target, tid: int, frame: NativeFrame) -> FrameRef:
 
 
 def is_cython(frame: NativeFrame) -> bool:
-    return bool(frame.location and frame.location.path.endswith(cython.SUFFIXES))
+    return bool(frame.location and frame.place and cython.is_source(frame.location.path, frame.place.file))
 
 
 async def variables(

@@ -10,6 +10,7 @@ import attrs
 from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.inspection import crash_frames
+from dap_proxy.inspection.inductor import with_model_lines
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.symbols import usercode
@@ -29,7 +30,7 @@ def reference(tid: int, frame: NativeFrame) -> FrameRef:
 def python_frames(target: Target, tid: int) -> list[PythonFrame]:
     @functools.cache
     def describe(file: str, line: int) -> tuple[Location, Kind]:
-        return Location(file, line), usercode.python_kind(file, target.code.python)
+        return Location(target.code.python_file(file), line), usercode.python_kind(file, target.code.python)
 
     interpreter, frames = target.interpreter, []
     for state in interpreter.threads() if interpreter else ():
@@ -126,13 +127,16 @@ class Stack:
             )
         if report and report.exception:
             frames[:0] = [self._finished(*entry) for entry in report.exception["frames"]]
+        frames = with_model_lines(self._target.interpreter, frames, self._python)
         if stop and stop.reason in (StopReason.EXCEPTION, StopReason.DATA_BREAKPOINT):
             frames = _focused(frames)
         return [*frames, *stop.history] if stop and self.is_whole else frames
 
     def _finished(self, number: int, name: str, file: str, line: int) -> PythonFrame:
         kind = usercode.python_kind(file, self._target.code.python)
-        return PythonFrame(name, Location(file, line), kind, (0, 0, number), None)
+        return PythonFrame(
+            name, Location(self._target.code.python_file(file), line), kind, (0, 0, number), None
+        )
 
 
 def _focused(frames: list[Frame]) -> list[Frame]:

@@ -11,7 +11,7 @@ from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json, log
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
-from dap_proxy.session.requests import breakpoints, execution, lifecycle, machine, stack, variables
+from dap_proxy.session.requests import breakpoints, execution, lifecycle, machine, source, stack, variables
 from dap_proxy.session.session import Handler, Needs, Session
 from dap_proxy.target.run_loop import CancelToken
 from dap_proxy.target.target import Target
@@ -22,7 +22,7 @@ _FLUSH_SECONDS = 1
 _OVERTAKEN_SECONDS = 0.25
 _HANDLERS: dict[str, Handler] = {
     command: handler
-    for module in (lifecycle, breakpoints, execution, stack, variables, machine)
+    for module in (lifecycle, breakpoints, execution, stack, source, variables, machine)
     for command, handler in module.requests.items()
 }
 

@@ -78,6 +78,8 @@ class Session:
         self.is_ending = False
         self.frames: Handles[tuple[int, Frame]] = Handles("frame")
         self.nodes: Handles[Opened] = Handles("variable")
+        # For code without a file, the thread and the key of the last frame that was seen to run it.
+        self.texts: Handles[tuple[int, tuple[int, int, int]]] = Handles("source")
         self.thread_names: dict[int, str] = {}
         # Breakpoints that the editor has not yet been told the ids of.
         self.unannounced: set[Breakpoint] = set()

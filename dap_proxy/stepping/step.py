@@ -14,7 +14,7 @@ from dap_proxy.arch import cpu
 from dap_proxy.inspection.stacks import Stack
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Library
-from dap_proxy.stepping import inlining
+from dap_proxy.stepping import inlining, passing
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import Frame, NativeFrame, Note, PythonFrame
 from dap_proxy.symbols.usercode import Kind
@@ -71,6 +71,11 @@ class Step:
         # The sp and pc of the frames that a signal had interrupted when the step began.
         self._interrupted: set[tuple[int, int]] = set()
         self._began_collecting = False
+        # The calls that were on the stack when the step began.
+        self._older: set[passing.Call] = set()
+        # The glue that the starting frame returns to, from where the same Python call may reach more code.
+        self._glue: MachineFrame | None = None
+        self._closed = passing.ClosedLibraries(target)
 
     async def take(self, stack: Stack, next_event: NextEvent) -> Stop:
         self._traps.tid = self._tid
@@ -99,6 +104,7 @@ class Step:
     async def _begin(self, stack: Stack) -> None:
         frames, at = await stack.upto(_FRAMES_SEARCHED), self._at
         self._interrupted = _interrupted(stack.machine)
+        self._older = set(map(passing.call_of, stack.machine))
         self._began_collecting = self._kind is StepKind.IN and self._collects()
         is_parked = self._tid in self._agent.parked
         # The user may have stopped in library code on purpose, and then steps in it.
@@ -110,7 +116,7 @@ class Step:
         ]
         start = next((it for it in live if is_chosen or self._is_stoppable(it)), live[0] if live else None)
         if self._kind is StepKind.IN:
-            await self._libraries_changed(list(self._target.libraries), [])
+            await self._watch_libraries(start)
         if isinstance(start, NativeFrame):
             await self._begin_native(stack, start)
         elif isinstance(start, PythonFrame) and start.raw:
@@ -122,6 +128,15 @@ class Step:
         elif isinstance(start, PythonFrame):
             await self._agent.arm(start.key, self._kind, at)
 
+    async def _watch_libraries(self, start: Frame | None) -> None:
+        await self._libraries_changed(list(self._target.libraries), [])
+        await self._closed.watch()
+        # Only a step that starts in CPython's own code enters more of that.
+        if isinstance(start, NativeFrame) and kind_of(start.machine.library) is Kind.INTERPRETER:
+            for library in list(self._target.libraries):
+                if kind_of(library) is Kind.INTERPRETER and self._code.has_user_code(library):
+                    await self._traps.watch(library)
+
     async def _begin_native(self, stack: Stack, start: NativeFrame) -> None:
         chain = await self._code.frames(start.machine, is_top=start.machine is stack.machine[0])
         self._start = [*reversed(chain[len(chain) - start.depth :]), start]
@@ -131,6 +146,12 @@ class Step:
         await self._trap_exits(stack, start)
         if self._kind is StepKind.IN and self._agent.state is AgentState.JOINED:
             await self._trap_runtime(stack, _EVALUATOR)
+        callers = stack.machine[stack.machine.index(start.machine) + 1 :]
+        is_outermost = all(isinstance(each.frame, PythonFrame) for each in self._exits.values())
+        is_glue = callers and kind_of(callers[0].library) not in (Kind.INTERPRETER, Kind.SYSTEM)
+        if self._kind is StepKind.OVER and self._exits and is_outermost and is_glue and not start.depth:
+            self._glue = callers[0]
+            await self._traps.insert([self._glue.pc])
 
     def _extent(self, machine: MachineFrame) -> list[range]:
         library = machine.library
@@ -240,6 +261,14 @@ class Step:
         sp = (await self._target.native.registers(self._tid))[cpu.SP]
         if (exit := self._exits.get(address)) and sp >= exit.sp:
             return await self._returned(exit.frame)
+        if self._glue and address == self._glue.pc:
+            if sp >= self._glue.sp:
+                await self._go_on_to_next_callee(address)
+            else:
+                await self._traps.keep(address, self._glue.sp)
+            return None
+        if await self._closed.explain(address, self._own_lines | {*self._exits, *self._runtime_hooks}):
+            return None
         if self._comeback and address == self._comeback.pc:
             if sp < self._comeback.sp:
                 return None
@@ -258,6 +287,12 @@ class Step:
         else:
             await self._traps.remove([address])
         return None
+
+    async def _go_on_to_next_callee(self, address: int) -> None:
+        """A step off the end of a function that Python has called goes on as Step Into, within that call."""
+        await self._traps.remove({address} | self._own_lines - self._exits.keys())
+        self._kind, self._glue, self._start, self._own_lines = StepKind.IN, None, [], set()
+        await self._libraries_changed(list(self._target.libraries), [])
 
     async def _at_runtime_hook(self, name: str, address: int) -> None:
         if name == _EVALUATOR:
@@ -350,6 +385,9 @@ class Step:
             frame = inlining.landing(self._kind, start[::-1], chain, candidates)
         elif frame is None and len(chain) == 1 and machine.library:
             await self._traps.remove(self._only_glue(machine.library, address))
+        if frame and not is_same_call and self._kind is StepKind.IN:
+            older = backtrace(self._target.process, self._target.libraries, machine.registers)
+            frame = None if await passing.is_converting(self._code, older, self._older) else frame
         return Stop(StopReason.STEP, self._tid, depth=frame.depth) if frame else None
 
     def _collects(self) -> bool:

@@ -1,26 +1,16 @@
 """What the user has said about whose native code is whose: `rules`, gdb's `skip`, and breakpoints."""
 
-import fnmatch
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dap_proxy.agent.rules import matches_glob
 from dap_proxy.symbols import usercode
 from dap_proxy.symbols.setup_commands import Skip
 
 
-def _matches(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    if not pattern or not path:
-        return not pattern and not path
-    if pattern[0] == "**":
-        return len(pattern) == 1 or any(_matches(pattern[1:], path[at:]) for at in range(len(path)))
-    return fnmatch.fnmatchcase(path[0], pattern[0]) and _matches(pattern[1:], path[1:])
-
-
 class Choices:
     def __init__(self, rules: Sequence[Mapping[str, Any]] = (), skips: Sequence[Skip] = ()) -> None:
-        self._rules = [
-            (rule["path"].lstrip("/").split("/"), rule["include"]) for rule in rules if "path" in rule
-        ]
+        self._rules = [(rule["path"], rule["include"]) for rule in rules if "path" in rule]
         self.skipped = list(skips)
         # A breakpoint in one of CPython's own files shows that the user works on that tree.
         self.cpython_trees: set[str] = set()
@@ -37,8 +27,7 @@ class Choices:
         """The first rule that matches decides."""
         if any(skip.is_for_whole_files and skip.matches_file(path) for skip in self.skipped):
             return False
-        parts = path.lstrip("/").split("/")
-        return next((include for pattern, include in self._rules if _matches(pattern, parts)), None)
+        return next((include for pattern, include in self._rules if matches_glob(pattern, path)), None)
 
     def is_user(self, recorded: str, path: str) -> bool:
         """For a source file that is on this machine, at `path`."""

@@ -3,6 +3,7 @@
 import itertools
 import os
 import weakref
+from collections.abc import Iterable
 
 from attrs import evolve
 
@@ -54,6 +55,8 @@ class Code:
         # The agent's native functions, which count as the interpreter's.
         self.agents = range(0)
         self.is_prepared = False
+        # The paths of the libraries of which the user has been told why Step Into passes over them.
+        self.explained: set[str] = set()
         self.loaded: set[Library] = set()
         self._chains: dict[tuple[Library, int], list[Place]] = {}
         self._users: dict[tuple[Library, int], bool] = {}
@@ -97,6 +100,10 @@ class Code:
             is_candidate = (kind is Kind.THIRD_PARTY or is_wanted) and library.lines.size
             self._users[key] = bool(is_candidate) and any(map(self.sources.is_user, library.lines.files()))
         return self._users[key]
+
+    def python_file(self, file: str) -> str:
+        """The project's own file, for one that the program has from an installed copy or through a link."""
+        return self.sources.in_workspace(self.python.original(file)) if file.startswith("/") else file
 
     def is_stoppable(self, kind: Kind) -> bool:
         return kind is Kind.USER or (kind is Kind.THIRD_PARTY and not self.just_my_code)
@@ -164,7 +171,7 @@ class Code:
         sources = self.sources
         location, name = sources.location(place.file, place.line), qualified(function or "??")
         is_user = sources.is_user(place.file)
-        if location and location.path.endswith(cython.SUFFIXES):
+        if location and cython.is_source(location.path, place.file):
             name = (
                 name
                 if name.startswith("__pyx_pw_")
@@ -186,9 +193,15 @@ class Code:
         sources = self.sources
         is_user = bool(file and library and sources.is_user(file) and self.has_user_code(library))
         kind = _native_kind(library, function, file, is_user)
-        path = (sources.local(file) or file) if file else ""
-        is_skipped = kind in (Kind.USER, Kind.THIRD_PARTY) and sources.choices.skips(path, function or "")
-        return Kind.GLUE if is_skipped else kind
+        return Kind.GLUE if kind in (Kind.USER, Kind.THIRD_PARTY) and self._skips(function, file) else kind
+
+    def _skips(self, function: str | None, file: str | None) -> bool:
+        return self.sources.choices.skips((self.sources.local(file) or file) if file else "", function or "")
+
+    def is_in_skipped_code(self, frames: Iterable[NativeFrame]) -> bool:
+        """Whether the newest frames run for code that the user has excluded, rather than for their own."""
+        newer = itertools.takewhile(lambda frame: frame.kind is not Kind.USER, frames)
+        return any(self._skips(frame.name, frame.place.file if frame.place else None) for frame in newer)
 
     def may_be_entered(self, library: Library) -> bool:
         return kind_of(library) is Kind.THIRD_PARTY and (self.has_user_code(library) or not self.just_my_code)

@@ -85,6 +85,11 @@ class CythonMap:
         return [block for block in later if block.line == first]
 
 
+def is_source(shown: str, compiled: str) -> bool:
+    """Whether a file that is shown for a compiled one is Cython's input, which may be a Python file too."""
+    return shown.endswith(SUFFIXES) or (shown.endswith(".py") and not compiled.endswith(".py"))
+
+
 def generated_names(pyx_name: str) -> Iterable[str]:
     stem = pyx_name.rpartition(".")[0]
     return (f"{base}.{suffix}" for base in (stem, pyx_name) for suffix in ("c", "cpp", "cxx", "cc"))

@@ -7,6 +7,8 @@ import re
 from functools import cached_property
 from pathlib import Path
 
+from dap_proxy.symbols.usercode import is_inductors
+
 _PACKAGING = ("pyproject.toml", "setup.py")
 _BUILD_FILES = (*_PACKAGING, "CMakeLists.txt", "meson.build", "Cargo.toml")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/.]+)[^/]*/")
@@ -17,6 +19,7 @@ _MOST_FOLDERS = 1500
 # By build system: how to get debug information, and keep it through installation.
 FIXES = {
     "PyTorch": "Build PyTorch from source with DEBUG=1: DEBUG=1 pip install --no-build-isolation -e .",
+    "Inductor": "Set TORCHINDUCTOR_DEBUG_SYMBOL=1 in the program's environment.",
     "TVM": "Build TVM from source with cmake -DCMAKE_BUILD_TYPE=Debug, and point TVM_LIBRARY_PATH at it.",
     "scikit-build-core": "Rebuild with: pip install . -Ccmake.build-type=Debug -Cinstall.strip=false",
     "meson-python": "Rebuild with: pip install . -Csetup-args=-Dbuildtype=debug",
@@ -60,6 +63,8 @@ def module_name(library: str) -> str:
 def fix_for_library(library: str) -> str:
     """Where no source is known. A wheel records the tool that made it."""
     path = Path(library)
+    if is_inductors(library):
+        return FIXES["Inductor"]
     if package := next((part for part in path.parts[-3:-1] if part in _PACKAGES), None):
         return FIXES[_PACKAGES[package]]
     site = next((each for each in path.parents if each.name in ("site-packages", "dist-packages")), None)

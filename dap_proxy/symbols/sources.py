@@ -1,5 +1,6 @@
 """From the file names that a compiler recorded to the files on this machine."""
 
+import functools
 import itertools
 import operator
 import os
@@ -131,8 +132,10 @@ class Sources:
         if path not in self._in_workspace:
             real = os.path.realpath(path)
             names = (root + real[len(at) :] for root, at in self._real_roots if real.startswith(at + "/"))
-            fallback = real if _LINK_FOREST.search(path) else path
-            self._in_workspace[path] = path if real == path else next(names, fallback)
+            is_forest = bool(_LINK_FOREST.search(path))
+            is_inside = not is_forest and path.startswith(tuple(f"{root}/" for root, _ in self._real_roots))
+            found = path if real == path or is_inside else next(names, real if is_forest else path)
+            self._in_workspace[path] = found
         return self._in_workspace[path]
 
     def _find(self, recorded: str) -> str | None:
@@ -218,6 +221,11 @@ class Sources:
     def project(self, path: str) -> Project:
         found = Project(path)
         return self._projects.setdefault(found.root, found)
+
+    @functools.cached_property
+    def own(self) -> list[Project]:
+        """The projects that the launch names folders of."""
+        return [self.project(os.path.join(root, "file")) for root in self._roots]
 
     def text(self, path: str) -> list[str]:
         if path not in self._texts:

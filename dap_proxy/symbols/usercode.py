@@ -61,7 +61,7 @@ _INTERPRETER_FOLDER = re.compile(r"(^|/)(Objects|Python|Modules|Parser|Include|P
 _GLUE_NAMESPACE = re.compile(
     r"(std|__gnu_cxx|__cxxabiv1|pybind11|nanobind|boost::python|tvm::ffi|c10::impl|swig|pyo3|core|alloc)::"
     r"|::|__rustc::|__rust_|torch::(PythonArg|FunctionSignature|FunctionParameter|PyWarningHandler)"
-    r"|pyo3_ffi::|Eigen::|TVMFFI|operator (new|delete)"
+    r"|pyo3_ffi::|Eigen::|dynamo_|TVMFFI|operator (new|delete)"
 )
 # Functions that convert a call's arguments or its result. Projects write such functions for their own types.
 _CONVERTER = re.compile(
@@ -86,6 +86,9 @@ _UNWRITTEN_LINE = re.compile(
     r"|TVM_(FFI_)?DLL_EXPORT_\w+\([\w:, ]*\);"
     r"|.*\bUnsafeInit \w+\) :|#\[.*\]\s*$)"
 )
+# Inductor names a file by a hash, and its folder by the start of that.
+_INDUCTOR_FILE = re.compile(r"/([a-z2-7]{2})/c\1[a-z2-7]{49}\.[\w.]+$")
+_INDUCTOR_GLUE = ("kernel_py", "parse_arg")
 _WORKER_ENTRY = re.compile(r"/multiprocessing/(spawn\.py:spawn_main|(forkserver|resource_tracker)\.py:main)$")
 
 
@@ -137,6 +140,11 @@ def cpython_tree(path: str) -> str | None:
     )
 
 
+def is_inductors(path: str) -> bool:
+    """Whether torch.compile has generated a wrapper, a kernel's source or its library."""
+    return bool(_INDUCTOR_FILE.search(path))
+
+
 def is_converter(function: str) -> bool:
     return bool(_CONVERTER.match(qualified(function, False)) or _RUST_CONVERTER.search(qualified(function)))
 
@@ -161,6 +169,8 @@ def native_kind(
         return Kind.USER if has_user_source and library is Kind.INTERPRETER else library
     name, file = qualified(function or "", False), file or ""
     if _GENERATED.match(name) or "thunk to " in (function or "") or (file and _PYO3_WRAPPER.search(name)):
+        return Kind.GLUE
+    if name in _INDUCTOR_GLUE and is_inductors(file):
         return Kind.GLUE
     if has_user_source:
         return Kind.GLUE if is_converter(function or "") else Kind.USER

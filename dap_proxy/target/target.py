@@ -8,6 +8,7 @@ from dap_proxy.arch.cpu import Syscall
 from dap_proxy.cpython.interpreter import Interpreter, ThreadState, find_version
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
+from dap_proxy.process import jit
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
@@ -141,6 +142,9 @@ class Target:
         for reason, libraries in (("removed", gone), ("new", new)):
             for library in libraries:
                 self.observer.libraries_changed(library, reason)
+        for library in new if self.is_live else ():
+            if library.jit_descriptor and (address := library.defined(jit.CHANGE_HOOK)):
+                await self.sites.add(Hook(address, lambda _: self._note_libraries(), is_routine=True))
         for watcher in list(self.watchers) if new or gone else ():
             await watcher(new, gone)
 

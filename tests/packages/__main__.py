@@ -12,13 +12,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.harness.client import Client
+from tests.harness.client import Client, RequestFailed
 from tests.harness.markers import Place, Source
 from tests.harness.story import Debug
 from tests.packages import building
 from tests.packages.building import PACKAGES, Build
 
-_SECONDS = 300
+_SECONDS = 120
 # A line of a test may first call helpers of the test's own.
 _MOST_PRESSES = 30
 
@@ -53,7 +53,7 @@ def _stops(build: Build, backend: str, places: list[Place], states: dict) -> Ite
 
 
 def _check_breakpoints(build: Build, backend: str, sample: list[Place]) -> tuple[list[str], list[Place]]:
-    """The failures, and the lines of the tests that call native code."""
+    """The failures, and the lines of the tests that have led to the stops."""
     states, stopped, calls, failures = {}, set(), {}, []
     for debug, done in _stops(build, backend, sample, states):
         stopped.update(done)
@@ -62,11 +62,12 @@ def _check_breakpoints(build: Build, backend: str, sample: list[Place]) -> tuple
             failures.append(
                 f"{done[0]} stops with {debug.stop.frame} on top, in {stack[:1] and stack[0].path}"
             )
-        debug.locals()
-        if done and done[0].path.suffix != ".py":
-            python = next((place for place in stack if place.path.suffix == ".py"), None)
-            if python and python.path.is_relative_to(build.tests) and "import" not in _text(python):
-                calls[python] = True
+        # The session must survive the editor's request, which an old lldb may refuse in optimised code.
+        with contextlib.suppress(RequestFailed):
+            debug.locals()
+        call = next((place for place in stack if place.path.is_relative_to(build.tests)), None)
+        if done and call and "import" not in _text(call):
+            calls[call] = True
     for place in (place for place in sample if place not in stopped):
         state = states[place]
         reason = "is verified" if state["verified"] else f"says: {state.get('message')}"

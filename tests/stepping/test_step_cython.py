@@ -102,3 +102,14 @@ def test_an_included_file_and_cythons_function_names(debug, level):
 )
 def test_not_keeps_pythons_reach(python, c):
     assert cython.to_c(python, {"a": "x"}) == c
+
+
+def test_a_breakpoint_in_a_python_file_that_cython_has_compiled(debug):
+    original = Source("installed/area.py")
+    path = [toolchain.cython_extension("area", original)]
+
+    debug.run_to(
+        Source(toolchain.cythonized(original)).at("area"), code="import area; area.area(3)", path=path
+    )
+
+    assert (debug.stop.frame.name, debug.locals()["side"]) == ("area", "3")

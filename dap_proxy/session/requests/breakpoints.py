@@ -36,6 +36,7 @@ _FILTERS: list[Json] = [
         "supportsCondition": True,
         "conditionDescription": "Types to stop for, or their bases: std::out_of_range, c10::Error",
     },
+    {"filter": "rust_panic", "label": "Rust: Panics"},
     {
         "filter": HANDLED_SIGNALS,
         "label": "Native: Handled Signals",

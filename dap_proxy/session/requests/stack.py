@@ -10,8 +10,9 @@ from dap_proxy.inspection import teams
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
+from dap_proxy.session.requests import source
 from dap_proxy.session.session import Family, Needs, Session
-from dap_proxy.symbols.frames import Frame, NativeFrame, Note
+from dap_proxy.symbols.frames import Frame, NativeFrame, Note, PythonFrame
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.target import Target
 
@@ -79,6 +80,8 @@ def _describe(session: Session, tid: int, frame: Frame, key: tuple[int, int]) ->
         if not os.path.isabs(location.path):
             location = type(location)(_absolute(session, tid, location.path), location.line)
         result.update(session.editor.position(location), column=session.editor.first_column)
+    elif isinstance(frame, PythonFrame) and frame.kind is Kind.USER:
+        result.update(source.position(session, tid, frame), column=session.editor.first_column)
     if frame.kind not in (Kind.USER, Kind.THIRD_PARTY):
         result["presentationHint"] = "subtle"
     if isinstance(frame, NativeFrame):

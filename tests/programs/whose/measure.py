@@ -1,5 +1,7 @@
 import ctypes
 import sys
 
-measure = ctypes.CDLL(sys.argv[1]).measure
+measure = ctypes.CDLL(sys.argv[1]).measure  # @load
 print(measure(1))  # @call
+print(measure(2))  # @again
+print("done")  # @last

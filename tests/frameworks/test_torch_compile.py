@@ -1,0 +1,42 @@
+"""Breakpoints, steps and stacks in a function that torch.compile has taken over."""
+
+import pytest
+
+from tests.harness import toolchain
+from tests.harness.markers import Place, Source
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.backend("gdb")]
+
+COMPILED = Source("frameworks/compiled.py")
+
+
+def test_a_breakpoint_on_a_line_that_was_compiled_away_says_so(debug):
+    places = [COMPILED.at(marker) for marker in ("traced", "inner", "break")]
+    debug.launch(COMPILED, "eager", python=toolchain.frameworks_python(), breakpoints=places)
+
+    assert debug.wait_stop().where == "compiled.py:break"
+    debug.set_breakpoints(COMPILED, *places, COMPILED.at("again"))
+    while debug.resume().where != "compiled.py:again":
+        assert debug.stop.where == "compiled.py:break"
+
+    states = {event["breakpoint"]["id"]: event["breakpoint"] for event in debug.client.events("breakpoint")}
+    traced, inner, kept = (states[debug.breakpoints[place]["id"]] for place in places)
+    assert (traced["verified"], inner["verified"], kept["verified"]) == (False, False, True)
+    assert "torch.compile has compiled this line" in inner["message"]
+
+
+def test_step_into_goes_from_inductors_wrapper_to_the_kernel_and_shows_the_models_line(debug):
+    cache = toolchain.BUILD / "cache/inductor"
+    env = {"TORCHINDUCTOR_CACHE_DIR": str(cache), "TORCHINDUCTOR_DEBUG_SYMBOL": "1"}
+    # Compiling in the program's own process starts no workers to debug.
+    env["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    python = toolchain.frameworks_python()
+    toolchain.run(python, COMPILED, "inductor", env=env)
+    wrapper = next(file for file in cache.glob("*/*.py") if "cpp_fused_sin_0(" in file.read_text())
+    line = next(
+        at for at, text in enumerate(wrapper.read_text().split("\n"), 1) if "cpp_fused_sin_0(" in text
+    )
+    debug.run_to(Place(wrapper, line), COMPILED, "inductor", python=python, env=env, subProcess=False)
+
+    assert debug.step_in().frame.name == "kernel"
+    assert debug.stack()[1:3] == [f"call {wrapper.name}:{line}", "[compiled from] model compiled.py:traced"]

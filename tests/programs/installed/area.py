@@ -1,0 +1,3 @@
+def area(side):
+    result = side * side  # @area
+    return result

@@ -1,0 +1,28 @@
+"""Which function a statement belongs to, where it starts on an inlined callee's instruction."""
+
+import pytest
+
+from dap_proxy.binary.lines import Row
+from dap_proxy.native.records import Place
+from dap_proxy.symbols.entries import without_unbegun_calls
+
+FIRST = Row(0, "/src/encode.c", 700, False, True)
+CALLER = Place("dumps", "/src/encode.c", 792)
+
+
+@pytest.mark.parametrize(
+    ("top", "function"),
+    [
+        (Place("encode", "/src/encode.c", 792), "dumps"),
+        (Place("encode", "/src/encode.c", 790), "dumps"),
+        (Place("encode", "/src/encode.c", 1810), "encode"),
+        (Place("encode", "/src/encode.c", 40), "encode"),
+        (Place("encode", "/src/encode.h", 792), "encode"),
+        (Place("operator()", "/src/encode.c", 790), "operator()"),
+        (Place("dumps", "/src/encode.c", 710), "dumps"),
+    ],
+)
+def test_a_line_of_the_caller_is_the_callers(top, function):
+    chain = without_unbegun_calls([top, CALLER], FIRST)
+
+    assert chain == ([top, CALLER] if function == top.function else [Place(function, top.file, top.line)])
