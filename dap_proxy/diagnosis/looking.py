@@ -25,7 +25,7 @@ from dap_proxy.process.live import LiveProcess, SyscallState
 # The time between the looks, and the longer one for which a finding must last.
 _GLANCE_SECONDS, _STARE_SECONDS = 0.02, 0.5
 _ATTEMPTS = 3
-# So many samples must repeat an earlier one for a thread to count as spinning, of so many at most.
+# The fewest samples that must repeat an earlier one for a thread to count as spinning, and the most taken.
 _REPEATS, _SAMPLES = 3, 100
 # A thread must run for so long between two samples, or equal samples would say nothing.
 _SAMPLE_NANOSECONDS = 300_000
@@ -196,11 +196,17 @@ class _Subject:
         return self._halt(tid, visit) and len(samples) < _SAMPLES and self._spins(tid) is None
 
     def _spins(self, tid: int) -> bool | None:
-        """False once it has been at one instruction with two different states. None while undecided."""
+        """None while the samples leave it open.
+
+        A computation keeps showing new states at an instruction that it was seen at before. A spin has a few
+        such states too, in a function that it calls twice, but soon only repeats itself.
+        """
         samples = self._samples.get(tid, [])
-        if len(set(samples)) > len({pc for pc, _ in samples}):
+        repeats = len(samples) - len(set(samples))
+        changes = len(set(samples)) - len({pc for pc, _ in samples})
+        if changes > repeats + _REPEATS:
             return False
-        return len(samples) - len(set(samples)) >= _REPEATS or None
+        return repeats >= _REPEATS * (1 + changes) or None
 
     def _again(self, thread: Thread) -> Thread:
         tid = thread.tid
