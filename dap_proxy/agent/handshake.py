@@ -39,8 +39,8 @@ def _admit_debugger(proxy: int) -> None:
         raw.call_function(raw.dlsym(raw.dlopen(None), "prctl"), (_PR_SET_PTRACER, proxy, 0, 0, 0))
 
 
-def greet(addresses: str, hello: Json) -> bool:
-    """Waits for the nearest session that is still there. True if a session has taken the process."""
+def greet(addresses: str, hello: Json) -> Json:
+    """Waits for the nearest session that is still there. Its answer is empty unless it takes the process."""
     waiting = addresses.split()
     while waiting:
         try:
@@ -53,9 +53,9 @@ def greet(addresses: str, hello: Json) -> bool:
         finally:
             connection.close()
         if "redirect" not in answer:
-            return bool(answer)
+            return answer
         waiting = [answer["redirect"]]
-    return False
+    return {}
 
 
 def hide_variables() -> None:

@@ -16,14 +16,16 @@ def main() -> None:
 
     kind, addresses, path, *argv = sys.argv[1:]
     role = {"role": handshake.role(argv, dict(os.environ))} if kind == "child" else {}
-    is_debugged = handshake.greet(addresses, {"launcher": True, **role})
-    if is_debugged or role:
+    answer = handshake.greet(addresses, {"launcher": True, **role})
+    if answer or role:
         # Python has changed these, and may have set LC_CTYPE.
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
         entries = [it.partition(b"=") for it in handshake.read_file("/proc/self/environ").split(b"\0") if it]
         variables = environment.decoded({name: value for name, _, value in entries})
-        os.execve(path, argv, variables if is_debugged else environment.without_agent(variables))
+        changed = {**variables, **answer.get("env", {})}
+        variables = {name: value for name, value in changed.items() if value is not None}
+        os.execve(path, argv, variables if answer else environment.without_agent(variables))
 
 
 if __name__ == "__main__":

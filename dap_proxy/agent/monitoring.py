@@ -6,7 +6,8 @@ import sys
 from sys import _current_frames, _getframe
 
 from .breakpoints import lines_of
-from .frames import chain
+from .frames import caller, chain
+from .native import DO_NOTHING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .engine import Engine
-    from .native import Native
+    from .native import Native, Plan
 
 _api: Any = type(sys)("monitoring")
 vars(_api).update(vars(vars(sys)["monitoring"]))
@@ -43,6 +44,19 @@ class Monitoring:
             _events.PY_UNWIND: self._on_unwind,
         }
         self._callbacks = {event: native.guarded(callback) for event, callback in callbacks.items()}
+        if sys.version_info >= (3, 13):
+            native.redirect(sys.settrace, self._on_settrace)
+
+    def _on_settrace(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan | None:
+        """CPython drops a frame's opcode events when a second tool joins, until they are asked for anew."""
+        frames = [frame for frame in chain(caller()) if frame.f_trace_opcodes]
+        if not frames:
+            return None
+        original(*arguments, **keywords)
+        for frame in frames:
+            frame.f_trace_opcodes = False
+            frame.f_trace_opcodes = True
+        return DO_NOTHING
 
     def _wanted(self) -> int:
         engine, breakpoints = self._engine, self._engine.breakpoints

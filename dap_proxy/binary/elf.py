@@ -87,7 +87,7 @@ class Elf:
         self._debug_folders = debug_folders
         if image is None:
             self._fd = os.open(path, os.O_RDONLY)
-            weakref.finalize(self, os.close, self._fd)
+            self._close = weakref.finalize(self, os.close, self._fd)
             self.stat = os.fstat(self._fd)
         else:
             self.stat = os.stat_result((0, 0, 0, 0, 0, 0, len(image), 0, 0, 0))
@@ -102,6 +102,13 @@ class Elf:
             Segment(kind, flags, offset, address, file_size, size)
             for kind, flags, offset, address, _, file_size, size, _ in self._table("<IIQQQQQQ", phoff, phnum)
         ]
+
+    def close(self) -> None:
+        """Frees the descriptor without waiting for a collection. From then on the file reads as empty."""
+        if self._image is None:
+            self._image = b""
+            self._close()
+            self.__dict__.get("debug_file", self).close()
 
     @property
     def is_replaced(self) -> bool:

@@ -1,6 +1,7 @@
 """DWARF line tables, decoded one sequence at a time."""
 
 import bisect
+import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dap_proxy.binary.cursor import Cursor
-from dap_proxy.binary.elf import Elf
+from dap_proxy.binary.elf import BadElf, Elf
 from dap_proxy.binary.forms import build_folders, read_form
 
 _SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5}[\x00-\x7f])\x00\x00", re.DOTALL)
@@ -18,6 +19,8 @@ _BEGINNING = re.compile(
     rb"(?:[\x03\x04\x05\x0c][\x80-\xff]*[\x00-\x7f]|[\x06\x07\x0a\x0b]|\x00\x02\x04.)*\x00\x09\x02", re.DOTALL
 )
 _PATH, _FOLDER = 1, 2
+# What decoding a damaged table raises. The damaged part then counts as absent.
+_DAMAGE = (BadElf, LookupError, ValueError, ArithmeticError)
 
 
 class Row(NamedTuple):
@@ -51,6 +54,11 @@ class _Unit:
 
     @cached_property
     def files(self) -> list[str]:
+        with contextlib.suppress(*_DAMAGE):
+            return self._read_files()
+        return []
+
+    def _read_files(self) -> list[str]:
         cursor = Cursor(self._table.data, self._files_at)
         if self._version >= 5:
             folders = [str(entry[_PATH]) for entry in self._entries(cursor)]
@@ -141,8 +149,9 @@ class LineTable:
     @cached_property
     def _units(self) -> list[_Unit]:
         units: list[_Unit] = []
-        while (offset := units[-1].end if units else 0) < len(self.data):
-            units.append(_Unit(self, offset))
+        with contextlib.suppress(*_DAMAGE):
+            while (offset := units[-1].end if units else 0) < len(self.data):
+                units.append(_Unit(self, offset))
         return units
 
     def files(self) -> Iterator[str]:
@@ -167,6 +176,11 @@ class LineTable:
         return [address for address, _ in pairs], [at for _, at in pairs]
 
     def _sequence(self, at: int) -> list[Row]:
+        with contextlib.suppress(*_DAMAGE):
+            return self._decode(at)
+        return []
+
+    def _decode(self, at: int) -> list[Row]:
         unit = self._units[bisect.bisect(self._units, at, key=lambda unit: unit.offset) - 1]
         previous = self.data.rfind(_END_SEQUENCE, unit.program, at)
         while previous >= 0 and not _BEGINNING.match(self.data, previous + len(_END_SEQUENCE)):

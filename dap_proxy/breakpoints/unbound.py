@@ -91,7 +91,7 @@ class Case:
 
     def __init__(self, target: Target, spec: BreakpointSpec) -> None:
         self._target = target
-        self._wish = spec
+        self._spec = spec
         self._file = os.path.basename(spec.name)
         self._finding: _Finding | None = None
         # For the breakpoint once it has bound.
@@ -99,25 +99,29 @@ class Case:
 
     @functools.cached_property
     def _project(self) -> projects.Project:
-        return self._target.code.sources.project(self._wish.name)
+        return self._target.code.sources.project(self._spec.name)
 
     def explain(self) -> str:
-        spec = self._wish
+        spec = self._spec
         if spec.kind is BreakpointKind.INSTRUCTION:
             return "No library loaded so far has code at this address."
         if spec.kind is BreakpointKind.FUNCTION:
             missing = f"No library loaded so far has a function {spec.name}."
             start = f"{_IN_PYTHON} No native one is loaded so far." if spec.is_python else missing
             return f"{start} {self._finding.text}" if self._finding else start
-        if self._finding:
+        unreadable = self._target.libraries.unreadable
+        if self._finding and (self._finding.weight[0] >= Weight.LIKELY or not unreadable):
             return self._finding.text
+        if unreadable:
+            path, why = next(reversed(unreadable.items()))
+            return f"It may be in a library that cannot be read, such as {path}. {why}"
         return f"No library loaded so far was built from {self._file} with -g. {_WAITS}"
 
     def examine(self, library: Library) -> None:
         """Of a library where the breakpoint has not bound."""
-        if self._wish.kind is BreakpointKind.LINE:
+        if self._spec.kind is BreakpointKind.LINE:
             self._examine_for_line(library)
-        elif self._wish.kind is BreakpointKind.FUNCTION and kind_of(library) is Kind.THIRD_PARTY:
+        elif self._spec.kind is BreakpointKind.FUNCTION and kind_of(library) is Kind.THIRD_PARTY:
             self._examine_for_function(library)
 
     def check(self, library: Library, location: Location | None) -> str | None:
@@ -137,7 +141,7 @@ class Case:
         """A stripped library is under suspicion if it exports names from the function's namespaces."""
         if not library.symbols.stripped:
             return
-        scopes = names.words(self._wish.name)[:-1]
+        scopes = names.words(self._spec.name)[:-1]
         mangled = [f"{len(word)}{word}".encode() for word in scopes]
         depth = 0
         while depth < len(mangled) and library.elf.mentions(".dynstr", b"".join(mangled[: depth + 1])):
@@ -157,7 +161,7 @@ class Case:
     # Lines
 
     def _examine_for_line(self, library: Library) -> None:
-        if found := provenance.namesakes(library, self._wish.name):
+        if found := provenance.namesakes(library, self._spec.name):
             self._examine_namesakes(library, found)
         elif kind_of(library) is not Kind.THIRD_PARTY:
             return
@@ -172,9 +176,9 @@ class Case:
             )
 
     def _examine_namesakes(self, library: Library, found: list[str]) -> None:
-        path, sources = self._wish.name, self._target.code.sources
+        path, sources = self._spec.name, self._target.code.sources
         if resolving.recorded_names(self._target, library, path):
-            doubt = self.check(library, Location(path, self._wish.number))
+            doubt = self.check(library, Location(path, self._spec.number))
             text = f"{library.name} has no code for this line or a later one. {_other_line(library)}"
             self._note(Weight.CERTAIN, lambda: f"{text} {doubt}" if doubt else text)
             return
@@ -230,7 +234,7 @@ class Case:
         self._note(weight, text, library.elf.stat.st_size)
 
     def _examine_cython(self, library: Library) -> None:
-        if resolving.cython_namesakes(self._target, library, self._wish.name):
+        if resolving.cython_namesakes(self._target, library, self._spec.name):
             self._note(
                 Weight.CERTAIN, lambda: f"{library.name} has no code for this line. {_other_line(library)}"
             )
@@ -256,7 +260,7 @@ class Case:
 
     @functools.cached_property
     def _declared(self) -> set[str]:
-        text = "\n".join(self._target.code.sources.text(self._wish.name))
+        text = "\n".join(self._target.code.sources.text(self._spec.name))
         return {one or other for one, other in _DECLARED_MODULE.findall(text)}
 
 

@@ -5,7 +5,6 @@ import contextlib
 import json
 import math
 import os
-import resource
 import sys
 
 from dap_proxy.cli.overview import Overview
@@ -14,7 +13,7 @@ from dap_proxy.diagnosis import looking, ranks, serial
 from dap_proxy.diagnosis.findings import diagnose
 from dap_proxy.diagnosis.records import Job
 from dap_proxy.errors import UserError
-from dap_proxy.process import procfs
+from dap_proxy.process import descriptors, procfs
 from dap_proxy.session.ptrace import yama_scope
 
 _USAGE = """dap-proxy stacks [options] PID...
@@ -119,8 +118,7 @@ def main(argv: list[str]) -> int:
         parser.error("give either process ids, or --match, --hosts or --slurm.")
     if not (options.pids or options.match or is_remote or options.part_of is not None):
         parser.error("name a process id, or use --match, --hosts or --slurm.")
-    # Each process and each library takes a file descriptor.
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    descriptors.raise_limit()
     out = Screen(sys.stdout.fileno())
     try:
         if is_remote:

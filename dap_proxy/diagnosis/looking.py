@@ -103,7 +103,9 @@ class _Subject:
             for tid, capture in self._captures.items()
         ]
         if libraries.unreadable and not all(capture.is_whole for capture in self._captures.values()):
-            self._problems.append(f"Stacks may be cut short, since {libraries.unreadable[0]} cannot be read.")
+            self._problems.append(
+                f"Stacks may be cut short, since {min(libraries.unreadable)} cannot be read."
+            )
         self._record = reader.record(self._threads)
 
     def _interpreter(self, libraries: Libraries, own_pid: int) -> Interpreter | None:

@@ -10,7 +10,7 @@ from dap_proxy.binary.elf import PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, BadElf, Elf
 from dap_proxy.binary.lines import LineTable, Row
 from dap_proxy.binary.symbols import Symbols
 from dap_proxy.binary.unwind import UnwindTable
-from dap_proxy.process import jit
+from dap_proxy.process import descriptors, jit
 from dap_proxy.process.memory import Unreadable
 from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, Mapping, Process
 
@@ -123,6 +123,12 @@ class JitObject(Library):
         return self.span.start
 
 
+def _why(problem: OSError | BadElf) -> str:
+    if isinstance(problem, FileNotFoundError):
+        return "It has been rebuilt or removed. Restart the program."
+    return f"{problem.strerror}." if isinstance(problem, OSError) else str(problem)
+
+
 class Libraries:
     """Follows the dynamic loader's list, the only source of a library's true load address."""
 
@@ -142,7 +148,8 @@ class Libraries:
         self._generated: dict[tuple[int, int], Library | None] = {}
         self._sorted: list[Library] = []
         self.perf_map = jit.PerfMap(process.pid)
-        self.unreadable: list[str] = []
+        # Why each of these files cannot be opened.
+        self.unreadable: dict[str, str] = {}
         vector, mappings = process.auxiliary_vector(), process.mappings()
         self.program = self._open(mappings, vector.get(AT_PHDR, 0), 0)
         if self.program:
@@ -189,15 +196,18 @@ class Libraries:
         if name and path.startswith("/memfd:"):
             fd = os.path.basename(os.fsdecode(self._process.c_string(name)))
             candidates.append(f"/proc/{self._process.pid}/fd/{fd}")
+        problems = []
         for candidate in candidates:
             try:
+                descriptors.check_room()
                 library = Library(Elf(candidate, debug_folders=self._search_path), bias)
-            except (OSError, BadElf):
+            except (OSError, BadElf) as problem:
+                problems.append(_why(problem))
                 continue
             if self._shared is not None and candidate == path:
                 self._shared[path] = library
             return library
-        self.unreadable.append(path)
+        self.unreadable[path] = problems[0]
         return None
 
     def _links(self) -> Iterator[tuple[int, int, int]]:
@@ -216,10 +226,10 @@ class Libraries:
         if links != list(self._linked):
             self._follow(links)
         compilers = (self.program, *self._linked.values()) if with_generated else ()
-        descriptors = filter(None, (it.jit_descriptor for it in compilers if it))
+        registries = filter(None, (it.jit_descriptor for it in compilers if it))
         self._generated = {
             image: self._generated[image] if image in self._generated else self._jit_object(*image)
-            for descriptor in descriptors
+            for descriptor in registries
             for image in jit.registered(self._process, descriptor)
         }
         self._sorted = sorted(self, key=lambda library: library.span.start)

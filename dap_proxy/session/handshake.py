@@ -74,9 +74,11 @@ class Handshake:
                 await anyio.sleep_forever()
         elif is_launcher and not role and self.launch and not self.started:
             self.started = pid
-            await self._greeted(channel, pid, Greeting(pid, True), self.launch.from_first_instruction)
+            await self._greeted(pid, Greeting(pid, True), self.launch.from_first_instruction)
+            channel.send({"go": True, "env": self.launch.terminal_changes})
         elif pid == self.pid or (not self.pid and (pid == self.started or runs_target)):
-            await self._greeted(channel, pid, Greeting(hello.get("tid", int, pid), is_launcher), True)
+            await self._greeted(pid, Greeting(hello.get("tid", int, pid), is_launcher), True)
+            channel.send({"go": True})
         elif self.pid and self._config["subProcess"] and (runs_target or not self._is_in_wrapper):
             await self.children.offer(channel, pid, role)
 
@@ -89,11 +91,10 @@ class Handshake:
         """A wrapper script may run other Pythons on its way to the real one, as conda does."""
         return bool(self.launch and not self._has_run_python() and not self._config["executable"])
 
-    async def _greeted(self, channel: Channel, pid: int, greeting: Greeting, is_wanted: bool) -> None:
+    async def _greeted(self, pid: int, greeting: Greeting, is_wanted: bool) -> None:
         """Only the first greeting waits. By a later one, such as after an exec, the debugger is attached."""
         if is_wanted and self.greeting is None and (self.launch or PARENT in self._config.given):
             self.listener.program, self.greeting = pid, greeting
             self._changed.notify()
             await greeting.go.wait()
         self._changed.notify()
-        channel.send({"go": True})

@@ -23,6 +23,9 @@ class Launch:
     # reach the interpreter: it is embedded, isolated, or behind a script.
     from_first_instruction: bool
     in_terminal: bool
+    # What the launcher changes in a terminal's environment. An editor would type these values into the shell,
+    # and so put the secrets of an `envFile` on the screen and in the history.
+    terminal_changes: dict[str, str | None]
 
     @classmethod
     def of(cls, config: Config, editor: Editor, address: str) -> "Launch":
@@ -46,12 +49,11 @@ class Launch:
                 interpreter.insert(1, "-Xfrozen_modules=off")
         command = [*interpreter, *target]
         launcher = [*LAUNCHER, "launch", address, command[0]] if early or in_terminal else []
-        return cls([*launcher, *command], target, config.cwd, environment, early, in_terminal)
+        ours = {name: value for name, value in environment.items() if os.environ.get(name) != value}
+        changes = {**config.environment_changes(), **ours} if in_terminal else {}
+        return cls([*launcher, *command], target, config.cwd, environment, early, in_terminal, changes)
 
     async def run_in_terminal(self, config: Config, editor: Editor) -> None:
-        changes: dict[str, str | None] = {
-            name: value for name, value in self.environment.items() if os.environ.get(name) != value
-        }
         kind = "external" if config["console"] == "externalTerminal" else "integrated"
         arguments = {"kind": kind, "title": config["consoleName"], "cwd": self.cwd, "args": self.command}
-        await editor.ask("runInTerminal", {**arguments, "env": {**config.environment_changes(), **changes}})
+        await editor.ask("runInTerminal", arguments)

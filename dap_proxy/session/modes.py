@@ -15,6 +15,7 @@ from dap_proxy.control.runner import Phase, Runner
 from dap_proxy.errors import UserError
 from dap_proxy.exceptions import crashes
 from dap_proxy.native.debugger import Debugger
+from dap_proxy.process import descriptors
 from dap_proxy.process.core import CoreFile
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
@@ -72,6 +73,7 @@ class Mode(abc.ABC):
 
     async def connect(self, native: Debugger) -> Process:
         pid = self._handshake.pid
+        descriptors.raise_limit()
         try:
             process = LiveProcess(pid)
             await native.attach(pid)
@@ -81,10 +83,6 @@ class Mode(abc.ABC):
 
     async def examine(self, target: Target) -> Stop | None:
         """Gives the stop that the session begins with, if any."""
-        for path in target.libraries.unreadable:
-            target.observer.say(
-                f"{path} cannot be read or debugged. If it has been rebuilt, restart the program.\n"
-            )
         return None
 
     async def let_go(self, runner: Runner) -> None:
@@ -202,6 +200,7 @@ class CoreMode(Mode):
         return str(self._core.pid)
 
     async def connect(self, native: Debugger) -> Process:
+        descriptors.raise_limit()
         return self._core
 
     async def examine(self, target: Target) -> Stop | None:

@@ -10,6 +10,7 @@ import anyio
 import anyio.abc
 
 from dap_proxy.errors import UserError
+from dap_proxy.process import descriptors
 from dap_proxy.protocol.stream import Reader
 from dap_proxy.session.editor import Editor
 from dap_proxy.waiting import process_gone
@@ -93,7 +94,7 @@ class Program:
         for output in self.outputs:
             tasks.start_soon(output.forward)
         try:
-            with anyio.CancelScope(shield=True):
+            with anyio.CancelScope(shield=True), descriptors.given_limit():
                 self._process = await anyio.open_process(
                     command,
                     stdin=subprocess.DEVNULL,

@@ -63,7 +63,6 @@ class Code:
         self._entries: dict[tuple[Library, range, int], list[int]] = {}
 
     def libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
-        """A library's file stays open for as long as anything refers to it."""
         self.is_prepared &= not new
         if gone:
             self.loaded.difference_update(gone)

@@ -53,6 +53,7 @@ class Target:
         self.loop = RunLoop(native, self.threads, self.sites, lock, changed)
         self.watchers: list[LibraryWatcher] = []
         self._known: list[Library] = []
+        self._unreadable_told = 0
         self._interpreter: Interpreter | None = None
         self.interpreter_library: Library | None = None
 
@@ -132,6 +133,10 @@ class Target:
         new, gone = [each for each in now if each not in before], list(before.difference(now))
         self._known = now
         self.code.libraries_changed(new, gone)
+        unreadable = self.libraries.unreadable if self.is_live else {}
+        for path in list(unreadable)[self._unreadable_told :]:
+            self.observer.say(f"{path} cannot be read or debugged. {unreadable[path]}\n")
+        self._unreadable_told = len(unreadable)
         if self.interpreter_library in gone:
             self.interpreter_library = self._interpreter = None
         if not self.interpreter_library:
@@ -147,6 +152,8 @@ class Target:
                 await self.sites.add(Hook(address, lambda _: self._note_libraries(), is_routine=True))
         for watcher in list(self.watchers) if new or gone else ():
             await watcher(new, gone)
+        for library in gone:
+            library.elf.close()
 
     # The interpreter
 

@@ -33,6 +33,7 @@ class Terminal:
     """A command on a pseudo-terminal, as an editor runs it for `runInTerminal`."""
 
     def __init__(self, arguments: Json, environment: Mapping[str, str]) -> None:
+        self.arguments = arguments
         merged = {**environment, **(arguments.get("env") or {})}
         self._master, slave = pty.openpty()
         self.process = subprocess.Popen(

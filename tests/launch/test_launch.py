@@ -78,6 +78,20 @@ def test_terminal_takes_input(debug, core):
 
 
 @one_backend
+@pytest.mark.parametrize("no_debug", [False, True])
+def test_the_environment_is_not_typed_into_the_terminal(new_debug, tmp_path, no_debug):
+    (tmp_path / "secrets.env").write_text("TOKEN=hush-é")
+    debug = new_debug(env={"UNWANTED": "1"})
+    keys = {"envFile": tmp_path / "secrets.env", "env": {"UNWANTED": None}, "noDebug": no_debug}
+    code = "import os; print(os.environ['TOKEN'], 'UNWANTED' in os.environ)"
+
+    debug.launch(code=code, console="integratedTerminal", **keys)
+
+    debug.terminal.wait_text("hush-é False")
+    assert "hush" not in str(debug.terminal.arguments)
+
+
+@one_backend
 def test_stop_on_entry_is_before_the_first_line(debug):
     debug.launch(REPORT, stopOnEntry=True)
 

@@ -3,20 +3,24 @@
 import contextlib
 import json
 import os
+import re
+import socket
 import time
+from pathlib import Path
 
 import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dap_proxy.agent.environment import ADDRESS
 from dap_proxy.native.gdb import mi
 from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import MOST_MESSAGE_BYTES, MOST_NESTING, BadMessage, BrokenStream, Channel
 from dap_proxy.session.server import _HANDLERS
 from tests.harness import toolchain
-from tests.harness.client import SERVER
+from tests.harness.client import SERVER, TIMEOUT
 from tests.harness.markers import Source
 from tests.reliability.test_faults import SECONDS
 
@@ -190,3 +194,22 @@ def test_quoted_text_stays_one_argument(text):
     assert quoted.isascii() and quoted.isprintable()
     assert mi.parse(f"^done,text={quoted}").fields == {"text": text}
     assert json.loads(mi.parse(f"^done,json={mi.quote(json.dumps(text))}").fields["json"]) == text
+
+
+@pytest.mark.backend("gdb")
+def test_a_malformed_hello_is_dropped(debug):
+    debug.launch(code="breakpoint()\nprint('done')")
+    debug.wait_stop()
+    variables = Path(f"/proc/{debug.pid}/environ").read_text()
+    address = re.search(rf"{ADDRESS}=([\w-]+)", variables)[1]
+    hellos = [[], 7, {"claims": "x"}, {"claims": 1}, {"argv": 3}, {"launcher": []}, {"role": {}}]
+
+    for data in (b"\xff\r\n\r\n", framed(b"{"), *(framed(json.dumps(each).encode()) for each in hellos)):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(TIMEOUT)
+            connection.connect("\0" + address)
+            connection.sendall(data)
+            assert connection.recv(1) == b"", data
+
+    assert debug.finish() == 0
+    assert debug.output() == "done\n"

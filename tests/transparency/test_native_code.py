@@ -11,6 +11,7 @@ from tests.harness.polling import wait_for
 
 UNDISTURBED = Source("transparency/undisturbed.cpp")
 EPOLL_WAIT = "232 "
+RUNTIME = Source("transparency/runtime.cpp")
 
 
 @pytest.mark.parametrize("is_fiber", [False, True], ids=["signal stack", "fiber"])
@@ -38,3 +39,14 @@ def test_a_stop_does_not_make_another_threads_epoll_fail(debug, new_gate):
     assert debug.wait_stop().where == "undisturbed.cpp:wake"
     assert debug.finish() == 0
     assert debug.output() == "1\n"
+
+
+@pytest.mark.parametrize("way", [0, 1, 2], ids=["vfork", "the system call clone", "the function clone"])
+def test_a_child_that_starts_during_a_step_is_unharmed(debug, way):
+    call(debug, library(RUNTIME), f"start_child({way})", RUNTIME.at("start"))
+    debug.wait_stop()
+
+    assert debug.step_over().where == "runtime.cpp:started"
+
+    assert debug.finish() == 0
+    assert debug.output() == f"{7 << 8}\n"

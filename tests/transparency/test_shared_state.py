@@ -82,3 +82,14 @@ def test_a_tracer_of_the_programs_own_stays_in_place(debug):
     debug.resume()
     assert debug.finish() == 0
     assert debug.output() == "stepped\nTrue\n"
+
+
+@pytest.mark.backend("gdb")
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14"])
+def test_a_tracer_of_the_programs_own_gets_its_opcode_events(debug, version):
+    program, python = Source("transparency/opcodes.py"), toolchain.interpreter(version)
+    debug.launch(program, python=python, breakpoints=[program.at("never")])
+
+    assert debug.wait_exit() == 0
+    assert "opcode" in debug.output()
+    assert debug.output() == toolchain.undebugged(program, python=python)
