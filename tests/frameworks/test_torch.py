@@ -49,7 +49,7 @@ def test_operators_stop_once_with_their_python_callers(debug):
     assert own_frames(debug) == ["multiply torch_ops.py:mm", "<module> torch_ops.py:main_multiply"]
     variables = debug.locals("multiply")
     assert (variables["size"], variables["label"]) == ("3", "'square'")
-    assert "tensor" in variables["matrix"].lower()
+    assert variables["matrix"].startswith("float32 (3, 3) cpu min=")
     assert debug.evaluate("tuple(matrix.shape)", "multiply") == "(3, 3)"
 
     assert go(debug, "continue").frame.name == conv
