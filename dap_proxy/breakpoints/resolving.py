@@ -19,6 +19,9 @@ from dap_proxy.target.target import Target
 # Compilers keep names up to this length out of `.debug_str`.
 _INLINE_NAME = 3
 _LARGE_FILE, _LARGE_LINE_TABLE = 8 << 20, 2 << 20
+_JUMP = re.compile(r"\s*(goto \w+|break|continue|return)\s*;")
+# The two forms of an unconditional `jmp`.
+_JUMP_BYTES = {b"\xeb": 2, b"\xe9": 5}
 # A file that is a compilation unit of its own, unlike a header.
 COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+)$", re.IGNORECASE)
 
@@ -42,7 +45,21 @@ async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> lis
     if spec.name.endswith(cython.SUFFIXES) and not found:
         return await cython_line(target, library, spec)
     first = min((line for _, line in found), default=0)
-    return [Binding(address, Location(spec.name, line)) for address, line in set(found) if line == first]
+    addresses = {address for address, line in found if line == first}
+    if addresses and _JUMP.match("".join(target.code.sources.text(spec.name)[first - 1 : first])):
+        addresses = {_past_trampoline(library, address) for address in addresses}
+    return [Binding(address, Location(spec.name, first)) for address in addresses]
+
+
+def _past_trampoline(library: Library, address: int) -> int:
+    """In `if (a || b) goto x;` only `b` reaches the line's first address, and jumps on to its second."""
+    opcode, function = library.elf.read_loaded(address - library.bias, 5), library.function(address)
+    size = _JUMP_BYTES.get(opcode[:1])
+    if not (size and function):
+        return address
+    goal = address + size + int.from_bytes(opcode[1:size], "little", signed=True)
+    places = {row.address: (row.file, row.line) for row in library.rows(function)}
+    return goal if goal in places and places[goal] == places.get(address) else address
 
 
 def recorded_names(target: Target, library: Library, path: str) -> list[str]:
