@@ -134,7 +134,8 @@ class Target:
         self._known = now
         self.code.libraries_changed(new, gone)
         unreadable = self.libraries.unreadable if self.is_live else {}
-        for path in list(unreadable)[self._unreadable_told :]:
+        untold = list(unreadable)[self._unreadable_told :]
+        for path in untold:
             self.observer.say(f"{path} cannot be read or debugged. {unreadable[path]}\n")
         self._unreadable_told = len(unreadable)
         if self.interpreter_library in gone:
@@ -150,7 +151,7 @@ class Target:
         for library in new if self.is_live else ():
             if library.jit_descriptor and (address := library.defined(jit.CHANGE_HOOK)):
                 await self.sites.add(Hook(address, lambda _: self._note_libraries(), is_routine=True))
-        for watcher in list(self.watchers) if new or gone else ():
+        for watcher in list(self.watchers) if new or gone or untold else ():
             await watcher(new, gone)
         for library in gone:
             library.elf.close()

@@ -121,9 +121,9 @@ class Lldb(Debugger):
             self.ended(message["code"])
         elif event == "failure":
             self.fail(f"lldb has lost control of the program: {message['error']}")
-        elif event == "halts":
+        elif event == "stops":
             self._in_force = None
-            for tid, cause, detail in message["halts"]:
+            for tid, cause, detail in message["events"]:
                 self._halts_seen += 1
                 if cause == "INTERRUPTED":
                     self.interrupted.add(tid)

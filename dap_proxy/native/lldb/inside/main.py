@@ -84,7 +84,7 @@ class Server:
         try:
             while True:
                 if not self._requests:
-                    self._operations.threads.attend()
+                    self._operations.threads.process_events()
                 elif request := self._requests.popleft():
                     self._answer(request)
                 else:

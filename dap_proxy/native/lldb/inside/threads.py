@@ -67,7 +67,7 @@ class Threads:
 
     # Stops
 
-    def attend(self) -> None:
+    def process_events(self) -> None:
         """Waits for one event, a request's included, and deals with it."""
         if self._process is None:
             self._listener.WaitForEvent(60, lldb.SBEvent())
@@ -112,7 +112,7 @@ class Threads:
         self._on_site.discard(tid)
 
     def _examine(self, arrivals: bool = True) -> bool:
-        """Reports the halts among the threads that have just run. True if there are any."""
+        """Reports the stop events of the threads that have just run. True if there are any."""
         self._on_stop()
         threads = self._live.threads()
         if any(thread.GetStopReason() == lldb.eStopReasonExec for thread in threads.values()):
@@ -120,20 +120,22 @@ class Threads:
         ran = {tid: thread for tid, thread in threads.items() if tid not in self._live.suspended}
         for tid in [*ran, *(self._pcs.keys() - threads.keys())]:
             self.moved(tid)
-        halts = {tid: halt for tid, thread in ran.items() if (halt := self._own_halt(tid, thread))}
+        events = {tid: event for tid, thread in ran.items() if (event := self._own_event(tid, thread))}
         if arrivals:
-            quiet = [tid for tid in ran if tid not in halts and tid not in self._owed]
+            quiet = [tid for tid in ran if tid not in events and tid not in self._owed]
             self._caught.update(quiet)
             # A condition may call into the program, so this comes after all stop reasons are read.
-            halts.update((tid, (tid, "BREAKPOINT", 0)) for tid in quiet if self._arrives(tid, ran[tid]))
-        own = [each for each in halts.values() if arrivals or each[1] != "OTHER_BREAKPOINT"]
-        return self._report(own + self._interrupted({tid: it for tid, it in ran.items() if tid not in halts}))
+            events.update((tid, (tid, "BREAKPOINT", 0)) for tid in quiet if self._arrives(tid, ran[tid]))
+        own = [each for each in events.values() if arrivals or each[1] != "OTHER_BREAKPOINT"]
+        return self._report(
+            own + self._interrupted({tid: it for tid, it in ran.items() if tid not in events})
+        )
 
     def _interrupted(self, threads: dict[int, lldb.SBThread]) -> list[_Event]:
         """Those whose system call the stop has broken off. The proxy sees to them before they go on."""
         return [(tid, "INTERRUPTED", 0) for tid, it in threads.items() if self._live.has_failed_call(it)]
 
-    def _own_halt(self, tid: int, thread: lldb.SBThread) -> _Event | None:
+    def _own_event(self, tid: int, thread: lldb.SBThread) -> _Event | None:
         reason = thread.GetStopReason()
         if reason == lldb.eStopReasonBreakpoint:
             is_foreign = self._breakpoints.is_foreign_hit(thread, self._pc(tid, thread))
@@ -167,13 +169,13 @@ class Threads:
         self._live.suspend(set())
         return self._live.pid, "EXEC", 0
 
-    def _report(self, halts: list[_Event]) -> bool:
-        for tid, _, _ in halts:
+    def _report(self, events: list[_Event]) -> bool:
+        for tid, _, _ in events:
             self._reports += 1
             self._unseen[tid] = self._reports
-        if halts:
-            self._send({"event": "halts", "halts": halts})
-        return bool(halts)
+        if events:
+            self._send({"event": "stops", "events": events})
+        return bool(events)
 
     # Going on
 
