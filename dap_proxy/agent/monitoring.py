@@ -27,6 +27,10 @@ _TOOLS = (5, 4, 3)
 _VERDICTS = (_api.DISABLE, None)
 
 
+def _line_at(code: CodeType, offset: int) -> int | None:
+    return next((line for start, end, line in code.co_lines() if start <= offset < end), None)
+
+
 class Monitoring:
     """Lines are watched only in code that has a breakpoint, which is noticed when that code is entered."""
 
@@ -125,9 +129,11 @@ class Monitoring:
         if destination > source:
             return _VERDICTS[False]
         engine = self._engine
-        generation, frame = engine.generation, _getframe(1)
-        line = next((line for start, end, line in code.co_lines() if start <= destination < end), None)
-        is_wanted = line is not None and line == frame.f_lineno and engine.on_line(frame, code, line)
+        generation, line = engine.generation, _line_at(code, destination)
+        # The frame cannot tell where the jump comes from: on 3.12 it is at the destination already.
+        is_wanted = (
+            line is not None and line == _line_at(code, source) and engine.on_line(_getframe(1), code, line)
+        )
         return _VERDICTS[is_wanted | (generation != engine.generation)]
 
     def _on_return(self, code: CodeType, offset: int, value: object) -> object:
