@@ -6,8 +6,9 @@ again. Otherwise the place runs at full speed until the next `refresh`.
 
 from __future__ import annotations
 
+import posix
 import sys
-from _thread import get_ident
+from _thread import get_ident, get_native_id
 
 from . import words
 from .breakpoints import Breakpoints, lines_of
@@ -34,6 +35,20 @@ class _Step:
         self.code = frame.f_code if frame else None
         self.line = frame.f_lineno if frame else None
         self.lines = lines_of(frame.f_code) if frame else set()
+        # A step that another thread arms has a frame, or waits for the program's first line.
+        self._tid = get_native_id() if ident == get_ident() and not frame else 0
+
+    def has_lost_thread(self) -> bool:
+        """A step that has left the user's code may outlive its thread, whose ident the next thread gets."""
+        if not self._tid:
+            return False
+        if self.ident == get_ident():
+            return self._tid != get_native_id()
+        try:
+            posix.sched_getscheduler(self._tid)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
 
 
 def _is_other_debuggers_thread() -> bool:
@@ -89,11 +104,11 @@ class Engine:
         self.refresh()
 
     def _is_void(self) -> bool:
-        """Notices what the proxy has changed in memory: that it has left, or that a step has ended."""
+        """Notices that the proxy has left, or that a step has ended without a stop in Python."""
         if not self._shared[words.ACTIVE]:
             self.reset()
             return True
-        if (step := self._step) and step.serial != self._shared[words.STEP]:
+        if (step := self._step) and (step.serial != self._shared[words.STEP] or step.has_lost_thread()):
             self._step, self.returned = None, (None, {})
             self.refresh(restart=False)
         return False
