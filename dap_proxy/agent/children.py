@@ -10,7 +10,16 @@ import _imp
 import posix
 import sys
 
-from .environment import ADDRESS, as_bytes, as_text, decoded, is_isolated, with_agent, without_agent
+from .environment import (
+    ADDRESS,
+    UNBUFFERED,
+    as_bytes,
+    as_text,
+    decoded,
+    is_isolated,
+    with_agent,
+    without_agent,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +30,7 @@ if TYPE_CHECKING:
 
 _X_OK = 1
 # The places of these among the arguments of `_posixsubprocess.fork_exec`.
-_ARGV, _PATHS, _ENVIRONMENT = 0, 1, 5
+_ARGV, _PATHS, _ENVIRONMENT, _STDOUT = 0, 1, 5, 9
 
 
 def _path(name: Any) -> str:
@@ -72,40 +81,48 @@ class Children:
         if getattr(module, "__name__", None) == "_posixsubprocess":
             self._native.redirect(module.fork_exec, self._on_fork_exec)
 
-    def _passed_on(self, environment: dict[str, str], path: str) -> dict[str, str]:
-        """An environment without PATH was made for this very child. Only a Python gets more than that."""
-        is_wanted = "PATH" in environment or ADDRESS in environment or _is_python(path)
-        return with_agent(environment, self.addresses) if is_wanted else environment
+    def _passed_on(
+        self, given: dict[str, str] | None, path: str, has_own_output: bool
+    ) -> dict[str, str] | None:
+        """The child's environment, or None if the program's choice can stand."""
+        original = self._c_environment() if given is None else given
+        environment = dict(original)
+        # Only output that goes to the debug console has to be unbuffered.
+        if has_own_output and environment.get("PYTHONUNBUFFERED") == UNBUFFERED:
+            del environment["PYTHONUNBUFFERED"]
+        # An environment without PATH was made for this very child. Only a Python gets more than that.
+        if self.addresses and ("PATH" in environment or ADDRESS in environment or _is_python(path)):
+            environment = with_agent(environment, self.addresses)
+        return None if environment == original else environment
 
     def _through_launcher(self, path: str, argv: Sequence[Any]) -> list[str] | None:
         """For a Python that will not look at PYTHONPATH, a command that waits for its session first."""
         words = list(map(_path, argv or ()))
-        is_runnable = path.startswith("/") and posix.access(self._launcher[-1], 0)
+        is_runnable = self.addresses and path.startswith("/") and posix.access(self._launcher[-1], 0)
         if is_isolated(words[1:]) and _is_python(path) and is_runnable:
             return [*self._launcher, "child", self.addresses, path, *words]
         return None
 
     def _on_fork_exec(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan | None:
-        if not self.addresses:
-            return None
         changed, given = list(arguments), arguments[_ENVIRONMENT]
+        if given is None and any(map(callable, arguments)):
+            # A `preexec_fn` may change the environment that the child inherits.
+            return None
         path = next((_path(each) for each in arguments[_PATHS] if posix.access(each, _X_OK)), "")
-        environment = self._passed_on(self._c_environment() if given is None else _parse(given), path)
-        changed[_ENVIRONMENT] = [as_bytes(f"{name}={value}") for name, value in environment.items()]
+        environment = self._passed_on(
+            None if given is None else _parse(given), path, arguments[_STDOUT] != -1
+        )
+        if environment is not None:
+            changed[_ENVIRONMENT] = [as_bytes(f"{name}={value}") for name, value in environment.items()]
         if command := self._through_launcher(path, arguments[_ARGV]):
             changed[_ARGV], changed[_PATHS] = command, (as_bytes(command[0]),)
         return original, tuple(changed), keywords
 
     def _on_spawn(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan | None:
-        if not self.addresses:
-            return None
         path, argv, given = arguments
-        if given is None:
-            environment = self._c_environment()
-        else:
-            environment = {_path(name): _path(value) for name, value in given.items()}
-        environment = self._passed_on(environment, _path(path))
+        parsed = None if given is None else {_path(name): _path(value) for name, value in given.items()}
+        environment = self._passed_on(parsed, _path(path), bool(keywords.get("file_actions")))
         # After an exec the session goes on, and injects the agent by itself.
         if original.__name__ != "execve" and (command := self._through_launcher(_path(path), argv)):
             path, argv = command[0], command
-        return original, (path, argv, environment), keywords
+        return original, (path, argv, given if environment is None else environment), keywords

@@ -1,4 +1,4 @@
-"""A breakpoint on autograd's own thread, and the origin of a failed TORCH_CHECK."""
+"""PyTorch: autograd's own thread, a failed TORCH_CHECK, Dynamo, and torch.distributed's pdb."""
 
 import pytest
 
@@ -34,3 +34,27 @@ def test_autograd_thread_and_torch_check(debug):
     assert "structured_mm::meta" in origin["stackTrace"]
     assert "Thrown in C++ as c10::Error, in at::meta::structured_mm::meta" in info["description"]
     assert debug.finish() == 1
+
+
+def test_dynamo_compiles_neither_the_agent_nor_a_watch(debug):
+    program, python = Source("frameworks/graphs.py"), toolchain.frameworks_python()
+    debug.launch(program, python=python, breakpoints=[program.at("between")])
+    debug.wait_stop(SLOW)
+
+    assert debug.locals()
+    assert "1" in debug.evaluate("largest(torch.ones(2))")
+
+    debug.set_breakpoints(program)
+    debug.begin("continue")
+    assert debug.wait_exit(SLOW) == 0
+    assert debug.output() == toolchain.undebugged(program, python=python)
+
+
+def test_a_distributed_breakpoint_stops_in_the_editor(debug):
+    program = Source("frameworks/rank_breakpoint.py")
+    debug.launch(program, python=toolchain.frameworks_python(), env={"GLOO_SOCKET_IFNAME": "lo"})
+
+    assert debug.wait_stop(SLOW).where == "rank_breakpoint.py:asked"
+
+    assert debug.finish() == 0
+    assert debug.output().endswith("went on\n")

@@ -247,3 +247,15 @@ def test_a_programs_own_debugpy_starts_after_a_stop_and_a_detach(debug, tmp_path
             assert program.communicate(timeout=TIMEOUT)[0] == "[1]\n[]\n127.0.0.1\n"
         finally:
             program.kill()
+
+
+@one_backend
+@pytest.mark.parametrize("is_following", [True, False])
+@pytest.mark.parametrize("version", ["3.10", "3.13"])
+def test_a_child_gets_the_environment_that_it_would_get(debug, new_debug, version, is_following):
+    program, python = Source("transparency/inherits.py"), toolchain.interpreter(version)
+    Children(debug, new_debug, [], each_stop(repr))
+    debug.launch(program, python=python, subProcess=is_following, env={"PYTHONUNBUFFERED": None})
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == "pear False False\n"
