@@ -169,6 +169,8 @@ class Breakpoints:
         # By real path and line, and the same by each name that code has for its file.
         self._files: dict[str, dict[int, list[Breakpoint]]] = {}
         self._by_name: dict[str, dict[int, list[Breakpoint]]] = {}
+        # The real path that a relative name had when it first ran. The program may change its folder later.
+        self._relative: dict[str, str] = {}
         # Those in files that do not exist yet, by real path.
         self._waiting: dict[str, list[Breakpoint]] = {}
         # By the last part of the function's name.
@@ -198,6 +200,8 @@ class Breakpoints:
             watch: list[Breakpoint] = [_DynamoWatch(self._agent)]
             return ({before.count(b"\n") + 2: watch} if found else {}) | files.get(self._real_path(name), {})
         real = self._real_path(self._agent.rule.original(name))
+        if not name.startswith(("/", "<")):
+            real = self._relative.setdefault(name, real)
         for breakpoint in self._waiting.pop(real, ()):
             obstacle = self._place(breakpoint, files)
             # The module that is being imported is new, however late its file was written.

@@ -56,11 +56,12 @@ class Children:
             native.redirect(getattr(real, name, None), self._on_spawn)
         for loads_module in (_imp.exec_builtin, _imp.exec_dynamic):
             native.redirect(loads_module, lambda _, arguments, __: self._on_module(arguments[0]))
-        self._on_module(sys.modules.get("_posixsubprocess"))
 
     def configure(self, addresses: str, is_following: bool, launcher: list[str]) -> None:
         """ADDRESS is passed on in any case, since Stop knows the program's descendants by it."""
         self.addresses, self._launcher = addresses if is_following else "", launcher
+        # An import is noticed only while a session is attached.
+        self._on_module(sys.modules.get("_posixsubprocess"))
         now = self._c_environment()
         wanted = with_agent(now, addresses) if is_following else {**without_agent(now), ADDRESS: addresses}
         for name in (ADDRESS, "PYTHONPATH"):

@@ -34,7 +34,8 @@ class _Step:
         self.ident, self.frame, self.kind, self.serial = ident, frame, kind, serial
         self.code = frame.f_code if frame else None
         self.line = frame.f_lineno if frame else None
-        self.lines = lines_of(frame.f_code) if frame else set()
+        # Where it may end in that frame. A loop on its own line, such as a comprehension, runs at full speed.
+        self.lines = lines_of(frame.f_code) - {self.line} if frame else set()
         # A step that another thread arms has a frame, or waits for the program's first line.
         self._tid = get_native_id() if ident == get_ident() and not frame else 0
 
@@ -85,6 +86,10 @@ class Engine:
     @property
     def is_stepping(self) -> bool:
         return self._step is not None
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._shared[words.HOLD])
 
     @property
     def wants_all_lines(self) -> bool:

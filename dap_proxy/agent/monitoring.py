@@ -71,6 +71,7 @@ class Monitoring:
             | _LINES * has_hidden_frames
             | _events.PY_START * bool(breakpoints.functions)
             | _events.LINE * engine.wants_all_lines
+            | _events.JUMP * engine.is_holding
             | _events.PY_RETURN * engine.is_stepping
             | _events.RAISE * ("raised" in engine.filters)
             | _events.PY_UNWIND * (engine.is_stepping or "userUnhandled" in engine.filters)

@@ -1,6 +1,8 @@
-"""Loops that come back to a line in each way, and threads that follow one another."""
+"""Small cases for the events that the agent gets from Python. The first argument names one."""
 
+import itertools
 import os
+import runpy
 import sys
 import threading
 import time
@@ -46,4 +48,46 @@ def traced():
     sys.settrace(None)
 
 
-globals()[sys.argv[1]]()
+def spin(turns):
+    for turns[0] in itertools.count(): pass  # fmt: skip  # noqa: E701
+
+
+def spinning():
+    turns = [0]
+    threading.Thread(target=spin, args=[turns], daemon=True).start()
+    while not turns[0]:
+        time.sleep(0.01)
+    print("spinning")  # @spinning
+
+
+def comprehensions():
+    times = [time.thread_time()]
+    sum([number for number in range(1_000_000)])
+    times.append(time.thread_time())  # @between
+    times.append(time.thread_time())
+    sum([number for number in range(1_000_000)])
+    times.append(time.thread_time())  # @after
+    print((times[3] - times[2]) / (times[1] - times[0]))
+
+
+def relative():
+    """cProfile and other runners compile a script under the name that they were given."""
+    os.chdir(os.path.dirname(__file__))
+    work = runpy.run_path("passes.py", run_name="copy")["first"]
+    os.chdir("/")
+    print("moved")  # @moved
+    work()
+
+
+def late_import():
+    print(flush=True)
+    input()
+    import subprocess
+
+    print(flush=True)
+    input()
+    subprocess.run([sys.executable, __file__, "first"], env={"PATH": "/bin"}, check=True)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
