@@ -103,6 +103,8 @@ class Agent:
         # `subprocess` forks this way for a `preexec_fn`, and goes straight on to an exec.
         goes_on = frame is not None and frame.f_code.co_name != "_execute_child" and not self.is_busy()
         is_followed = goes_on and self._shared[words.ACTIVE] and self._children.addresses
+        # New threads get the idents of those that the fork has left behind.
+        self._busy &= {get_ident()}
         self._pool.reset("", 0)
         self._leave()
         if is_followed:

@@ -106,6 +106,9 @@ class Children:
 
     def _on_fork_exec(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan | None:
         changed, given = list(arguments), arguments[_ENVIRONMENT]
+        if not all(isinstance(each, list | tuple | None) for each in (given, *arguments[: _PATHS + 1])):
+            # These are not from `subprocess`, and may have no end.
+            return None
         if given is None and any(map(callable, arguments)):
             # A `preexec_fn` may change the environment that the child inherits.
             return None

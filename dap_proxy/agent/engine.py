@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     StepKind = Literal["in", "over", "out", "entry"]
 
 _AWAITS = COROUTINE | ASYNC_GENERATOR
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 # These steer loops and generators, and are no errors.
 _CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit)
 
@@ -38,6 +39,15 @@ class _Step:
         self.lines = lines_of(frame.f_code) - {self.line} if frame else set()
         # A step that another thread arms has a frame, or waits for the program's first line.
         self._tid = get_native_id() if ident == get_ident() and not frame else 0
+
+    def stays_on_line(self, frame: FrameType) -> bool:
+        """Whether this is another pass through the line that is being stepped over, as in a comprehension."""
+        if self.kind != "over" or self.ident != get_ident() or frame.f_lineno != self.line or not self.code:
+            return False
+        code = frame.f_code
+        return frame is self.frame or (
+            code.co_name in _COMPREHENSIONS and code.co_filename == self.code.co_filename
+        )
 
     def has_lost_thread(self) -> bool:
         """A step that has left the user's code may outlive its thread, whose ident the next thread gets."""
@@ -151,9 +161,10 @@ class Engine:
 
     def _hits(self, breakpoints: list[Breakpoint], frame: FrameType) -> bool:
         ids = [each.id for each in breakpoints if each.stops(frame)]
-        if ids:
-            self._stop(frame, {"reason": "breakpoint", "ids": ids})
-        return bool(ids)
+        if not ids or (self._step and self._step.stays_on_line(frame)):
+            return False
+        self._stop(frame, {"reason": "breakpoint", "ids": ids})
+        return True
 
     def _stop(self, frame: FrameType, report: dict[str, object]) -> None:
         if self._step and self._step.ident == get_ident():

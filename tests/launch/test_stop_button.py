@@ -36,7 +36,7 @@ def stop(debug):
 @pytest.mark.parametrize("is_paused", [False, True], ids=["running", "paused"])
 def test_a_running_program_unwinds(debug, launch, tmp_path, way, is_paused):
     launch(way)
-    debug.wait_output("ready")
+    debug.wait_output("ready\n")
     if is_paused:
         debug.pause()
         assert debug.evaluate("way") == repr(way)
@@ -49,7 +49,7 @@ def test_a_running_program_unwinds(debug, launch, tmp_path, way, is_paused):
 @one_backend
 def test_so_does_one_without_the_debugger(debug, launch):
     launch("sleep", noDebug=True)
-    debug.wait_output("ready")
+    debug.wait_output("ready\n")
 
     assert stop(debug) == 128 + signal.SIGINT
     assert debug.output() == "ready\nfinally\natexit\n"
@@ -83,7 +83,7 @@ def test_at_a_native_stop_the_buffers_are_saved(debug, launch, tmp_path):
 @one_backend
 def test_a_program_that_will_not_end_is_killed_with_its_buffers_saved(debug, launch, tmp_path):
     launch("deaf")
-    debug.wait_output("ready")
+    debug.wait_output("ready\n")
 
     assert stop(debug) == 128 + signal.SIGKILL
     assert (tmp_path / "python.txt").read_text() == "from Python\n"
@@ -93,7 +93,7 @@ def test_a_program_that_will_not_end_is_killed_with_its_buffers_saved(debug, lau
 @pytest.mark.parametrize("second", ["terminate", "disconnect"])
 def test_a_second_stop_kills(debug, launch, second):
     launch("deaf")
-    debug.wait_output("ready")
+    debug.wait_output("ready\n")
     first = debug.client.send("terminate")
     debug.wait_output("no")
 
@@ -107,7 +107,7 @@ def test_a_second_stop_kills(debug, launch, second):
 @pytest.mark.parametrize("request_name", ["terminate", "disconnect"])
 def test_a_daemon_of_the_programs_ends_too(debug, launch, tmp_path, request_name):
     launch("daemon")
-    debug.wait_output("ready")
+    debug.wait_output("ready\n")
 
     debug.client.request(request_name)
 

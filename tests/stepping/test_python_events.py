@@ -83,3 +83,26 @@ def test_children_are_followed_if_subprocess_was_imported_between_two_sessions(d
             assert children.all() == [("passes.py", ["passes.py:first"])]
         finally:
             program.kill()
+
+
+def test_step_over_leaves_a_comprehension_that_has_a_breakpoint(debug, python):
+    program = Source("steps/comprehension.py")
+    places = [program.at("list"), program.at("generator")]
+    debug.launch(program, python=toolchain.interpreter(python), breakpoints=places)
+    debug.wait_stop()
+
+    assert [debug.step_over().where for _ in range(2)] == [
+        "comprehension.py:generator",
+        "comprehension.py:end",
+    ]
+
+
+def test_a_fork_during_another_threads_stop_loses_no_breakpoint(debug, new_debug, python):
+    program = Source("steps/fork_at_stop.py")
+    children = Children(debug, new_debug, [program.at("work")], each_stop(lambda child: child.stop.where))
+    debug.run_to(program.at("parked"), program, python=toolchain.interpreter(python))
+
+    debug.evaluate("stopped.set()", context="repl")
+
+    assert children.next()[1] == ["fork_at_stop.py:work"]
+    assert debug.finish() == 0
