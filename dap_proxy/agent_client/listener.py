@@ -71,14 +71,31 @@ class Listener:
             channel.stream.close()
 
 
+def _send(connection: socket.socket, address: str, message: Json) -> None:
+    connection.connect("\0" + address)
+    if _peer(connection)[1] != os.geteuid():
+        raise PermissionError
+    connection.sendall(frame(message))
+
+
 def send_to_session(address: str, message: Json) -> None:
     """Leaves a message with another session's listener."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            connection.connect("\0" + address)
-            if _peer(connection)[1] == os.geteuid():
-                connection.sendall(frame(message))
+            _send(connection, address, message)
         except OSError as error:
             raise UserError(
                 "The parent's debug session has ended, so this child runs on without one."
             ) from error
+
+
+async def ask_session(address: str, message: Json) -> Json | None:
+    """Another session's answer. None if it declines, or has ended."""
+    connection = socket.socket(socket.AF_UNIX)
+    with connection, contextlib.suppress(OSError, BadMessage, BrokenStream):
+        _send(connection, address, message)
+        fd = connection.detach()
+        channel = Channel("session", Stream(fd, fd))
+        with contextlib.closing(channel.stream):
+            return await channel.receive()
+    return None

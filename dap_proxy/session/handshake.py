@@ -34,6 +34,7 @@ class Handshake:
         on_agent: Callable[[Channel], Awaitable[None]],
         has_run_python: Callable[[], bool],
         on_failure: Callable[[str], None],
+        on_button: Callable[[str], None],
     ) -> None:
         self.listener = Listener()
         # This session's address, then those of its ancestors, which serve a process once this one has ended.
@@ -47,6 +48,7 @@ class Handshake:
         self._changed = changed
         self._on_agent = on_agent
         self._on_failure = on_failure
+        self._on_button = on_button
         self._has_run_python = has_run_python
 
     @property
@@ -64,6 +66,10 @@ class Handshake:
         runs_target = self._runs_target(hello.get("argv", list, []))
         if "claims" in message:
             self.children.claim(hello.need("claims", int), hello.need("address", str))
+        elif "button" in message:
+            if self.launch:
+                channel.send({"taken": True})
+                self._on_button(hello.need("button", str))
         elif message.get("event") == "agent":
             if pid == self.pid:
                 await self._on_agent(channel)

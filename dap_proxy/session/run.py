@@ -57,7 +57,9 @@ class Run:
         table: BreakpointTable,
         configured: anyio.Event,
         on_stop: Callable[[Stop], None],
+        on_button: Callable[[str], None],
     ) -> None:
+        """`on_button` hears of a Stop or a Restart that the user has pressed in a child's session."""
         self.config = config
         self.runner: Runner | None = None
         # Set when the launch has succeeded or failed, and when everything is gone.
@@ -74,7 +76,13 @@ class Run:
         self._reporter = Reporter(editor, self._program)
         self._setup = Setup(config, self._reporter)
         self._handshake = Handshake(
-            editor, config, self._changed, self._serve_agent, lambda: self._has_run_python, self._fail_early
+            editor,
+            config,
+            self._changed,
+            self._serve_agent,
+            lambda: self._has_run_python,
+            self._fail_early,
+            on_button,
         )
         self._mode = modes.mode_of(
             modes.Setting(editor, config, self._handshake, self._program, self._changed, self._fail_early)
@@ -93,6 +101,10 @@ class Run:
     @property
     def pid(self) -> int:
         return self.runner.target.process.pid if self.runner else self._handshake.pid
+
+    @property
+    def is_unwinding(self) -> bool:
+        return self._unwinding_ends is not None
 
     @property
     def _has_run_python(self) -> bool:
@@ -262,7 +274,7 @@ class Run:
 
     async def terminate(self, quietly: bool = False) -> None:
         """Lets a launched program unwind, as after Ctrl-C. A second call kills it at once."""
-        if self._mode.owns_program and self.has_started and self._unwinding_ends is None:
+        if self._mode.owns_program and self.has_started and not self.is_unwinding:
             self._is_quiet, self._unwinding_ends = quietly, anyio.current_time() + _UNWIND_SECONDS
             with anyio.CancelScope(deadline=self._unwinding_ends):
                 if await self._interrupt():
@@ -290,7 +302,7 @@ class Run:
     async def end(self, kill: bool | None = None, quietly: bool = False, waits: bool = True) -> None:
         """By default a launched program is killed, and an attached one runs on."""
         self._is_quiet = quietly
-        if self._unwinding_ends is not None:
+        if self.is_unwinding:
             self._unwinding_ends = anyio.current_time()
         if not self.ended.is_set():
             self._must_kill = self._must_kill if kill is None else kill
@@ -353,7 +365,7 @@ class Run:
 
     def _report_end(self, code: int | None, has_exited: bool) -> None:
         self._program.drain()
-        is_own_end = has_exited and self._unwinding_ends is None
+        is_own_end = has_exited and not self.is_unwinding
         if is_own_end and self.runner and not isinstance(self._mode, modes.ChildMode):
             for breakpoint in self._table:
                 if text := unbound.at_exit(self.runner.target, breakpoint):

@@ -128,7 +128,6 @@ def test_fork_during_a_step_stays_in_the_parent(debug, new_debug, core):
     assert child.pid == int(debug.evaluate("pid"))
     assert child.step_in().where == "core.cpp:compute"
     assert child.step_out().where == "family.py:work"
-    assert "parent" in child.client.refusal("restart", {})
     assert debug.step_over().where == "family.py:reap"
     assert child.finish() == 0
     assert debug.finish() == 0

@@ -18,7 +18,9 @@ def test_python_runs_with_the_gil_held_or_released(debug, seconds):
         assert debug.evaluate("total", "states", "hover") == str(total)
         assert debug.evaluate("list(model.weights.keys())", "states") == "['bias']"
         request = {"frameId": debug.frame("states").id, "text": "model.wei", "column": 10}
-        assert debug.client.request("completions", request)["targets"] == [{"label": "weights"}]
+        assert [each["label"] for each in debug.client.request("completions", request)["targets"]] == [
+            "weights"
+        ]
         looks.append(debug.values(debug.variables("states")["model"]))
         if total == 1:
             debug.evaluate("for _ in 'a': total += 1", "states", "repl")

@@ -72,4 +72,4 @@ def test_named_variables_are_paged_and_columns_count_utf_16(debug):
 
     assert list(debug.children(scope, start=1, count=2)) == ["name", "pointer"]
     arguments = {"text": text, "column": len(text) + 2, "frameId": debug.frame("<module>").id}
-    assert {"label": "pardir"} in debug.client.request("completions", arguments)["targets"]
+    assert "pardir" in [each["label"] for each in debug.client.request("completions", arguments)["targets"]]

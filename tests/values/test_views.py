@@ -37,7 +37,7 @@ def test_python_objects_in_a_native_frame(debug, version):
     assert "point is" in refusal(debug, "py point")
     assert "without py" in refusal(debug, "py count = 9")
     request = {"frameId": debug.frame().id, "text": "py item.ke", "column": 11}
-    assert debug.client.request("completions", request)["targets"] == [{"label": "keys"}]
+    assert [each["label"] for each in debug.client.request("completions", request)["targets"]] == ["keys"]
     change = {"variablesReference": numbers["variablesReference"], "name": "0", "value": "4 * 2"}
     assert debug.client.request("setVariable", change)["value"] == "8"
     assert debug.evaluate("item", context="hover").startswith("{'numbers': [8, ")

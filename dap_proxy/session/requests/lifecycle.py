@@ -1,5 +1,8 @@
 """Starting and ending."""
 
+import anyio
+
+from dap_proxy.agent_client.listener import ask_session
 from dap_proxy.breakpoints.table import BreakpointKind, Status
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
@@ -10,6 +13,8 @@ from dap_proxy.session.run import Run
 from dap_proxy.session.session import Family, Needs, Session
 
 requests = Family()
+# Longer than the launching session takes to unwind and kill the program.
+_CHILD_END_SECONDS = 6
 
 
 @requests.handles("initialize", Needs.NOTHING, "supportsCancelRequest")
@@ -29,7 +34,13 @@ async def _start(session: Session, config: Config) -> None:
         editor.say(warning, category="important")
     session.leave_stop()
     session.thread_names.clear()
-    session.run = run = Run(editor, config, session.breakpoint_table, session.configured, session.show_stop)
+
+    def on_button(button: str) -> None:
+        session.tasks.start_soon(_on_childs_button, session, button)
+
+    session.run = run = Run(
+        editor, config, session.breakpoint_table, session.configured, session.show_stop, on_button
+    )
     session.tasks.start_soon(run.serve)
     if config.maps_folder_of_process:
         await run.started.wait()
@@ -39,6 +50,32 @@ async def _start(session: Session, config: Config) -> None:
     await run.started.wait()
     if run.ended.is_set() and run.error and not run.has_started:
         raise run.error
+
+
+async def _on_childs_button(session: Session, button: str) -> None:
+    """An editor that stops all its sessions at once does not mean a second Stop."""
+    if session.run and session.run.is_unwinding:
+        return
+    try:
+        await (restart if button == "restart" else terminate)(session, Arguments({}))
+    except UserError as error:
+        session.editor.say(f"{error}\n", category="important")
+
+
+async def _hand_to_launcher(session: Session, button: str) -> bool:
+    """The editor focuses a child whenever that stops, but its buttons are meant for the whole program.
+
+    True once the session that has launched the program has ended this child with it.
+    """
+    run = session.run
+    if run is None or run.ended.is_set() or PARENT not in run.config.given:
+        return False
+    if not await ask_session(str(run.config.given[PARENT]).split(" ")[-1], {"button": button}):
+        return False
+    with anyio.move_on_after(_CHILD_END_SECONDS):
+        await run.ended.wait()
+    await run.end(kill=True)
+    return True
 
 
 @requests.handles("launch")
@@ -59,8 +96,9 @@ async def configuration_done(session: Session, arguments: Arguments) -> None:
 
 @requests.handles("restart", Needs.NOTHING, "supportsRestartRequest", urgent=True)
 async def restart(session: Session, arguments: Arguments) -> None:
-    async with session.restarting:
-        await _restart(session, arguments)
+    if not await _hand_to_launcher(session, "restart"):
+        async with session.restarting:
+            await _restart(session, arguments)
 
 
 async def _restart(session: Session, arguments: Arguments) -> None:
@@ -68,7 +106,9 @@ async def _restart(session: Session, arguments: Arguments) -> None:
         raise UserError("There is nothing to restart. Send launch or attach first.")
     config, newer = session.run.config, arguments.child("arguments").data
     if PARENT in config.given:
-        raise UserError("A child process cannot be restarted. Restart the session of its parent.")
+        raise UserError(
+            "This child's parent was not launched by a session that is still open. Start it again yourself."
+        )
     config = Config(config.request, newer) if newer else config
     await session.run.terminate(quietly=True)
     if session.is_ending:
@@ -95,7 +135,7 @@ async def _restart(session: Session, arguments: Arguments) -> None:
 @requests.handles("terminate", Needs.NOTHING, "supportsTerminateRequest", urgent=True)
 async def terminate(session: Session, arguments: Arguments) -> None:
     session.is_ending = session.restarting.locked()
-    if session.run:
+    if session.run and not await _hand_to_launcher(session, "terminate"):
         await session.run.terminate()
 
 
@@ -104,5 +144,5 @@ async def disconnect(session: Session, arguments: Arguments) -> None:
     is_stated = arguments.data.get("terminateDebuggee") is not None
     kill = arguments.get("terminateDebuggee", bool, False) if is_stated else None
     session.is_ending = True
-    if session.run:
+    if session.run and not (kill and await _hand_to_launcher(session, "terminate")):
         await session.run.end(kill)

@@ -219,4 +219,15 @@ async def completions(session: Session, arguments: Arguments) -> Json:
             names = await python.complete(context, frame if isinstance(frame, PythonFrame) else None, text)
     except UserError:
         names = []
-    return {"targets": [{"label": name} for name in names]}
+    return {"targets": [_completion(name, text, editor.first_column) for name in names]}
+
+
+def _completion(name: str, text: str, first_column: int) -> Json:
+    """It replaces the part of the name that is typed already. Editors count UTF-16 code units."""
+    typed = next(
+        (text[-size:] for size in range(len(name), 0, -1) if text.lower().endswith(name[:size].lower())), ""
+    )
+    before = text.removesuffix(typed)
+    start, length = (len(each.encode("utf-16-le", "surrogatepass")) // 2 for each in (before, typed))
+    kind = "property" if before.endswith((".", "->")) else "variable"
+    return {"label": name, "type": kind, "start": start + first_column, "length": length}
