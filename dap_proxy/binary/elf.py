@@ -1,6 +1,7 @@
 """The container: an x86-64 ELF file's segments, sections and notes."""
 
 import os
+import re
 import struct
 import weakref
 import zlib
@@ -18,6 +19,7 @@ PAGE = 4096
 SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 _NOBITS, _COMPRESSED, _X86_64 = 8, 0x800, 62
 _ZLIB, _ZSTD = 1, 2
+_COPIED_BYTES = 16 << 20
 _MOST_UNPACKED_BYTES = 1 << 33
 
 
@@ -121,7 +123,19 @@ class Elf:
     @property
     def true_path(self) -> str:
         """Where another process finds this very file."""
+        if re.match(r"/proc/\d+/root/", self.path):
+            # gdb resolves the links in a path, and would come to our own file of that name.
+            return self._copy
         return f"/proc/{os.getpid()}/fd/{self._fd}" if self.is_replaced else self.path
+
+    @cached_property
+    def _copy(self) -> str:
+        fd = syscalls.memfd_create("elf")
+        weakref.finalize(self, os.close, fd)
+        with open(fd, "wb", closefd=False) as file:
+            for offset in range(0, self.stat.st_size, _COPIED_BYTES):
+                file.write(self.read(offset, _COPIED_BYTES))
+        return f"/proc/{os.getpid()}/fd/{fd}"
 
     def read(self, offset: int, size: int) -> bytes:
         if self._image is not None:
@@ -257,10 +271,6 @@ class Elf:
 class MemoryElf(Elf):
     """An image that a debugger has to read too. It gets a descriptor only then, as there may be thousands."""
 
-    @cached_property
+    @property
     def true_path(self) -> str:
-        fd = syscalls.memfd_create("elf")
-        weakref.finalize(self, os.close, fd)
-        with open(fd, "wb", closefd=False) as file:
-            file.write(self.read(0, self.stat.st_size))
-        return f"/proc/{os.getpid()}/fd/{fd}"
+        return self._copy

@@ -4,7 +4,6 @@ A sleeping thread is read through /proc and never woken. A running one is halted
 """
 
 import functools
-import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 
@@ -65,11 +64,6 @@ def _outer_ids(pid: int, tids: Iterable[int]) -> dict[int, int]:
     return {int(ids[-1]): tid for tid in tids if (ids := procfs.status(tid, "NSpid"))}
 
 
-def _root(pid: int) -> str:
-    same = all(os.path.samefile(f"/proc/{pid}/{name}", f"/proc/self/{name}") for name in ("root", "ns/mnt"))
-    return "" if same else f"/proc/{pid}/root"
-
-
 class _Subject:
     """One process, from the first look to the last."""
 
@@ -83,7 +77,7 @@ class _Subject:
         self._sampled_at: dict[int, int] = {}
         self._moved: set[int] = set()
         libraries, outer_ids = (
-            Libraries(process, shared=shared, root=_root(pid)),
+            Libraries(process, shared=shared),
             _outer_ids(pid, self._before),
         )
         interpreter = self._interpreter(

@@ -137,12 +137,10 @@ class Libraries:
         process: Process,
         search_path: Sequence[str] = (),
         shared: dict[str, Library] | None = None,
-        root: str = "",
     ) -> None:
-        """`shared` has the files opened for other processes. `root` is where a container's files are."""
+        """`shared` has the files opened for other processes."""
         self._process = process
         self._shared = shared
-        self._root = root
         self._search_path = search_path
         self._linked: dict[tuple[int, int, int], Library | None] = {}
         self._generated: dict[tuple[int, int], Library | None] = {}
@@ -189,7 +187,7 @@ class Libraries:
         index = bisect.bisect(mappings, address, key=lambda mapping: mapping.span.start) - 1
         if index < 0 or address not in mappings[index].span:
             return None
-        path = self._root + mappings[index].path
+        path = self._process.locate(mappings[index].path)
         if self._shared and (original := self._shared.get(path)):
             return Library(original.elf, bias, original)
         candidates = [path, *(os.path.join(folder, os.path.basename(path)) for folder in self._search_path)]

@@ -79,6 +79,14 @@ class LiveProcess(Process):
             for low, high, path in _MAPPED_FILE.findall(self._file("maps"))
         ]
 
+    def locate(self, path: str) -> str:
+        """A process in a container may have another file at that path than we have, or the only one."""
+        theirs = f"/proc/{self.pid}/root{path}"
+        with contextlib.suppress(OSError):
+            if os.path.samefile(theirs, path):
+                return path
+        return theirs if os.path.exists(theirs) else path
+
     def raw_auxiliary_vector(self) -> bytes:
         return self._file("auxv")
 

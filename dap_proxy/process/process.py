@@ -35,5 +35,9 @@ class Process(Memory):
     @abc.abstractmethod
     def raw_auxiliary_vector(self) -> bytes: ...
 
+    def locate(self, path: str) -> str:
+        """Where we find the file that a mapping names."""
+        return path
+
     def auxiliary_vector(self) -> dict[int, int]:
         return dict(struct.iter_unpack("<QQ", self.raw_auxiliary_vector()))
