@@ -52,7 +52,11 @@ class Tracing:
         native.redirect(sys.settrace, self._on_settrace)
 
     def _on_settrace(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan:
-        original(*arguments, **keywords)
+        try:
+            original(*arguments, **keywords)
+        except RuntimeError as error:
+            # CPython refuses a call from within another only once, so a second try would succeed.
+            return (_ for _ in ()).throw, (error,), {}
         self._native.call("retrace")
         return DO_NOTHING
 
@@ -79,8 +83,8 @@ class Tracing:
         self._native.shared[words.DISABLED :] = _NONE_DISABLED
         self._names = {}
 
-    def _on_event(self, frame: FrameType, event: int, argument: Any) -> bool:
-        """True has the place decline this event."""
+    def _on_event(self, frame: FrameType, event: int, argument: Any) -> bool | None:
+        """True has the place decline this event, and None every line of its file."""
         engine, code = self._engine, frame.f_code
         generation, is_wanted = engine.generation, True
         if event == words.LINE:
@@ -103,5 +107,9 @@ class Tracing:
                 self._restart()
             name = code.co_filename if event == words.LINE else code.co_name
             self._names[id(name)] = name
+        is_file_wanted = (
+            event != words.LINE or engine.wants_all_lines or engine.breakpoints.in_file(code.co_filename)
+        )
+        verdict = False if is_wanted else True if is_file_wanted else None
         # No other thread can run between this comparison and the return.
-        return (not is_wanted) & (generation == engine.generation)
+        return (False, verdict)[generation == engine.generation]

@@ -36,6 +36,8 @@ SIZE = SHARED_BYTES + PAGE * len(PARTS)
 MARK_BYTES, CALL_DEFINITION, GUARD_DEFINITION = 256, 256, 288
 _EXTRA_FRAMES = 1000
 _CHAIN_SHIFT = 6
+# Added to the address of a file's name, it gives the key of all lines in that file.
+_WHOLE_FILE = 7
 _DYNAMO = b"torch._C._dynamo.eval_frame"
 
 
@@ -226,18 +228,25 @@ class Natives:
 
     def _trace(self) -> bytes:
         layout = self._layout
-        owner, frame, what, argument, chained, event, key, slot, result, *passed = local_variables(12)
+        owner, frame, what, argument, chained, event, key, file, result, *passed = local_variables(12)
         data = frame if layout.frame_object_data == ABSENT else frame.at(layout.frame_object_data)
         code, tracer = data.at(layout.frame_code), self._word(words.TRACER)
         find_key = when(
             event.equals(words.LINE),
+            file.set(code.at(layout.code_filename) + _WHOLE_FILE),
             key.set(code.at(layout.code_filename) + (frame.at(layout.frame_object_line, 4) << 48)),
             otherwise=[
                 key.set(code + event),
                 when(event.equals(words.CALL), key.set(code.at(layout.code_name))),
+                file.set(key),
             ],
         )
-        index = (key >> 4) + (key >> 48) & words.DISABLED_COUNT - 1
+
+        def slot(place: Local) -> Variable:
+            """Where the table of declined places has this one, if at all."""
+            index = (place >> 4) + (place >> 48) & words.DISABLED_COUNT - 1
+            return ((index << 3) + self.word_address(words.DISABLED)).at()
+
         ask_agent = when(
             tracer,
             passed[0].set(frame),
@@ -247,10 +256,11 @@ class Natives:
             result.set(self._c("guard", tracer, passed[0].address, len(passed), 0)),
             self._c("Py_DecRef", passed[1]),
             when(result.equals(0), returns(-1)),
-            when(result.equals(self._symbol("_Py_TrueStruct")), slot.at().set(key)),
+            when(result.equals(self._symbol("_Py_TrueStruct")), slot(key).set(key)),
+            when(result.equals(self._none), slot(file).set(file)),
             self._c("Py_DecRef", result),
         )
-        state = slot
+        state = key
         return function(
             5,
             event.set(what.as_int()),
@@ -258,8 +268,7 @@ class Natives:
             when(
                 self._word(words.EVENTS) >> event & 1,
                 find_key,
-                slot.set((index << 3) + self.word_address(words.DISABLED)),
-                when(slot.at().differs(key), ask_agent),
+                when(slot(file).differs(file), when(slot(key).differs(key), ask_agent)),
             ),
             when(chained.equals(0), returns(0)),
             # At a stop, the user may have replaced the program's trace function, and so its argument.

@@ -259,3 +259,15 @@ def test_a_child_gets_the_environment_that_it_would_get(debug, new_debug, versio
 
     assert debug.wait_exit() == 0
     assert debug.output() == "pear False False\n"
+
+
+@one_backend
+@each_engine
+def test_an_audit_hook_hears_nothing_from_a_file_without_breakpoints(debug, python):
+    code = (
+        "import sys\nheard = []\nsys.addaudithook(lambda event, _: heard.append(event))\nx = 1\nprint(heard)"
+    )
+    debug.launch(code=code, python=toolchain.interpreter(python), breakpoints=[PRESENCE.at("never")])
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == "[]\n"
