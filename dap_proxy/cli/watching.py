@@ -238,15 +238,11 @@ class Watcher:
             self._tasks.start_soon(self._follow_child, arguments["configuration"])
             client.answer(request)
             return
-        environment = {
-            name: value for name, value in {**os.environ, **arguments["env"]}.items() if value is not None
-        }
         try:
             # It inherits all that the shell has opened for it, such as `<(command)`.
             self._program = subprocess.Popen(
                 arguments["args"],
                 cwd=arguments["cwd"],
-                env=environment,
                 close_fds=False,
                 preexec_fn=_ignore_quit,
             )
