@@ -7,7 +7,7 @@ import posix
 import sys
 
 from .connection import Connection
-from .environment import ADDRESS, UNBUFFERED, decoded, encoded, without_agent
+from .environment import ADDRESS, SITE, UNBUFFERED, decoded, encoded, without_agent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,6 +68,9 @@ def hide_variables() -> None:
     for name in visible.keys() - clean.keys():
         del visible[name]
     visible.update(clean)
+    # With -S, no `sitecustomize` has taken it out.
+    if SITE in sys.path:
+        sys.path.remove(SITE)
 
 
 def on_start() -> None:

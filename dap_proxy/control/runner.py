@@ -86,11 +86,6 @@ class Runner:
         self._stacks: dict[int, Stack] = {}
         self._stacks_generation = 0
 
-    @property
-    def holds_main_thread(self) -> bool:
-        is_kept = self.target.threads.is_kept(self.target.process.pid)
-        return is_kept or self.phase in (Phase.STARTING, Phase.NATIVE_STOP)
-
     # For requests
 
     def order(self, order: Order) -> None:

@@ -1,4 +1,4 @@
-"""Notices what no debugger reports: that it is frozen itself, or that a halted program was killed."""
+"""Notices what no debugger reports: that it is frozen itself, or that the program has died."""
 
 import contextlib
 import os
@@ -48,17 +48,15 @@ async def until_frozen(native: Debugger, program: Callable[[], int]) -> str:
     return f"{native.name} was frozen by a stop signal, so the debug session has ended."
 
 
-async def report_death(
-    native: Debugger, pid: int, is_held: Callable[[], object], known_status: Callable[[], int | None]
-) -> None:
-    """gdb keeps the end of a program to itself while its main thread is held."""
+async def report_death(native: Debugger, pid: int, known_status: Callable[[], int | None]) -> None:
+    """gdb keeps the end of a program to itself while its main thread is held, and may lose it in a race."""
 
     def is_dead() -> bool:
         with contextlib.suppress(OSError):
             return all(_stat(int(tid))[:1] in ([], [b"Z"]) for tid in os.listdir(f"/proc/{pid}/task"))
         return True
 
-    await _until_lasting(lambda: is_held() and is_dead())
+    await _until_lasting(is_dead)
     if not native.is_over:
         fields, status = _stat(pid), known_status()
         if status is None:

@@ -163,7 +163,7 @@ class Run:
         await anyio.lowlevel.checkpoint()
         self._announce()
         if not first_stop:
-            tasks.start_soon(self._watch_death, native)
+            tasks.start_soon(health.report_death, native, self.pid, lambda: self._program.status_of(self.pid))
         await self._drive(native, tasks, first_stop)
 
     async def _connect(self, native: Debugger) -> Stop | None:
@@ -218,12 +218,6 @@ class Run:
     async def _watch_debugger(self, native: Debugger) -> None:
         self.error = UserError(await health.until_frozen(native, lambda: self._handshake.pid))
         await self.end()
-
-    async def _watch_death(self, native: Debugger) -> None:
-        def is_held() -> object:
-            return self.runner and self.runner.holds_main_thread
-
-        await health.report_death(native, self.pid, is_held, lambda: self._program.status_of(self.pid))
 
     @property
     def _own_processes(self) -> set[int]:

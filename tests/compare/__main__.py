@@ -70,7 +70,7 @@ def _prepare(version: str, name: str, module: str, seconds: float) -> Module:
     """This needs the network for a package, so it happens outside the namespace."""
     suite = SUITES[name]
     extension = toolchain.extension("idle", job.IDLE, python=toolchain.interpreter(version))
-    arguments = [str(extension), *suite.command(module)]
+    arguments = [str(extension), *suite.command(module, version)]
     plain = job.Job(str(suite.interpreter(version)), arguments, suite.variables, seconds)
     return Module(f"{version}/{name}/{module}", plain)
 

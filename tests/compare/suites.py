@@ -43,13 +43,15 @@ class Suite:
         path = path.joinpath(*module.split("."))
         return path.is_dir() or path.with_suffix(".py").exists()
 
-    def command(self, module: str) -> list[str]:
+    def command(self, module: str, version: str) -> list[str]:
         """A test runner's module and its arguments. It writes JUnit XML to `REPORT`."""
         if self.requirements:
             options = ["-v", "-p", "no:cacheprovider", "--basetemp=pytest", f"--junit-xml={REPORT}"]
             return ["pytest", *options, "--pyargs", self.prefix + module]
+        # These hang on 3.11.7 without any debugger.
+        ignored = ["--ignore=*thread*"] if version == "3.11" and module.endswith("interpreters") else []
         # Without --use, regrtest skips every test that needs the network.
-        return ["test", "-v", "--randseed=1", f"--junit-xml={REPORT}", module]
+        return ["test", "-v", "--randseed=1", f"--junit-xml={REPORT}", *ignored, module]
 
 
 _FRAMES_AND_TRACING = """

@@ -89,10 +89,14 @@ class Editor(RuleBasedStateMachine):
                 self.edit(source, 0)
             self.settle()
             self.gate.release()
-            while True:
-                self.client.request("continue", {"threadId": self.thread})
-                if self.client.take_event("stopped", "exited")["event"] == "exited":
-                    break
+            # A program that was running may end before a request arrives.
+            while self.client.response(self.client.send("continue", {"threadId": self.thread}))["success"]:
+                self.client.wait(
+                    lambda: self.client.untaken("stopped") or self.client.events("exited"), "a stop"
+                )
+                if self.client.untaken("stopped"):
+                    self.client.take_event("stopped")
+            self.client.wait_event("exited")
             assert self.client.events("exited") == [{"exitCode": 0}], self.debug.output(None)
             assert self.debug.output(None) == "sound\n"
 
