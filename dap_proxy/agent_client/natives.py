@@ -288,6 +288,8 @@ class Natives:
         is_main = state.at(layout.thread_interp).equals(self._runtime.at(layout.runtime_main_interpreter))
         return function(
             1,
+            # Another thread may be filling this state in, without the GIL. `set_specific` comes after that.
+            when(state.at(layout.thread_cframe).equals(0), returns(0)),
             own.set(state.at(layout.thread_tracer)),
             when(self._is_ours(own), index.set(own - self.address("chains") >> _CHAIN_SHIFT), own.set(chain)),
             state.at(layout.thread_tracer).set(own),
@@ -306,12 +308,17 @@ class Natives:
         )
 
     def _retrace(self) -> bytes:
-        layout, state = self._layout, Local(0)
-        return function(
-            0,
-            state.set(self._runtime.at(layout.runtime_main_interpreter).at(layout.interp_threads)),
-            repeat(state, self._c("hook_state", state), state.set(state.at(layout.thread_next))),
+        """Goes both ways from the caller's state: 3.11 makes a new one the head before it links it in."""
+        state, following = Local(0), self._layout.thread_next
+        walks = (
+            when(
+                value(1),
+                state.set(self._c("PyThreadState_Get")),
+                repeat(state, self._c("hook_state", state), state.set(state.at(link))),
+            )
+            for link in (following, following + calling.NEXT_TO_PREVIOUS)
         )
+        return function(0, *walks)
 
     def _set_trace(self) -> bytes:
         """Takes the place of PyEval_SetTrace, which coverage and other tools call."""

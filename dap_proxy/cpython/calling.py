@@ -12,6 +12,8 @@ VARARGS, FASTCALL_WITH_KEYWORDS = 0x1, 0x82
 BYTES_SIZE, BYTES_DATA = 16, 32
 # From `c_tracefunc` to `c_traceobj`, in a thread state.
 TRACER_TO_ARGUMENT = 16
+# In a thread state, from `next` to `prev`.
+NEXT_TO_PREVIOUS = -8
 # Bits of a thread state's `eval_breaker`, from 3.13.
 SIGNALS_AND_CALLS_PENDING = 0b110
 FILE_INPUT = 257

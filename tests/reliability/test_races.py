@@ -103,3 +103,12 @@ def test_tracing_is_switched_while_threads_come_and_go(debug, version, turns):
         assert debug.wait_stop().where == "churn.py:round"
         debug.set_breakpoints(CHURN)
         debug.begin("continue")
+
+
+@pytest.mark.backend("gdb")
+def test_tracing_is_switched_while_a_thread_state_is_half_made(debug):
+    program = Source("reliability/half_made.py")
+
+    debug.run_to(program.at("after"), program, python=toolchain.interpreter("3.11"))
+
+    assert debug.finish() == 0
