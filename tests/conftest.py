@@ -20,6 +20,7 @@ from tests.harness.toolchain import PYTHON, extension, run, tool
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Servers would inherit these as ignored from nohup or a background job.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 BACKENDS = ("gdb", "lldb")
