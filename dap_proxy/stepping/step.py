@@ -1,46 +1,26 @@
 """One step, in either language and across the boundary, from the request to the stop.
 
 A step never single-steps. It sets a trap at every place where it could end, arms a Python step if Python is
-or gets involved, and lets the program run. The first arrival that qualifies wins.
+or gets involved, and lets the program run. The first arrival that qualifies wins. `places.py` works out
+the addresses, and `inlining.py`, `intrusions.py` and `passing.py` say which arrivals do not qualify.
 """
-
-import itertools
-from collections.abc import Iterable
-
-from attrs import frozen
 
 from dap_proxy.agent_client.client import AgentClient, AgentState
 from dap_proxy.arch import cpu
 from dap_proxy.inspection.stacks import Stack
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.process.libraries import Library
-from dap_proxy.stepping import inlining, passing
+from dap_proxy.stepping import inlining, passing, places
+from dap_proxy.stepping.intrusions import Intrusions
 from dap_proxy.symbols.code import kind_of
-from dap_proxy.symbols.frames import Frame, NativeFrame, Note, PythonFrame
+from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import NextEvent, Report, StepKind, Stop, StopReason
 from dap_proxy.target.target import Target
 
-_FRAMES_SEARCHED, _HANDLER_FRAMES = 128, 8
-_EVALUATOR, _THROWS, _CATCH = (
-    "_PyEval_EvalFrameDefault",
-    ("__cxa_throw", "__cxa_rethrow"),
-    "__cxa_begin_catch",
-)
-
-
-@frozen
-class _Exit:
-    """A return address, and the frame that a return to it comes back to."""
-
-    sp: int
-    frame: Frame
-
-
-def _interrupted(frames: Iterable[MachineFrame]) -> set[tuple[int, int]]:
-    return {
-        (frame.sp, frame.pc) for frame in itertools.islice(frames, 1, None) if frame.lookup_pc == frame.pc
-    }
+_FRAMES_SEARCHED = 128
+_EVALUATOR = "_PyEval_EvalFrameDefault"
+_THROWS, _CATCH = ("__cxa_throw", "__cxa_rethrow"), "__cxa_begin_catch"
 
 
 class Step:
@@ -62,15 +42,13 @@ class Step:
         self._own_lines: set[int] = set()
         # The stack address above which a frame is the starting one or older.
         self._floor = 0
-        self._exits: dict[int, _Exit] = {}
+        self._exits: dict[int, places.Exit] = {}
         # The starting frame, while a deeper call of its function runs.
         self._comeback: MachineFrame | None = None
         self._runtime_hooks: dict[int, str] = {}
         # While an exception unwinds, the places passed in clean-up code.
         self._passed: set[int] | None = None
-        # The sp and pc of the frames that a signal had interrupted when the step began.
-        self._interrupted: set[tuple[int, int]] = set()
-        self._began_collecting = False
+        self._intrusions: Intrusions
         # The calls that were on the stack when the step began.
         self._older: set[passing.Call] = set()
         # The glue that the starting frame returns to, from where the same Python call may reach more code.
@@ -99,13 +77,12 @@ class Step:
     # Setting the trap
 
     def _is_stoppable(self, frame: Frame) -> bool:
-        return not isinstance(frame, Note) and self._code.is_stoppable(frame.kind)
+        return places.is_stoppable(self._code, frame)
 
     async def _begin(self, stack: Stack) -> None:
         frames, at = await stack.upto(_FRAMES_SEARCHED), self._at
-        self._interrupted = _interrupted(stack.machine)
         self._older = set(map(passing.call_of, stack.machine))
-        self._began_collecting = self._kind is StepKind.IN and self._collects()
+        self._intrusions = Intrusions(self._target, self._tid, stack.machine)
         is_parked = self._tid in self._agent.parked
         # The user may have stopped in library code on purpose, and then steps in it.
         is_chosen = is_parked or (
@@ -153,82 +130,23 @@ class Step:
             self._glue = callers[0]
             await self._traps.insert([self._glue.pc])
 
-    def _extent(self, machine: MachineFrame) -> list[range]:
-        library = machine.library
-        main = library and library.function(machine.lookup_pc)
-        if not library or not main:
-            return []
-        other = library.symbols.cold_part(main.start - library.bias)
-        return list(filter(None, [main, library.function(other + library.bias) if other else None]))
-
     async def _trap_own_lines(self, frame: NativeFrame) -> None:
         """The statements of the frame's function, but for those of the line that it is on."""
-        library, sources = frame.machine.library, self._code.sources
-        self._own_code = self._extent(frame.machine)
-        rows = (
-            [row for span in self._own_code for row in library.rows(span)] if library and frame.place else []
-        )
-        locate = sources.statement if frame.kind is Kind.USER else sources.location
-        places = [(row.address, locate(row.file, row.line)) for row in rows if row.is_statement]
         stays = self._start[-1].location if self._start and self._kind is not StepKind.OUT else None
-        self._own_lines = {address for address, place in places if place and place != stays}
-        # A statement may begin with inlined library code, and have no row of its own before that.
-        self._own_lines.update(
-            row.address
-            for before, row in itertools.pairwise(rows)
-            if sources.is_user(before.file) and not sources.is_user(row.file)
-        )
-        if library and self._own_code and self._kind is StepKind.IN and frame.kind is Kind.USER:
-            # A recursive call must not land in the prologue.
-            function = self._own_code[0]
-            body = min(self._code.entries(library, function), default=function.start)
-            self._own_lines -= set(range(function.start, body))
-        await self._traps.remove({row.address for row in rows} - self._own_lines)
+        self._own_code = places.extent(frame.machine)
+        # A recursive call must not land in the prologue.
+        self._own_lines, others = places.statements(self._code, frame, stays, self._kind is StepKind.IN)
+        await self._traps.remove(others)
         await self._traps.insert(self._own_lines)
 
     async def _trap_exits(self, stack: Stack, start: Frame) -> None:
-        """The returns to the nearest native caller worth a stop, and to the Python code beyond it."""
-        frames = stack.frames[stack.frames.index(start) + 1 :]
-        own = start.machine if isinstance(start, NativeFrame) else None
-        outer = [it for it in frames if not (isinstance(it, NativeFrame) and it.machine is own)]
-        caller = next(filter(self._is_stoppable, outer), None)
-        if isinstance(caller, NativeFrame):
-            self._exits[caller.machine.pc] = _Exit(caller.machine.sp, caller)
-        elif own is None:
-            return
-        # An exception, a panic or a longjmp may skip that caller.
-        python = next((it for it in outer if isinstance(it, PythonFrame)), None)
-        if (
-            own
-            and python
-            and not (isinstance(caller, NativeFrame) and outer.index(python) < outer.index(caller))
-        ):
-            inside = [
-                it
-                for it in outer[: outer.index(python)]
-                if isinstance(it, NativeFrame) and self._is_stoppable(it)
-            ]
-            last = inside[-1].machine if inside else own
-            older = stack.machine[stack.machine.index(last) + 1 :]
-            if back := next((it for it in older if self._is_interpreter(it, python)), None):
-                self._exits.setdefault(back.pc, _Exit(back.sp, python))
-        await self._traps.insert(self._exits)
-        await self._trap_runtime(stack, *_THROWS, _CATCH)
-
-    def _is_interpreter(self, machine: MachineFrame, caller: PythonFrame) -> bool:
-        """Not a module such as ctypes, which may have let go of the GIL."""
-        if machine.library is not self._target.interpreter_library or not caller.raw:
-            return False
-        return kind_of(machine.library) is Kind.INTERPRETER or machine.sp <= caller.raw.anchor < (
-            machine.cfa or 0
-        )
+        self._exits = places.exits(self._target, stack, start)
+        if self._exits or isinstance(start, NativeFrame):
+            await self._traps.insert(self._exits)
+            await self._trap_runtime(stack, *_THROWS, _CATCH)
 
     async def _trap_runtime(self, stack: Stack, *names: str) -> None:
-        on_stack = {machine.library for machine in stack.machine}
-        for library, name in itertools.product(self._target.libraries, names):
-            is_users = library in on_stack and self._code.has_user_code(library)
-            if address := library.defined(name) if is_users else library.exported(name):
-                self._runtime_hooks[address] = name
+        self._runtime_hooks |= places.runtime_functions(self._target, stack, names)
         await self._traps.insert(self._runtime_hooks)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
@@ -367,16 +285,10 @@ class Step:
         if self._kind is not StepKind.IN and (machine.cfa or 0) <= self._floor:
             await self._wait_out_recursion(machine)
             return None
-        if self._kind is StepKind.IN and self._collects() and not self._began_collecting:
+        origin = start[0].machine if start else None
+        if self._kind is StepKind.IN and self._intrusions.has_one(machine, origin):
             return None
-        older = backtrace(self._target.process, self._target.libraries, machine.registers)
-        if self._kind is StepKind.IN and self._is_in_new_handler(itertools.islice(older, _HANDLER_FRAMES)):
-            return None
-        is_same_call = (
-            bool(start)
-            and machine.cfa == start[0].machine.cfa
-            and any(address in it for it in self._own_code)
-        )
+        is_same_call = origin and machine.cfa == origin.cfa and any(address in it for it in self._own_code)
         candidates = [
             it for it in chain if self._is_statement(it) or (is_same_call and start[-1].kind is not Kind.USER)
         ]
@@ -384,32 +296,11 @@ class Step:
         if is_same_call:
             frame = inlining.landing(self._kind, start[::-1], chain, candidates)
         elif frame is None and len(chain) == 1 and machine.library:
-            await self._traps.remove(self._only_glue(machine.library, address))
+            await self._traps.remove(places.same_line(machine.library, address) - self._exits.keys())
         if frame and not is_same_call and self._kind is StepKind.IN:
             older = backtrace(self._target.process, self._target.libraries, machine.registers)
             frame = None if await passing.is_converting(self._code, older, self._older) else frame
         return Stop(StopReason.STEP, self._tid, depth=frame.depth) if frame else None
-
-    def _collects(self) -> bool:
-        """A garbage collection may start on any line, and calls the types' native code."""
-        interpreter = self._target.interpreter
-        return bool(interpreter and interpreter.collecting() and self._target.gil_holder() == self._tid)
-
-    def _is_in_new_handler(self, frames: Iterable[MachineFrame]) -> bool:
-        """A timer's signal waits during each stop, and would draw every step into its handler."""
-        new = _interrupted(frames) - self._interrupted
-        origin = self._start[0].machine if self._start else None
-        if origin and (origin.sp, origin.pc) in new and self._target.sites.at(origin.pc):
-            # The debugger has forgotten by now that the thread was leaving this breakpoint.
-            self._target.sites.excuse(self._tid, origin.pc)
-        return bool(new)
-
-    def _only_glue(self, library: Library, address: int) -> list[int]:
-        """A generated wrapper has many statements, all on a line of the user's."""
-        function = library.function(address)
-        rows = library.rows(function) if function and library.lines.size else []
-        line = next((row[1:3] for row in rows if row.address == address), None)
-        return [row.address for row in rows if row[1:3] == line and row.address not in self._exits]
 
     async def _wait_out_recursion(self, machine: MachineFrame) -> None:
         """A deeper call of the same function would spring the trap on each of its lines."""
