@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from dap_proxy.process import procfs
 from tests.harness import toolchain
 from tests.harness.client import TIMEOUT
 from tests.harness.markers import Source
@@ -58,6 +59,11 @@ SAMPLE = {
 }
 
 
+def thread_states(pid):
+    threads = (procfs.stat(int(tid)) for tid in os.listdir(f"/proc/{pid}/task"))
+    return [stat.state for stat in threads if stat]
+
+
 class Scene:
     def __init__(self, debug, gate, core, request, output):
         self.debug, self.gate, self.request, self._output = debug, gate, request, output
@@ -84,6 +90,8 @@ class Scene:
         debug.start(self.request, self._config, [place] if place else [VICTIM.at("python"), CORE.at("twice")])
         if state == "running":
             self.wait_output("waiting")
+            # An attached program has said that before. It runs once the attach's helper thread has ended.
+            wait_for(lambda: thread_states(debug.pid) == ["S"], "the program run")
             return
         for _ in range(2 if state == "python_step" else 1):
             self.gate.release()
