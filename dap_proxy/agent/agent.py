@@ -183,7 +183,7 @@ class Agent:
         if order.get("interrupt"):
             self._interrupt(frame)
         elif order.get("step"):
-            self.engine.arm(get_ident(), frame, order["step"], order["serial"])
+            self.engine.arm(get_ident(), frame, order["step"], order["serial"], order["until"])
         else:
             self.engine.refresh(restart=False)
 
@@ -280,8 +280,8 @@ class Agent:
         if len(_current_frames()) > 1:
             self.engine.refresh()
 
-    def _arm(self, ident: int, frame: frames.Key | None, step: StepKind, serial: int) -> None:
-        self.engine.arm(ident, self.frames.find(ident, frame) if frame else None, step, serial)
+    def _arm(self, ident: int, frame: frames.Key | None, step: StepKind, serial: int, until: int) -> None:
+        self.engine.arm(ident, self.frames.find(ident, frame) if frame else None, step, serial, until)
 
     def _forget(self) -> None:
         if self._values:
@@ -291,6 +291,21 @@ class Agent:
         from .texts import text_of
 
         return text_of(self.frames, self.frames.find(frame[0], frame[1:]))
+
+    def _calls(self, frame: tuple[int, int, int]) -> list[Json]:
+        from .calls import calls_ahead
+
+        return calls_ahead(self.frames.find(frame[0], frame[1:]))
+
+    def _destination(self, frame: tuple[int, int, int], line: int) -> int | None:
+        from .jumps import destination
+
+        return destination(self.frames.find(frame[0], frame[1:]), line)
+
+    def _jump(self, frame: tuple[int, int, int], line: int) -> str | None:
+        from .jumps import jump
+
+        return jump(self.frames.find(frame[0], frame[1:]), line)
 
     def _flush(self) -> None:
         """Writes out what the program's files have buffered, before the program is killed."""
@@ -306,6 +321,9 @@ class Agent:
         "forget": _forget,
         "flush": _flush,
         "source": _source,
+        "calls": _calls,
+        "destination": _destination,
+        "jump": _jump,
         "interrupt": lambda self: self.native.call(
             "PyThreadState_SetAsyncExc", self._main_ident, id(KeyboardInterrupt)
         ),

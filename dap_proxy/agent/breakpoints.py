@@ -29,15 +29,23 @@ _DYNAMO = "/torch/_dynamo/symbolic_convert.py"
 _IGNORE_ALL = ("ignore", None, Warning, None, 0)
 
 
+class NoWarnings:
+    """In this context, a warning is neither shown to the program nor raised."""
+
+    def __enter__(self) -> None:
+        module = sys.modules.get("warnings") or sys.modules.get("_warnings") or sys
+        self._filters = vars(module).get("filters", [])
+        self._filters.insert(0, _IGNORE_ALL)
+
+    def __exit__(self, *_: object) -> None:
+        self._filters.remove(_IGNORE_ALL)
+
+
 def compile_quietly(source: str | bytes, path: str, mode: str, flags: int = 0) -> CodeType:
     """Without the warnings, which are the program's to get when it compiles the text itself."""
-    filters = (sys.modules.get("warnings") or sys.modules.get("_warnings") or sys).__dict__.get("filters", [])
-    filters.insert(0, _IGNORE_ALL)
-    try:
+    with NoWarnings():
         code: CodeType = compile(source, path, mode, flags, dont_inherit=True)
         return code
-    finally:
-        filters.remove(_IGNORE_ALL)
 
 
 def with_nested(code: CodeType) -> list[CodeType]:

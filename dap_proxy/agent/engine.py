@@ -31,8 +31,12 @@ _CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit)
 
 
 class _Step:
-    def __init__(self, ident: int, frame: FrameType | None, kind: StepKind, serial: int) -> None:
+    def __init__(
+        self, ident: int, frame: FrameType | None, kind: StepKind, serial: int, until: int = 0
+    ) -> None:
         self.ident, self.frame, self.kind, self.serial = ident, frame, kind, serial
+        # The offsets from the frame's place to an instruction at which the step ends too. Empty for none.
+        self.way = range(frame.f_lasti, until + 1) if frame and until else range(0)
         self.code = frame.f_code if frame else None
         self.line = frame.f_lineno if frame else None
         # Where it may end in that frame. A loop on its own line, such as a comprehension, runs at full speed.
@@ -105,6 +109,12 @@ class Engine:
     def wants_all_lines(self) -> bool:
         return bool(self._step or self._barrier or self._shared[words.HOLD])
 
+    @property
+    def instructions_of(self) -> FrameType | None:
+        """The frame whose every instruction is wanted."""
+        step = self._step
+        return step.frame if step and step.way else None
+
     def refresh(self, restart: bool = True) -> None:
         """`restart` switches on again the events that handlers have declined."""
         self.generation += 1
@@ -130,12 +140,12 @@ class Engine:
 
     # Orders
 
-    def arm(self, ident: int, frame: FrameType | None, kind: StepKind, serial: int) -> None:
+    def arm(self, ident: int, frame: FrameType | None, kind: StepKind, serial: int, until: int) -> None:
         if kind == "out" and frame and frame.f_code.co_flags & GENERATOR:
             # A generator is left at its next `yield`.
             self._step_in_caller(_Step(ident, frame, kind, serial))
         else:
-            self._step = _Step(ident, frame, kind if frame or kind == "entry" else "in", serial)
+            self._step = _Step(ident, frame, kind if frame or kind == "entry" else "in", serial, until)
             self.refresh()
 
     def bar(self, frame: FrameType, error: type[BaseException]) -> None:
@@ -159,11 +169,11 @@ class Engine:
 
     # Events
 
-    def _hits(self, breakpoints: list[Breakpoint], frame: FrameType) -> bool:
+    def _hits(self, breakpoints: list[Breakpoint], frame: FrameType, at_line: bool) -> bool:
         ids = [each.id for each in breakpoints if each.stops(frame)]
         if not ids or (self._step and self._step.stays_on_line(frame)):
             return False
-        self._stop(frame, {"reason": "breakpoint", "ids": ids})
+        self._stop(frame, {"reason": "breakpoint", "ids": ids, "at_line": at_line})
         return True
 
     def _stop(self, frame: FrameType, report: dict[str, object]) -> None:
@@ -175,14 +185,14 @@ class Engine:
         """A function starts, or a generator runs for the first time."""
         breakpoints = self.breakpoints.functions.get(frame.f_code.co_name)
         if breakpoints and not self._is_void() and self._agent.is_users(frame):
-            self._hits(breakpoints, frame)
+            self._hits(breakpoints, frame, at_line=False)
         return bool(breakpoints)
 
     def on_line(self, frame: FrameType, code: CodeType, line: int) -> bool:
         if self._is_void():
             return False
         breakpoints = self.breakpoints.in_file(code.co_filename).get(line)
-        if breakpoints and self._hits(breakpoints, frame):
+        if breakpoints and self._hits(breakpoints, frame, at_line=True):
             return True
         if not self.wants_all_lines:
             return bool(breakpoints)
@@ -192,7 +202,7 @@ class Engine:
             return True
         step, is_users = self._step, self._agent.is_users(frame)
         if step and step.ident == get_ident() and self._ends_at_line(step, frame, line, is_users):
-            self._stop(frame, {"reason": "step", "serial": step.serial})
+            self._stop(frame, {"reason": "step", "serial": step.serial, "at_line": True})
             return True
         if self._shared[words.HOLD] and is_users:
             if not _is_other_debuggers_thread():
@@ -206,7 +216,7 @@ class Engine:
     @staticmethod
     def _ends_at_line(step: _Step, frame: FrameType, line: int, is_users: bool) -> bool:
         if frame is step.frame:
-            return step.kind != "out" and line != step.line
+            return step.kind != "out" and line != step.line and frame.f_lasti not in step.way
         if not is_users or step.kind in ("over", "out"):
             return False
         if step.kind == "entry":
@@ -216,6 +226,11 @@ class Engine:
         return not (step.code and step.code.co_flags & _AWAITS) or any(
             it is step.frame for it in chain(frame)
         )
+
+    def on_instruction(self, frame: FrameType) -> None:
+        step = self._step
+        if step and frame is step.frame and frame.f_lasti == step.way.stop - 1 and not self._is_void():
+            self._stop(frame, {"reason": "step", "serial": step.serial, "reached": True})
 
     def on_return(self, frame: FrameType, value: object) -> bool:
         """A function ends. A `yield` or an `await` is not reported."""

@@ -37,12 +37,15 @@ class Monitoring:
     def __init__(self, engine: Engine, native: Native) -> None:
         self._engine = engine
         self._tool: int | None = None
+        # The code that has been made to report its instructions.
+        self._followed: CodeType | None = None
         callbacks: dict[int, Any] = {
             _events.PY_START: self._on_start,
             _events.PY_RESUME: self._on_resume,
             _events.PY_THROW: self._on_throw,
             _events.LINE: self._on_line,
             _events.JUMP: self._on_jump,
+            _events.INSTRUCTION: lambda code, offset: engine.on_instruction(_getframe(1)),
             _events.PY_RETURN: self._on_return,
             _events.RAISE: self._on_raise,
             _events.PY_UNWIND: self._on_unwind,
@@ -84,6 +87,7 @@ class Monitoring:
         if self._tool is None:
             return
         _api.set_events(self._tool, wanted)
+        self._follow(frame.f_code if (frame := self._engine.instructions_of) else None)
         if restart and wanted:
             for ident in _current_frames() if self._engine.breakpoints.has_lines else ():
                 for code in {id(it.f_code): it.f_code for it in chain(_current_frames().get(ident))}.values():
@@ -98,10 +102,19 @@ class Monitoring:
         for event, callback in self._callbacks.items():
             _api.register_callback(self._tool, event, callback)
 
+    def _switch(self, code: CodeType, events: int, is_on: bool) -> None:
+        others = _api.get_local_events(self._tool, code) & ~events
+        _api.set_local_events(self._tool, code, others | events * is_on)
+
+    def _follow(self, code: CodeType | None) -> None:
+        before, self._followed = self._followed, code
+        for each in filter(None, (before, code)) if before is not code else ():
+            self._switch(each, _events.INSTRUCTION, each is code)
+
     def _watch(self, code: CodeType) -> None:
         lines = self._engine.breakpoints.in_file(code.co_filename)
         if lines and not lines_of(code).isdisjoint(lines):
-            _api.set_local_events(self._tool, code, _LINES)
+            self._switch(code, _LINES, True)
 
     # No other thread can run between the comparison of the generations and the return.
 

@@ -49,6 +49,8 @@ class Tracing:
         self._names: dict[int, str] = {}
         # The event for a frame's end by an exception does not say which. This is the last one in the frame.
         self._raised: dict[int, tuple[BaseException, TracebackType]] = {}
+        # The frame that has been made to report its instructions.
+        self._followed: FrameType | None = None
         native.redirect(sys.settrace, self._on_settrace)
 
     def _on_settrace(self, original: Any, arguments: tuple[Any, ...], keywords: Any) -> Plan:
@@ -69,7 +71,9 @@ class Tracing:
             | (engine.breakpoints.has_lines or engine.wants_all_lines) << words.LINE
             | leaves << words.RETURN
             | leaves << words.UNWIND
+            | bool(engine.instructions_of) << words.OPCODE
         )
+        self._follow(engine.instructions_of)
         if restart:
             self._restart()
         if not leaves:
@@ -77,6 +81,13 @@ class Tracing:
         if bool(events) != bool(shared[words.TRACER]):
             shared[words.TRACER] = self._tracer if events else 0
             self._native.call("retrace")
+
+    def _follow(self, frame: FrameType | None) -> None:
+        if self._followed:
+            self._followed.f_trace_opcodes = False
+        self._followed = frame if frame and not frame.f_trace_opcodes else None
+        if self._followed:
+            self._followed.f_trace_opcodes = True
 
     def _restart(self) -> None:
         # No other thread can run between these two.
@@ -97,6 +108,8 @@ class Tracing:
             if engine.leaves_users_code(frame):
                 self._raised[id(frame)] = argument[1:]
             engine.on_raise(frame, *argument[1:])
+        elif event == words.OPCODE:
+            engine.on_instruction(frame)
         elif event == words.UNWIND:
             engine.on_unwind(frame, *self._raised.pop(id(frame), (None, None)))
         elif not _is_suspended(frame):

@@ -24,5 +24,6 @@ CHAINS, CHAIN_COUNT = 16, 16
 DISABLED, DISABLED_COUNT = 512, 4096
 COUNT = DISABLED + DISABLED_COUNT
 
-# The events of the trace function. The first four are CPython's numbers.
+# The events of the trace function. All but UNWIND have CPython's numbers.
 CALL, EXCEPTION, LINE, RETURN, UNWIND = range(5)
+OPCODE = 7

@@ -337,13 +337,14 @@ class AgentClient:
         if self._installation:
             self._installation.write(words.STEP, serial)
 
-    def arm_later(self, key: tuple[int, int, int], kind: StepKind) -> None:
+    def arm_later(self, key: tuple[int, int, int], kind: StepKind, until: int = 0) -> None:
         """Has a thread that is not parked take a Python step. A key without code is any frame."""
         frame = key[1:] if key[1] else None
-        self._unarmed = {"ident": key[0], "frame": frame, "step": kind.value, "serial": self.serial}
+        step = {"step": kind.value, "serial": self.serial, "until": until}
+        self._unarmed = {"ident": key[0], "frame": frame, **step}
 
-    async def arm(self, key: tuple[int, int, int], kind: StepKind, stop: Stop) -> None:
-        self.arm_later(key, kind)
+    async def arm(self, key: tuple[int, int, int], kind: StepKind, stop: Stop, until: int = 0) -> None:
+        self.arm_later(key, kind, until)
         await self.flush(stop)
 
     # While the program runs

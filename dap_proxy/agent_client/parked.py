@@ -42,9 +42,10 @@ class ParkedThreads:
         return number
 
     def resume(
-        self, tid: int, step: StepKind | None = None, serial: int = 0, interrupt: bool = False
+        self, tid: int, step: StepKind | None = None, serial: int = 0, until: int = 0, interrupt: bool = False
     ) -> None:
-        self.post(tid, "resume", {"step": step and step.value, "serial": serial, "interrupt": interrupt})
+        order = {"step": step and step.value, "serial": serial, "until": until, "interrupt": interrupt}
+        self.post(tid, "resume", order)
         self._drop(tid)
 
     def _drop(self, tid: int) -> None:

@@ -25,3 +25,13 @@ def import_slots(elf: Elf, name: str) -> list[int]:
         for at in occurrences(table, struct.pack("<I", number))
         if at % _RELOCATION == _SYMBOL_NUMBER
     ]
+
+
+def imported_name(elf: Elf, slot: int) -> bytes | None:
+    """The symbol whose address the loader puts into that entry."""
+    for table in (elf.data(".rela.plt"), elf.data(".rela.dyn")):
+        for at in occurrences(table, struct.pack("<Q", slot)):
+            if at % _RELOCATION == 0:
+                (number,) = struct.unpack_from("<I", table, at + _SYMBOL_NUMBER)
+                return elf.string(".dynstr", *struct.unpack_from("<I", elf.data(".dynsym"), number * _SYMBOL))
+    return None

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from dap_proxy.agent_client.client import AgentClient
 from dap_proxy.breakpoints.conditions import Evaluator
@@ -19,6 +19,7 @@ from dap_proxy.inspection.stacks import Stack
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.stepping.instruction_step import step_instruction
 from dap_proxy.stepping.step import Step
+from dap_proxy.stepping.targets import Call
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
@@ -53,6 +54,10 @@ class Order:
     kind: StepKind | None = None
     tid: int = 0
     by_instruction: bool = False
+    # The one call that a Step Into is meant for.
+    call: Call | None = None
+    # After a jump nothing runs, and this stop takes the place of the last.
+    jumped: Stop | None = None
 
 
 class Runner:
@@ -251,13 +256,25 @@ class Runner:
         self._on_stop(stop)
 
     async def _carry_out(self, order: Order, left: Stop) -> Stop:
+        if order.jumped:
+            self._stacks.clear()
+            return order.jumped
+        if order.call and order.call.start:
+            # Step Over as far as the call, and Step Into from there.
+            left = await self._run(evolve(order, kind=StepKind.OVER), left, order.call.start)
+            if not left.reached:
+                return left
+            await self.target.traps.remove_all()
+        return await self._run(order, left, order.call.stop if order.call else 0)
+
+    async def _run(self, order: Order, left: Stop, until: int) -> Stop:
         stack = await self._stack(order.tid, left) if order.kind else None
         await self._depart(left, order)
         if stack is None or order.kind is None:
             return _as_stop(await self._next_event(0))
         if order.by_instruction and order.kind is not StepKind.OUT and order.tid not in self.agent.parked:
             return await step_instruction(self.target, order.tid, order.kind, self._next_event)
-        step = Step(self.target, self.agent, order.tid, order.kind, self.agent.serial, left)
+        step = Step(self.target, self.agent, order.tid, order.kind, self.agent.serial, left, until)
         return await step.take(stack, self._next_event)
 
     async def _depart(self, stop: Stop, order: Order) -> None:

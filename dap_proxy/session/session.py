@@ -11,12 +11,14 @@ from attrs import define, field, frozen
 
 from dap_proxy import lazy
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointTable
+from dap_proxy.control.jumps import Destination
 from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.run import Run
+from dap_proxy.stepping.targets import Call
 from dap_proxy.symbols.frames import Frame
 from dap_proxy.symbols.sources import Location
 from dap_proxy.target.events import Stop, StopReason
@@ -78,6 +80,8 @@ class Session:
         self.is_ending = False
         self.frames: Handles[tuple[int, Frame]] = Handles("frame")
         self.nodes: Handles[Opened] = Handles("variable")
+        self.calls: Handles[tuple[int, Call]] = Handles("call to step into")
+        self.destinations: Handles[Destination] = Handles("line to jump to")
         # For code without a file, the thread and the key of the last frame that was seen to run it.
         self.texts: Handles[tuple[int, tuple[int, int, int]]] = Handles("source")
         self.thread_names: dict[int, str] = {}
@@ -104,8 +108,8 @@ class Session:
             self.editor.event("breakpoint", {"reason": "changed", "breakpoint": self.describe(breakpoint)})
 
     def leave_stop(self) -> None:
-        self.frames.clear()
-        self.nodes.clear()
+        for handles in (self.frames, self.nodes, self.calls, self.destinations):
+            handles.clear()
 
     def show_stop(self, stop: Stop) -> None:
         body: Json = {"reason": stop.reason.value, "threadId": stop.tid, "allThreadsStopped": True}

@@ -25,9 +25,19 @@ _THROWS, _CATCH = ("__cxa_throw", "__cxa_rethrow"), "__cxa_begin_catch"
 
 class Step:
     def __init__(
-        self, target: Target, agent: AgentClient, tid: int, kind: StepKind, serial: int, at: Stop
+        self,
+        target: Target,
+        agent: AgentClient,
+        tid: int,
+        kind: StepKind,
+        serial: int,
+        at: Stop,
+        until: int = 0,
     ) -> None:
-        """`at` is the stop that the step leaves, perhaps another thread's."""
+        """`at` is the stop that the step leaves, perhaps another thread's.
+
+        The step also ends if its frame comes to the instruction `until`, as `targets.Call` names one.
+        """
         self._target = target
         self._code = target.code
         self._agent = agent
@@ -36,6 +46,7 @@ class Step:
         self._kind = kind
         self._serial = serial
         self._at = at
+        self._until = until
         # The native frame that the step starts in with the inlined calls around it, outermost first.
         self._start: list[NativeFrame] = []
         self._own_code: list[range] = []
@@ -101,9 +112,9 @@ class Step:
             await self._trap_exits(stack, start)
         if is_parked:
             self._agent.release_others(but=self._tid)
-            self._agent.parked.resume(self._tid, self._kind, self._serial)
+            self._agent.parked.resume(self._tid, self._kind, self._serial, self._until)
         elif isinstance(start, PythonFrame):
-            await self._agent.arm(start.key, self._kind, at)
+            await self._agent.arm(start.key, self._kind, at, self._until)
 
     async def _watch_libraries(self, start: Frame | None) -> None:
         await self._libraries_changed(list(self._target.libraries), [])
@@ -120,6 +131,9 @@ class Step:
         self._floor = (start.machine.cfa or start.machine.sp + 1) - 1
         if self._kind is not StepKind.OUT or start.depth:
             await self._trap_own_lines(start)
+        if self._until:
+            self._own_lines.add(self._until)
+            await self._traps.insert([self._until])
         await self._trap_exits(stack, start)
         if self._kind is StepKind.IN and self._agent.state is AgentState.JOINED:
             await self._trap_runtime(stack, _EVALUATOR)
@@ -170,7 +184,7 @@ class Step:
                 self._tid, StepKind.IN if self._kind is StepKind.IN else None, self._serial
             )
             return None
-        return Stop(StopReason.STEP, self._tid, report)
+        return Stop(StopReason.STEP, self._tid, report, reached=report.reached)
 
     async def _arrived(self, address: int) -> Stop | None:
         if name := self._runtime_hooks.get(address):
@@ -289,6 +303,8 @@ class Step:
         if self._kind is StepKind.IN and self._intrusions.has_one(machine, origin):
             return None
         is_same_call = origin and machine.cfa == origin.cfa and any(address in it for it in self._own_code)
+        if is_same_call and address == self._until:
+            return Stop(StopReason.STEP, self._tid, depth=min(start[-1].depth, chain[0].depth), reached=True)
         candidates = [
             it for it in chain if self._is_statement(it) or (is_same_call and start[-1].kind is not Kind.USER)
         ]

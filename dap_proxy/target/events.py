@@ -15,6 +15,7 @@ class StopReason(enum.Enum):
 
     ENTRY = "entry"
     STEP = "step"
+    GOTO = "goto"
     PAUSE = "pause"
     EXCEPTION = "exception"
     BREAKPOINT = "breakpoint"
@@ -57,6 +58,10 @@ class Report:
     serial: int = 0
     # The step ended because a function is returning to `top`.
     returned: bool = False
+    # The step has come to the instruction that it was to run until.
+    reached: bool = False
+    # The thread is about to begin a line, and so may jump to another.
+    at_line: bool = False
     # DAP's `breakMode`, and what the agent has found out about the exception.
     mode: str = ""
     exception: Json | None = None
@@ -86,6 +91,8 @@ class Stop:
     between_calls: bool = False
     # The native call that has just returned, and whose result is still in the registers.
     returned: NativeFrame | None = None
+    # The step has come to the instruction that it was to run until.
+    reached: bool = False
 
 
 @frozen

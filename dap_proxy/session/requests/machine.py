@@ -2,14 +2,18 @@
 
 import base64
 import binascii
+import re
 
+from dap_proxy.arch import cpu
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import Instruction
+from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.modules import describe_module
 from dap_proxy.session.session import Family, Needs, Session
+from dap_proxy.stepping.targets import callee_name
 from dap_proxy.target.target import Target
 
 requests = Family()
@@ -116,11 +120,17 @@ async def disassemble(session: Session, arguments: Arguments) -> Json:
     return {"instructions": instructions}
 
 
+def _with_callee(library: Library | None, instruction: Instruction) -> str:
+    """A debugger gives a mangled name, a stub's, or none."""
+    name = callee_name(library, instruction.address) if library and cpu.is_call(instruction.text) else None
+    return f"{re.split(r'[<;]', instruction.text)[0].rstrip()} <{name}>" if name else instruction.text
+
+
 async def _describe(session: Session, target: Target, instruction: Instruction) -> Json:
     address, library = instruction.address, target.libraries.at(instruction.address)
     result = {
         "address": f"{address:#x}",
-        "instruction": instruction.text,
+        "instruction": _with_callee(library, instruction),
         "instructionBytes": _original(target, address, instruction.size).hex(" "),
     }
     if library and (name := library.symbols.name_at(address - library.bias)):
