@@ -24,6 +24,10 @@ def pidfd_open(pid: int) -> int:
     return os.pidfd_open(pid) if hasattr(os, "pidfd_open") else _call(Syscall.PIDFD_OPEN, pid, 0)
 
 
+def setns(fd: int) -> None:
+    _call(Syscall.SETNS, fd, 0)
+
+
 def robust_list(tid: int) -> int:
     """The address of a thread's list of robust mutexes, or 0."""
     import ctypes

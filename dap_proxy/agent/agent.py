@@ -118,13 +118,15 @@ class Agent:
     def _connect(self) -> Connection | None:
         if not self._shared[words.ACTIVE] or is_finalizing():
             return None
-        try:
-            return self._pool.take()
-        except OSError as error:
-            # The proxy has a breakpoint there, if it is still attached, and then tells the user.
-            self.native.call("unreachable", error.errno or 0)
-            self._leave()
-            return None
+        for is_last_try in (False, True):
+            try:
+                return self._pool.take()
+            except OSError as error:
+                # The proxy has a breakpoint there, if it is still attached. It first looks whether this
+                # thread has moved to another network namespace, and the second time tells the user.
+                self.native.call("unreachable", error.errno or 0, is_last_try)
+        self._leave()
+        return None
 
     def tell(self, event: Json) -> None:
         if connection := self._connect():
@@ -246,7 +248,7 @@ class Agent:
             from .presenter import Presenter
             from .values import Values
 
-            self._values = Values(self, Presenter(self._options["debugpy"]))
+            self._values = Values(self, Presenter(self.native.bundle()))
         return self._values
 
     def _look(self, operation: str, arguments: Json) -> Any:

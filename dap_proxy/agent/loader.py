@@ -8,11 +8,12 @@ import _frozen_importlib as bootstrap
 import _frozen_importlib_external as external
 import _imp
 import builtins
+import marshal
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
+    from types import CodeType, ModuleType
     from typing import Any
 
 _PACKAGE = "_dap_proxy_agent"
@@ -23,8 +24,9 @@ _Module = type(sys)
 _import = builtins.__import__
 _modules: "dict[str, Any]" = {"__future__": _Module("__future__")}
 vars(_modules["__future__"]).update(annotations=None, nested_scopes=None)
-# The folder that holds each private top-level package.
-_roots = {_PACKAGE: ""}
+# The private top-level packages, and the modules that `agent_client.bundles` has packed.
+_roots = {_PACKAGE}
+_bundled: "dict[str, tuple[str, bytes, bytes, bytes]]" = {}
 
 
 def _c_module(name: str) -> "ModuleType":
@@ -46,23 +48,48 @@ def _c_module(name: str) -> "ModuleType":
     return module
 
 
-def _source_module(name: str) -> "ModuleType":
-    top, _, rest = name.partition(".")
-    base = (_roots[top] and f"{_roots[top]}/{top}") or _FOLDER
-    base = "/".join([base, *filter(None, rest.split("."))])
-    is_package = load("posix").access(base + "/__init__.py", 0)
-    path = base + ("/__init__.py" if is_package else ".py")
-    # Cached bytecode saves every later start the compiling.
+def _save(path: str, bytecode: bytes) -> None:
+    """Cached bytecode saves every later start the compiling, if the program can write there."""
+    posix, (folder, _, name) = load("posix"), path.rpartition("/")
+    try:
+        if not posix.access(folder := folder + "/__pycache__", 0):
+            posix.mkdir(folder)
+        vars(external)["_write_atomic"](f"{folder}/{name[:-2]}{sys.implementation.cache_tag}.pyc", bytecode)
+    except OSError:
+        return
+
+
+def _bundled_code(name: str) -> "CodeType":
+    if name not in _bundled:
+        raise ModuleNotFoundError(name)
+    path, source, stamp, cached = _bundled[name]
+    header = external.MAGIC_NUMBER + stamp
+    if not cached.startswith(header):
+        cached = header + marshal.dumps(compile(source, path, "exec", dont_inherit=True, optimize=0))
+        _save(path, cached)
+    code: CodeType = marshal.loads(memoryview(cached)[len(header) :])
+    vars(_imp)["_fix_co_filename"](code, path)
+    return code
+
+
+def _greeting_code(name: str) -> "CodeType":
+    """An interpreter that greets a session has no bundle yet, and has found these files by itself."""
+    path = f"{_FOLDER}/{name.partition('.')[2] or '__init__'}.py"
     setting, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         code = external.SourceFileLoader(name, path).get_code(name)
-    except FileNotFoundError:
-        raise ModuleNotFoundError(name) from None
     finally:
         sys.dont_write_bytecode = setting
     assert code
+    return code
+
+
+def _source_module(name: str) -> "ModuleType":
+    code = _bundled_code(name) if _bundled else _greeting_code(name)
+    folder, _, file = code.co_filename.rpartition("/")
     module = _modules[name] = _Module(name)
-    vars(module).update(__file__=path, __builtins__=_builtins, __path__=[base] * is_package)
+    vars(module).update(__file__=code.co_filename, __builtins__=_builtins)
+    module.__path__ = [folder] if file == "__init__.py" else []
     try:
         exec(code, vars(module))
     except BaseException:
@@ -84,9 +111,10 @@ def load(name: str) -> "Any":
     return _modules[name]
 
 
-def add_packages(folder: str, names: "list[str]", stand_ins: "dict[str, Any]") -> None:
-    """Makes these top-level packages private. `stand_ins` take the place of the modules of those names."""
-    _roots.update(dict.fromkeys([*names, *(name.partition(".")[0] for name in stand_ins)], folder))
+def add_packages(bundle: "dict[str, Any]", stand_ins: "dict[str, Any]") -> None:
+    """Makes a bundle's packages private. `stand_ins` take the place of the modules of those names."""
+    _bundled.update(bundle)
+    _roots.update(name.partition(".")[0] for name in (*bundle, *stand_ins))
     _modules.update(stand_ins)
 
 
@@ -94,7 +122,7 @@ def _private_import(
     name: str, globals: "Any" = None, locals: object = None, fromlist: "Any" = None, level: int = 0
 ) -> "Any":
     # C code that imports passes a list, and then looks into sys.modules.
-    if type(fromlist) is list or name in ("sys", "_imp"):
+    if type(fromlist) is list or name in ("sys", "_imp", "marshal"):
         return _import(name)
     if level:
         package = globals["__name__"].rsplit(".", level - bool(globals["__path__"]))[0]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import marshal
+
 from . import words
 
 TYPE_CHECKING = False
@@ -44,6 +46,10 @@ class Native:
 
     def _view(self, address: int, size: int) -> Any:
         return self.call_for_object("PyMemoryView_FromMemory", address, size, _WRITABLE)
+
+    def bundle(self) -> Any:
+        """The modules that the proxy has last written into the program."""
+        return marshal.loads(self._view(self.facts["bundle"], words.BUNDLE_BYTES))
 
     def word(self, address: int) -> int:
         return self._memory[(address >> 3) - 1]  # type: ignore[no-any-return]

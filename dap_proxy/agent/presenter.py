@@ -12,7 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_PACKAGES = ["_pydev_bundle", "_pydevd_bundle", "pydevd_plugins"]
 _PLUGINS = ("pydevd_plugin_numpy_types", "pydevd_plugin_pandas_types", "pydevd_plugins_django_form_str")
 
 
@@ -75,8 +74,8 @@ def _stand_ins() -> dict[str, Any]:
 
 
 class Presenter:
-    def __init__(self, debugpy_folder: str) -> None:
-        loader.add_packages(debugpy_folder + "/_vendored/pydevd", _PACKAGES, _stand_ins())
+    def __init__(self, bundle: dict[str, Any]) -> None:
+        loader.add_packages(bundle, _stand_ins())
         constants = loader.load("_pydevd_bundle.pydevd_constants")
         # The lengths of texts are limited where they are made.
         constants.MAXIMUM_VARIABLE_REPRESENTATION_SIZE = 2**32

@@ -23,6 +23,8 @@ CHAINS, CHAIN_COUNT = 16, 16
 # A hash table of the places at which the trace function has said that it needs no more events.
 DISABLED, DISABLED_COUNT = 512, 4096
 COUNT = DISABLED + DISABLED_COUNT
+# The room before the words, where the proxy puts the code of the agent and of debugpy.
+BUNDLE_BYTES = 2 << 20
 
 # The events of the trace function. All but UNWIND have CPython's numbers.
 CALL, EXCEPTION, LINE, RETURN, UNWIND = range(5)

@@ -4,11 +4,13 @@ import contextlib
 import enum
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 import anyio
 
 from dap_proxy.agent import words
+from dap_proxy.agent_client import bundles
 from dap_proxy.agent_client.installation import Installation
 from dap_proxy.agent_client.parked import ParkedThreads
 from dap_proxy.agent_client.requests import Request, Requests
@@ -72,8 +74,10 @@ class AgentClient:
         self._table = table
         self._options = options
         self.state = AgentState.NO_INTERPRETER
-        self.parked = ParkedThreads(target.changed)
+        self.parked = ParkedThreads(target.changed, target.process.outer_id)
         self.parked.on_placed = self._show_placements
+        # Makes the session's socket reachable for a thread. Raises UserError.
+        self.listen_beside: Callable[[int], None] = lambda tid: None
         self.safe_point = SafePoint(target)
         self._installation: Installation | None = None
         # What the agent has been told, and the table's version that this was last worked out for.
@@ -124,8 +128,15 @@ class AgentClient:
             await self._await_interpreter()
 
     async def _on_unreachable(self, tid: int) -> None:
-        cause = os.strerror((await self._target.native.registers(tid))[cpu.ARGUMENTS[0]])
-        self._fail(f"The program cannot reach the debugger's socket, perhaps from a new namespace: {cause}.")
+        registers = await self._target.native.registers(tid)
+        number, is_last_try = (registers[name] for name in cpu.ARGUMENTS[:2])
+        try:
+            self.listen_beside(tid)
+            cause = f"The program cannot reach the debugger's socket: {os.strerror(number)}."
+        except UserError as error:
+            cause = str(error)
+        if is_last_try:
+            self._fail(cause)
 
     def _fail(self, cause: str) -> None:
         self.state, message = AgentState.OFF, f"{cause} Python breakpoints and steps do not stop."
@@ -198,6 +209,8 @@ class AgentClient:
         await target.native.note_generated_code(natives.code_span)
         target.code.agents = natives.code_span
         try:
+            # Its children greet the session before it ever stops.
+            self.listen_beside(tid)
             placed = await self._requests.call(
                 Request("configure", {**wanted, "options": self._options}), tid
             )
@@ -219,6 +232,10 @@ class AgentClient:
         if interpreter and interpreter.is_in_subinterpreter(tid):
             raise Unsafe(Hazard.SUBINTERPRETER)
         if not self._has_debugpy:
+            if self.state is not AgentState.JOINED:
+                await self._ask(Request("join", {}), tid, stop)
+            assert self._installation
+            self._installation.hand_over(bundles.debugpy)
             # Importing it must not count against the time limit of an evaluation.
             await self._ask(Request("load", {}), tid, stop)
             self._has_debugpy = True

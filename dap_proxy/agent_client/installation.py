@@ -4,11 +4,12 @@ import functools
 import mmap
 import time
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from dap_proxy.agent import words
 from dap_proxy.agent.environment import FOLDER
-from dap_proxy.agent_client import natives
+from dap_proxy.agent_client import bundles, natives
 from dap_proxy.agent_client.natives import Natives
 from dap_proxy.arch.assembler import Expression, Local, jump_to, value, when
 from dap_proxy.binary.relocations import import_slots
@@ -24,9 +25,12 @@ _SYMBOLS = (
 _OFFSETS = ("frame_object_data", "frame_variables", "frame_locals")
 _SOURCE = """
 try:
-    import _frozen_importlib_external as importing
-    namespace = {{"__name__": "loader", "__file__": {loader!a}}}
-    exec(importing.SourceFileLoader("loader", {loader!a}).get_code("loader"), namespace)
+    import _frozen_importlib_external as importing, marshal
+    path, source, stamp, cached = bundle["_dap_proxy_agent.loader"]
+    is_fresh = cached.startswith(importing.MAGIC_NUMBER + stamp)
+    namespace = {{"__name__": "loader", "__file__": path}}
+    exec(marshal.loads(cached[16:]) if is_fresh else compile(source, path, "exec"), namespace)
+    namespace["add_packages"](bundle, {{}})
     load = namespace["load"]
     load(".agent").Agent(load(".native").Native(call, call_for_object, {facts!a}))
 except BaseException as error:
@@ -57,9 +61,8 @@ class Installation:
             # The host may have loaded its interpreter anew, elsewhere.
             if process.read_some(header, len(code := existing.code(mark))) == code:
                 return cls(target, existing)
-        made = Natives(
-            await target.calls.reserve(tid, natives.SIZE), interpreter.layout, target.calls.address
-        )
+        start = await target.calls.reserve(tid, words.BUNDLE_BYTES + natives.SIZE) + words.BUNDLE_BYTES
+        made = Natives(start, interpreter.layout, target.calls.address)
         process.write(made.address("header"), made.code(mark))
         return cls(target, made)
 
@@ -68,6 +71,17 @@ class Installation:
 
     def write(self, index: int, word: int) -> None:
         self._target.live.write(self.natives.word_address(index), word.to_bytes(8, "little"))
+
+    @property
+    def _bundle(self) -> int:
+        return self.natives.start - words.BUNDLE_BYTES
+
+    def hand_over(self, pack: Callable[[int], bytes]) -> None:
+        """Puts one of the `bundles` where the agent will look for it."""
+        assert self._target.interpreter
+        bundle = pack(self._target.interpreter.layout.minor)
+        assert len(bundle) <= words.BUNDLE_BYTES
+        self._target.live.write(self._bundle, bundle)
 
     @property
     def has_agent(self) -> bool:
@@ -83,10 +97,12 @@ class Installation:
             **{name: made.address(name) for name in ("redirect", "retrace", "unreachable")},
             "guard_definition": made.address("header") + natives.GUARD_DEFINITION,
             "shared": made.start,
+            "bundle": self._bundle,
             "main_ident": target.interpreter.main_ident(),
             "since": time.time(),
         }
-        source = _SOURCE.format(loader=f"{FOLDER}/loader.py", facts=facts).encode()
+        source = _SOURCE.format(facts=facts).encode()
+        self.hand_over(bundles.agent)
         definition = made.address("header") + natives.CALL_DEFINITION
         owners = {b"call": 0, b"call_for_object": target.calls.address("_Py_NoneStruct")}
         return [
@@ -99,6 +115,10 @@ class Installation:
                 )
                 for name, it in owners.items()
             ),
+            failure.set(function("PyMarshal_ReadObjectFromString")(self._bundle, words.BUNDLE_BYTES)),
+            when(failure, function("PyDict_SetItemString")(scratch, b"bundle", failure)),
+            function("Py_DecRef")(failure),
+            failure.set(0),
             function("Py_DecRef")(
                 function("PyRun_StringFlags")(source, calling.FILE_INPUT, scratch, scratch, 0)
             ),

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 
 from dap_proxy.errors import UserError
+from dap_proxy.process import namespaces
 from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
@@ -31,19 +32,40 @@ class Listener:
         # Who may connect: these users, and the debugged process even if it has changed its user.
         self.users = {os.geteuid()}
         self.program = 0
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.bind("\0" + self.address)
-        self._socket.listen(socket.SOMAXCONN)
-        self._socket.setblocking(False)
+        # By the name of their network namespace, or None for ours.
+        self._sockets: dict[str | None, socket.socket] = {None: self._listen()}
+        self._accept_soon: Callable[[socket.socket], object] | None = None
+
+    def _listen(self) -> socket.socket:
+        made = socket.socket(socket.AF_UNIX)
+        made.bind("\0" + self.address)
+        made.listen(socket.SOMAXCONN)
+        return made
+
+    def listen_beside(self, tid: int) -> None:
+        """An abstract name holds in one network namespace. This takes it in that of a thread too."""
+        if (network := namespaces.foreign(tid, "net")) in self._sockets:
+            return
+        try:
+            self._sockets[network] = namespaces.socket_in_network_of(tid, self._listen)
+        except OSError as error:
+            raise UserError(
+                f"The program has a network namespace of its own, which dap-proxy cannot join: "
+                f"{error.strerror}. Run dap-proxy as root, or let the two share one network."
+            ) from error
+        if self._accept_soon:
+            self._accept_soon(self._sockets[network])
 
     async def serve(self, welcome: Welcome) -> None:
         """A connection stays open for as long as `welcome` runs."""
-        with self._socket:
-            async with anyio.create_task_group() as tasks:
+
+        async def accept(listening: socket.socket) -> None:
+            listening.setblocking(False)
+            with listening:
                 while True:
-                    await anyio.wait_readable(self._socket)
+                    await anyio.wait_readable(listening)
                     try:
-                        connection = self._socket.accept()[0]
+                        connection = listening.accept()[0]
                     except BlockingIOError:
                         # It has been closed.
                         await anyio.sleep_forever()
@@ -53,9 +75,15 @@ class Listener:
                     else:
                         connection.close()
 
+        async with anyio.create_task_group() as tasks:
+            self._accept_soon = lambda listening: tasks.start_soon(accept, listening)
+            for each in self._sockets.values():
+                self._accept_soon(each)
+
     def close(self) -> None:
         """A process that comes now is refused, and turns to the session of an ancestor."""
-        self._socket.shutdown(socket.SHUT_RDWR)
+        for each in self._sockets.values():
+            each.shutdown(socket.SHUT_RDWR)
 
     @staticmethod
     async def _talk(fd: int, pid: int, welcome: Welcome) -> None:

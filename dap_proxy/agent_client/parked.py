@@ -10,7 +10,8 @@ from dap_proxy.waiting import Signal
 
 
 class ParkedThreads:
-    def __init__(self, changed: Signal) -> None:
+    def __init__(self, changed: Signal, outer_id: Callable[[int], int]) -> None:
+        self._outer_id = outer_id
         self._changed = changed
         # Told when the agent has news of breakpoints as the program runs.
         self.on_placed: Callable[[list[Json]], None] = lambda placed: None
@@ -81,7 +82,7 @@ class ParkedThreads:
         if message.get("event") == "placed":
             self.on_placed(message["placed"])
         elif message.get("event") == "stopped":
-            report = Report(**message["report"])
+            report = Report(**{**message["report"], "tid": self._outer_id(message["report"]["tid"])})
             self._parked[report.tid] = report, channel
             if report.reason is not ParkReason.HELD:
                 self.reports.append(report)

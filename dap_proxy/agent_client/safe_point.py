@@ -133,7 +133,7 @@ class SafePoint:
         if results[error.number]:
             raise UserError("The program cannot start another thread, which the debugger needs for a moment.")
         # The id of a thread's clock has the complement of the thread's own id above three bits.
-        self.helper = ~results[clock.number] % 2**32 >> 3
+        self.helper = target.process.outer_id(~results[clock.number] % 2**32 >> 3)
         self._helpers = {each for each in self._helpers if target.process.has_thread(each)} | {self.helper}
 
     async def reach(self, seconds: float, alone: bool) -> None:

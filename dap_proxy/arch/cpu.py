@@ -66,6 +66,7 @@ class Syscall(enum.IntEnum):
     EPOLL_PWAIT = 281
     ACCEPT4 = 288
     RECVMMSG = 299
+    SETNS = 308
     MEMFD_CREATE = 319
     PIDFD_OPEN = 434
     CLONE3 = 435

@@ -4,6 +4,8 @@ The methods that look give a partial or empty answer where memory is corrupt. Th
 Unreadable instead, since a call must not go ahead on half of them.
 """
 
+from collections.abc import Callable
+
 from dap_proxy.cpython.frames import Frame, StackWalk
 from dap_proxy.cpython.gil import Gil, Patch
 from dap_proxy.cpython.heap import Heap
@@ -22,9 +24,18 @@ __all__ = ["Frame", "Interpreter", "Patch", "ThreadState", "find_version"]
 
 class Interpreter:
     def __init__(
-        self, memory: Memory, version: tuple[int, int], symbol: Symbols, *, pid: int | None = None
+        self,
+        memory: Memory,
+        version: tuple[int, int],
+        symbol: Symbols,
+        *,
+        pid: int | None = None,
+        outer_id: Callable[[int], int] = int,
     ) -> None:
-        """`version` comes from `find_version`, and `symbol` gives an exported symbol's run-time address."""
+        """`version` comes from `find_version`, and `symbol` gives an exported symbol's run-time address.
+
+        `pid` is the id that the process has for itself, and `outer_id` turns its ids of threads into ours.
+        """
         runtime = symbol("_PyRuntime")
         if runtime is None:
             raise UserError("The interpreter does not export _PyRuntime, so its frames cannot be read.")
@@ -33,7 +44,7 @@ class Interpreter:
         self._memory = Reader(memory)
         self.layout = with_published_offsets(LAYOUTS[version], self._memory, runtime)
         self._heap = Heap(self._memory, self.layout)
-        self._threads = Threads(self._memory, self.layout, runtime, pid)
+        self._threads = Threads(self._memory, self.layout, runtime, pid, outer_id)
         self._gil = Gil(self._memory, self.layout, runtime)
         self.objects = Objects(self._heap)
         self.locks = Locks(self._heap)

@@ -1,5 +1,7 @@
 """The runtime's interpreters and their thread states."""
 
+from collections.abc import Callable
+
 import attrs
 
 from dap_proxy.cpython.frames import chain
@@ -24,7 +26,10 @@ class ThreadState:
 
 
 class Threads:
-    def __init__(self, memory: Reader, layout: Layout, runtime: int, pid: int | None) -> None:
+    def __init__(
+        self, memory: Reader, layout: Layout, runtime: int, pid: int | None, outer_id: Callable[[int], int]
+    ) -> None:
+        self._outer_id = outer_id
         self._memory = memory
         self._layout = layout
         self._runtime = runtime
@@ -62,8 +67,10 @@ class Threads:
     def _decode(self, address: int, data: bytes) -> ThreadState:
         ident = word_at(data, self._layout.thread_ident)
         if self._layout.thread_tid != ABSENT:
-            return ThreadState(address, ident, word_at(data, self._layout.thread_tid))
-        return ThreadState(address, ident, self._word(ident + self._find_tid_offset(), 4) if ident else 0)
+            tid = word_at(data, self._layout.thread_tid)
+        else:
+            tid = self._word(ident + self._find_tid_offset(), 4) if ident else 0
+        return ThreadState(address, ident, self._outer_id(tid))
 
     def _find_tid_offset(self) -> int:
         """Where `struct pthread` keeps the thread id. The main thread's is the pid."""

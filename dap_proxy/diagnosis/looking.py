@@ -58,12 +58,6 @@ def _place(tid: int) -> SyscallState | None:
     return SyscallState(int(fields[0]), tuple(arguments), sp, pc)
 
 
-def _outer_ids(pid: int, tids: Iterable[int]) -> dict[int, int]:
-    if len(procfs.status(pid, "NSpid")) < 2:
-        return {}
-    return {int(ids[-1]): tid for tid in tids if (ids := procfs.status(tid, "NSpid"))}
-
-
 class _Subject:
     """One process, from the first look to the last."""
 
@@ -76,14 +70,8 @@ class _Subject:
         self._samples: dict[int, list[tuple[int, object]]] = {}
         self._sampled_at: dict[int, int] = {}
         self._moved: set[int] = set()
-        libraries, outer_ids = (
-            Libraries(process, shared=shared),
-            _outer_ids(pid, self._before),
-        )
-        interpreter = self._interpreter(
-            libraries, next((it for it in outer_ids if outer_ids[it] == pid), pid)
-        )
-        self._reader = reader = Reader(process, libraries, interpreter, with_locals, outer_ids)
+        libraries = Libraries(process, shared=shared)
+        self._reader = reader = Reader(process, libraries, self._interpreter(libraries), with_locals)
         captures = ((tid, self._capture(tid)) for tid in self._before)
         self._captures = {tid: capture for tid, capture in captures if capture}
         if strays := [
@@ -102,7 +90,7 @@ class _Subject:
             )
         self._record = reader.record(self._threads)
 
-    def _interpreter(self, libraries: Libraries, own_pid: int) -> Interpreter | None:
+    def _interpreter(self, libraries: Libraries) -> Interpreter | None:
         library = next((each for each in libraries if each.exported("PyEval_EvalCode")), None)
         if not library:
             return None
@@ -113,7 +101,9 @@ class _Subject:
 
         try:
             version = find_version(self._process, symbol, library.path)
-            return Interpreter(self._process, version, symbol, pid=own_pid)
+            return Interpreter(
+                self._process, version, symbol, pid=self._process.own_pid, outer_id=self._process.outer_id
+            )
         except UserError as error:
             self._problems.append(f"Its Python frames are left out. {error}")
             return None

@@ -110,24 +110,18 @@ class Reader:
         libraries: Libraries,
         interpreter: cpython.Interpreter | None,
         with_locals: bool = False,
-        outer_ids: dict[int, int] | None = None,
     ) -> None:
-        """`outer_ids` has our id for each of the ids that threads have in a container."""
         self.process = process
         self.libraries = libraries
         self.interpreter = interpreter
         self._with_locals = with_locals
-        self._outer_ids = outer_ids or {}
         self.states: dict[int, list[cpython.ThreadState]] = {}
         for state in interpreter.threads() if interpreter else ():
-            self.states.setdefault(self.outer_id(state.tid), []).append(state)
-
-    def outer_id(self, tid: int) -> int:
-        return self._outer_ids.get(tid, tid)
+            self.states.setdefault(state.tid, []).append(state)
 
     def gil_holder(self) -> int | None:
         holder = self.interpreter and self.interpreter.gil_holder()
-        return self.outer_id(holder.tid) if holder and holder.tid else None
+        return holder.tid if holder and holder.tid else None
 
     def python_frames(self, tid: int) -> list[cpython.Frame]:
         interpreter = self.interpreter

@@ -62,7 +62,7 @@ class Waits:
         word, owner = _MUTEX.unpack(
             self._reader.process.read_some(address, _MUTEX.size).ljust(_MUTEX.size, b"\0")
         )
-        owner = self._reader.outer_id(owner)
+        owner = self._reader.process.outer_id(owner)
         # The owner of a mutex that processes share may be alive elsewhere.
         is_known = word and owner > 0 and (operation & _PRIVATE or owner in self._captures)
         return Wait(WaitKind.MUTEX, f"the mutex at {address:#x}", (owner,) if is_known else ())
@@ -70,7 +70,7 @@ class Waits:
     def _native_join(self, call: SyscallState) -> Wait | None:
         """`pthread_join` waits for the kernel to clear the word that holds the other thread's id."""
         _, operation, expected = call.arguments[:3]
-        other = self._reader.outer_id(expected % 2**32)
+        other = self._reader.process.outer_id(expected % 2**32)
         # Small values are the states of locks, though a container's threads have such ids too.
         is_join = not operation & _PRIVATE and expected % 2**32 > 2 and other in self._captures
         return Wait(WaitKind.JOIN, "the end", (other,)) if is_join else None

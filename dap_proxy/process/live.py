@@ -10,6 +10,7 @@ from attrs import frozen
 from dap_proxy import syscalls
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.errors import UserError
+from dap_proxy.process.namespaces import ThreadIds
 from dap_proxy.process.process import Mapping, Process
 
 _FUTEX_WAITS = (0, 9)
@@ -40,6 +41,7 @@ class LiveProcess(Process):
         self.pid = pid
         self._fd = os.open(f"/proc/{pid}/mem", os.O_RDWR)
         self._stacks: dict[int, range] = {}
+        self._ids = ThreadIds(pid)
         weakref.finalize(self, os.close, self._fd)
 
     def read_some(self, address: int, size: int) -> bytes:
@@ -66,6 +68,13 @@ class LiveProcess(Process):
             return [int(name) for name in os.listdir(f"/proc/{self.pid}/task")]
         except OSError:
             return []
+
+    @property
+    def own_pid(self) -> int:
+        return self._ids.own_pid
+
+    def outer_id(self, tid: int) -> int:
+        return self._ids.outer(tid)
 
     def has_thread(self, tid: int) -> bool:
         return os.path.exists(f"/proc/{self.pid}/task/{tid}")

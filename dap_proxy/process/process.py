@@ -35,6 +35,15 @@ class Process(Memory):
     @abc.abstractmethod
     def raw_auxiliary_vector(self) -> bytes: ...
 
+    @property
+    def own_pid(self) -> int:
+        """The id that the process has for itself."""
+        return self.pid
+
+    def outer_id(self, tid: int) -> int:
+        """Our id for a thread that the process knows by this one. They differ across pid namespaces."""
+        return tid
+
     def locate(self, path: str) -> str:
         """Where we find the file that a mapping names."""
         return path

@@ -163,6 +163,7 @@ class ChildMode(AttachMode):
 
     async def find(self, tasks: anyio.abc.TaskGroup) -> None:
         await super().find(tasks)
+        self._handshake.listener.listen_beside(self._handshake.pid)
         parent = str(self._setting.config.given[PARENT]).split(" ")[0]
         send_to_session(parent, {"claims": self._handshake.pid, "address": self._handshake.listener.address})
         tasks.start_soon(self._watch_early_exit)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import os
 import signal
 from collections.abc import Callable
@@ -173,7 +172,7 @@ class Run:
         )
         # The launcher is a Python too, and only waits to exec the program.
         if not (greeting and greeting.is_launcher):
-            await runner.begin(greeting.tid if greeting else 0)
+            await runner.begin(runner.target.process.outer_id(greeting.tid) if greeting else 0)
         return await self._mode.examine(runner.target)
 
     def _new_runner(self, process: Process, native: Debugger) -> Runner:
@@ -187,15 +186,14 @@ class Run:
         if self._setup.debuginfod:
             target.watchers.append(self._setup.debuginfod.libraries_changed)
         self.runner = Runner(target, self._table, self._agent_options(), self._stopped, HitEvaluator)
+        self.runner.agent.listen_beside = self._handshake.listener.listen_beside
         return self.runner
 
     def _agent_options(self) -> Json:
-        config, debugpy = self.config, importlib.util.find_spec("debugpy")
-        assert debugpy and debugpy.origin
+        config = self.config
         return {
             **{name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")},
             "rules": config["rules"] or [],
-            "debugpy": os.path.dirname(debugpy.origin),
             "launcher": LAUNCHER,
             "addresses": self._handshake.addresses,
             "proxy": os.getpid(),

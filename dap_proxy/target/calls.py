@@ -25,7 +25,7 @@ from dap_proxy.target.interrupted import InterruptedCalls
 from dap_proxy.target.run_loop import Goal, RunLoop
 from dap_proxy.target.threads import Threads
 
-_SCRATCH_BYTES, _SPARE_STACK_BYTES, _CALL_STACK_BYTES = 20 << 20, 8 << 20, 96 << 10
+_SCRATCH_BYTES, _SPARE_STACK_BYTES, _CALL_STACK_BYTES = 32 << 20, 8 << 20, 96 << 10
 _SHORT_CALL_SECONDS = 2
 # What the kernel leaves as the result of a system call that it means to restart.
 _RESTARTS = tuple(2**64 - code for code in (512, 513, 514, 516))

@@ -165,7 +165,9 @@ class Target:
             # The program may hold the copy of a data symbol that everyone uses.
             symbol = self.libraries.exported
             version = find_version(self.process, symbol, library.path)
-            self._interpreter = Interpreter(self.process, version, symbol, pid=self.process.pid)
+            self._interpreter = Interpreter(
+                self.process, version, symbol, pid=self.process.own_pid, outer_id=self.process.outer_id
+            )
         return self._interpreter
 
     def thread_states(self) -> dict[int, ThreadState]:
