@@ -26,6 +26,8 @@ _COMPILED = (
     "TORCH_COMPILE_DISABLE=1 in the program's environment, or mark the function with @torch.compiler.disable."
 )
 _DYNAMO = "/torch/_dynamo/symbolic_convert.py"
+# The compiler's flag for `await` outside a function, which a notebook's cell may have.
+_TOP_LEVEL_AWAIT = 0x2000
 _IGNORE_ALL = ("ignore", None, Warning, None, 0)
 
 
@@ -281,7 +283,7 @@ class Breakpoints:
         version = path, status.st_mtime_ns, status.st_size
         if version not in self._code_lines:
             with open(path, "rb") as file:
-                codes = with_nested(compile_quietly(file.read(), path, "exec"))
+                codes = with_nested(compile_quietly(file.read(), path, "exec", _TOP_LEVEL_AWAIT))
             self._code_lines[version] = {line for code in codes for line in lines_of(code)}
         return self._code_lines[version]
 

@@ -6,7 +6,7 @@ import logging
 import math
 import socket
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 
@@ -24,9 +24,16 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (isinstance(record.args, tuple) and record.args[:1] == (_PEER,))
 
 
+class Requester(Protocol):
+    """A client, or something that stands before one and edits its answers."""
+
+    async def request(self, command: str, **arguments: Any) -> Json: ...
+
+
 class Client:
     def __init__(self, channel: Channel, server: Server) -> None:
         self.server = server
+        self.capabilities: Json = {}
         self._channel = channel
         self._seq = itertools.count(1)
         self._responses: dict[int, Json] = {}
@@ -71,7 +78,9 @@ class Client:
 
     async def start(self, configuration: Json, **traits: bool) -> int:
         """Sends the launch or attach, and gives its number once the server is ready for breakpoints."""
-        await self.request("initialize", clientID="dap-proxy", adapterID="python-cpp", **traits)
+        self.capabilities = await self.request(
+            "initialize", clientID="dap-proxy", adapterID="python-cpp", **traits
+        )
         seq = self.post(configuration["request"], **configuration)
         await self._changed.until(lambda: self._is_initialized or seq in self._responses or self._is_closed)
         if not self._is_initialized:

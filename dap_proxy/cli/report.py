@@ -5,7 +5,7 @@ import os
 
 from attrs import frozen
 
-from dap_proxy.cli.client import Client
+from dap_proxy.cli.client import Requester
 from dap_proxy.cli.screen import Screen, Style
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
@@ -42,7 +42,7 @@ def _is_data(variable: Json) -> bool:
 
 @frozen
 class Reporter:
-    client: Client
+    client: Requester
     screen: Screen
     all_frames: bool
     all_threads: bool

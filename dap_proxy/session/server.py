@@ -5,6 +5,7 @@ import gc
 import anyio
 import anyio.lowlevel
 
+from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
 from dap_proxy.protocol.stream import Stream
@@ -41,9 +42,13 @@ class Server:
         self._pending_count = 0
 
     @property
-    def target(self) -> Target:
+    def runner(self) -> Runner:
         """For a client in this process. Raises UserError while there is no program."""
-        return self._session.runner.target
+        return self._session.runner
+
+    @property
+    def target(self) -> Target:
+        return self.runner.target
 
     def stop(self, reason: str) -> None:
         self._farewell = reason
