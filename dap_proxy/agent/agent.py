@@ -14,6 +14,7 @@ from sys import _current_frames, is_finalizing
 from . import frames, handshake, words
 from .children import Children
 from .connection import dumps, loads
+from .debugpy_api import DebugpyApi
 from .engine import Engine
 from .hooks import Hooks
 from .pool import Pool
@@ -55,6 +56,7 @@ class Agent:
         self.engine = Engine(self)
         self._pool = Pool(native)
         self._hooks = Hooks(self)
+        self._debugpy_api = DebugpyApi(self)
         self._children = Children(native)
         self._options: Json = {}
         self._values: Values | None = None
@@ -89,6 +91,8 @@ class Agent:
         self._pool.reset(options["addresses"].split()[0], options["proxy"])
         handshake.hide_variables()
         self._children.configure(options["addresses"], options["subProcess"], options["launcher"])
+        self._debugpy_api.take_over()
+        self.engine.exit_codes = options["breakOnSystemExit"]
         self.engine.reset()
         self._shared[words.WITHDRAWN], self._shared[words.ACTIVE] = 0, 1
 
@@ -219,14 +223,15 @@ class Agent:
         number, operation, arguments = request.get("id", 0), request["op"], request["arguments"]
         if 0 < number <= self._shared[words.WITHDRAWN]:
             return {"id": number, "error": "withdrawn"}
+        printed: dict[str, str] = {}
         try:
             handler = self._OPERATIONS.get(operation)
-            result = handler(self, **arguments) if handler else self._look(operation, arguments)
-            return {"id": number, "result": result}
+            result = handler(self, **arguments) if handler else self._look(operation, arguments, printed)
+            return {"id": number, "result": result, "printed": printed}
         except BaseException as error:
             text = frames.error_text(error)
             frames.release_traceback(error)
-            return {"id": number, "error": text}
+            return {"id": number, "error": text, "printed": printed}
 
     def _answer_watched(self, request: Json, connection: Connection) -> Json:
         """If the proxy is killed, nobody else ends a console line that loops in a program which runs on."""
@@ -248,13 +253,18 @@ class Agent:
             from .presenter import Presenter
             from .values import Values
 
-            self._values = Values(self, Presenter(self.native.bundle()))
+            self._values = Values(self, Presenter(self.native.bundle(), lambda: self._options))
         return self._values
 
-    def _look(self, operation: str, arguments: Json) -> Any:
+    def _look(self, operation: str, arguments: Json, printed: dict[str, str]) -> Any:
+        from .printing import Printed
+
         values = self._load_values()
         try:
-            return _interruptibly(values.answer, operation, arguments)
+            if arguments.get("context") != "repl":
+                return _interruptibly(values.answer, operation, arguments)
+            with Printed(printed, self._options["hasOutputInConsole"]):
+                return _interruptibly(values.answer, operation, arguments)
         finally:
             # Entering a function delivers a Cancelled that is still pending, here rather than in the program.
             (lambda: None)()

@@ -17,7 +17,7 @@ from .frames import ASYNC_GENERATOR, COROUTINE, GENERATOR, chain
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType, TracebackType
-    from typing import Literal
+    from typing import Any, Literal
 
     from .agent import Agent
     from .breakpoints import Breakpoint
@@ -72,16 +72,14 @@ def _is_other_debuggers_thread() -> bool:
     return bool(getattr(thread, "is_pydev_daemon_thread", False))
 
 
-def _is_error(error: BaseException) -> bool:
-    return not isinstance(error, _CONTROL_FLOW) and not (isinstance(error, SystemExit) and not error.code)
-
-
 class Engine:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._shared = agent.native.shared
         self.breakpoints = Breakpoints(agent)
         self.filters: set[str] = set()
+        # The launch key `breakOnSystemExit`.
+        self.exit_codes: list[Any] | None = None
         self._step: _Step | None = None
         # A place that one thread must not pass, and the exception that it gets there.
         self._barrier: tuple[int, CodeType, int, int | None, type[BaseException]] | None = None
@@ -108,6 +106,16 @@ class Engine:
     @property
     def wants_all_lines(self) -> bool:
         return bool(self._step or self._barrier or self._shared[words.HOLD])
+
+    @property
+    def wants_unwinding(self) -> bool:
+        """Whether an exception filter needs to hear of frames that an exception ends."""
+        return "userUnhandled" in self.filters or self._watches_exits
+
+    @property
+    def _watches_exits(self) -> bool:
+        """No hook hears of the SystemExit that ends a program."""
+        return self.exit_codes is not None and "uncaught" in self.filters
 
     @property
     def instructions_of(self) -> FrameType | None:
@@ -253,17 +261,33 @@ class Engine:
         if not code.co_name.startswith("<"):
             self.returned[1][getattr(code, "co_qualname", code.co_name)] = value
 
+    def _is_error(self, error: BaseException) -> bool:
+        if not isinstance(error, SystemExit):
+            return not isinstance(error, _CONTROL_FLOW)
+        code: Any = error.code
+        if self.exit_codes is None:
+            return bool(code)
+        ranges = [each for each in self.exit_codes if isinstance(each, dict)]
+        if isinstance(code, int) and any(it.get("from", 0) <= code <= it.get("to", 0) for it in ranges):
+            return True
+        # A message in place of a code always counts.
+        return code in self.exit_codes or not isinstance(code, int | None)
+
     def on_raise(self, frame: FrameType, error: BaseException, traceback: TracebackType | None) -> None:
         """An exception is raised in a frame, or comes into it from a call."""
         if (
             "raised" in self.filters
             and not self._is_void()
-            and _is_error(error)
+            and self._is_error(error)
             and self._agent.is_users(frame)
         ):
             self._agent.stop(frame, {"reason": "exception", "mode": "always"}, error, traceback)
 
-    def leaves_users_code(self, frame: FrameType) -> bool:
+    def needs_exception(self, frame: FrameType) -> bool:
+        """Whether `on_unwind` has to be told which exception ends this frame."""
+        return self._leaves_users_code(frame) or (self._watches_exits and frame.f_back is None)
+
+    def _leaves_users_code(self, frame: FrameType) -> bool:
         caller = frame.f_back
         is_last = caller is None or not self._agent.is_users(caller)
         return "userUnhandled" in self.filters and is_last and self._agent.is_users(frame)
@@ -271,10 +295,17 @@ class Engine:
     def on_unwind(
         self, frame: FrameType, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        """An exception ends a frame. It is known if the frame `leaves_users_code`."""
+        """An exception ends a frame. It is known if the frame `needs_exception`."""
         if self._is_void():
             return
-        if error is not None and _is_error(error) and self.leaves_users_code(frame):
+        if error is not None and self._is_error(error) and self._leaves_users_code(frame):
             self._agent.stop(frame, {"reason": "exception", "mode": "userUnhandled"}, error, traceback)
+        if (
+            isinstance(error, SystemExit)
+            and self._watches_exits
+            and not frame.f_back
+            and self._is_error(error)
+        ):
+            self._agent.stop(frame, {"reason": "exception", "mode": "unhandled"}, error, traceback)
         if (step := self._step) and frame is step.frame:
             self._step_in_caller(step)

@@ -21,6 +21,8 @@ def main() -> None:
         # Python has changed these, and may have set LC_CTYPE.
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
+        for fd, file in answer.get("files", {}).items():
+            os.dup2(os.open(file, os.O_WRONLY), int(fd))
         entries = [it.partition(b"=") for it in handshake.read_file("/proc/self/environ").split(b"\0") if it]
         variables = environment.decoded({name: value for name, _, value in entries})
         changed = {**variables, **answer.get("env", {})}

@@ -77,7 +77,7 @@ class Monitoring:
             | _events.JUMP * engine.is_holding
             | _events.PY_RETURN * engine.is_stepping
             | _events.RAISE * ("raised" in engine.filters)
-            | _events.PY_UNWIND * (engine.is_stepping or "userUnhandled" in engine.filters)
+            | _events.PY_UNWIND * (engine.is_stepping or engine.wants_unwinding)
         )
 
     def refresh(self, restart: bool) -> None:

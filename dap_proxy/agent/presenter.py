@@ -10,7 +10,10 @@ from . import loader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    from .connection import Json
 
 _PLUGINS = ("pydevd_plugin_numpy_types", "pydevd_plugin_pandas_types", "pydevd_plugins_django_form_str")
 
@@ -74,7 +77,9 @@ def _stand_ins() -> dict[str, Any]:
 
 
 class Presenter:
-    def __init__(self, bundle: dict[str, Any]) -> None:
+    def __init__(self, bundle: dict[str, Any], options: Callable[[], Json]) -> None:
+        """`options` gives those of the session that is attached."""
+        self._options = options
         loader.add_packages(bundle, _stand_ins())
         constants = loader.load("_pydevd_bundle.pydevd_constants")
         # The lengths of texts are limited where they are made.
@@ -88,9 +93,15 @@ class Presenter:
         ]
         self._variables = loader.load("_pydevd_bundle.pydevd_suspended_frames")
         self._vars = loader.load("_pydevd_bundle.pydevd_vars")
-        groups = SimpleNamespace(get_presentation=lambda scope: "inline" if scope == "protected" else "group")
+        groups = SimpleNamespace(get_presentation=self._presentation)
         self._debugger = SimpleNamespace(variable_presentation=groups)
         self._ctypes: ModuleType | None = None
+
+    def _presentation(self, group: str) -> str:
+        """`group` is such as "special variables"."""
+        chosen = self._options()["variablePresentation"]
+        chosen = {"protected": "inline"} if chosen is None else chosen
+        return str(chosen.get(group.partition(" ")[0]) or chosen.get("all", "group"))
 
     def variable(self, name: str, value: object, path: str | None) -> Any:
         if self._ctypes is not sys.modules.get("ctypes"):

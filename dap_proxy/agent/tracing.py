@@ -64,10 +64,10 @@ class Tracing:
 
     def refresh(self, restart: bool) -> None:
         engine, shared = self._engine, self._native.shared
-        leaves = engine.is_stepping or "userUnhandled" in engine.filters
+        leaves = engine.is_stepping or engine.wants_unwinding
         shared[words.EVENTS] = events = (
             bool(engine.breakpoints.functions) << words.CALL
-            | bool(engine.filters & {"raised", "userUnhandled"}) << words.EXCEPTION
+            | ("raised" in engine.filters or engine.wants_unwinding) << words.EXCEPTION
             | (engine.breakpoints.has_lines or engine.wants_all_lines) << words.LINE
             | leaves << words.RETURN
             | leaves << words.UNWIND
@@ -105,7 +105,7 @@ class Tracing:
             if is_wanted and not _is_resumed(frame):
                 engine.on_call(frame)
         elif event == words.EXCEPTION:
-            if engine.leaves_users_code(frame):
+            if engine.needs_exception(frame):
                 self._raised[id(frame)] = argument[1:]
             engine.on_raise(frame, *argument[1:])
         elif event == words.OPCODE:
@@ -114,7 +114,7 @@ class Tracing:
             engine.on_unwind(frame, *self._raised.pop(id(frame), (None, None)))
         elif not _is_suspended(frame):
             self._raised.pop(id(frame), None)
-            is_wanted = engine.on_return(frame, argument) or engine.leaves_users_code(frame)
+            is_wanted = engine.on_return(frame, argument) or engine.needs_exception(frame)
         if not is_wanted:
             if len(self._names) > _MOST_NAMES:
                 self._restart()

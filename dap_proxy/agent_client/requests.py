@@ -56,12 +56,6 @@ class _Ended(UserError):
     """A request was ended from inside, and its thread is sound."""
 
 
-def _result(reply: Json) -> Any:
-    if "error" in reply:
-        raise UserError(reply["error"])
-    return reply["result"]
-
-
 class Requests:
     def __init__(self, target: Target, installation: Installation, parked: ParkedThreads) -> None:
         self._target = target
@@ -111,7 +105,7 @@ class Requests:
                     self.hold_others(tid)
         if reply is None:
             raise Unsafe(Hazard.GIL_TAKEN if tid in parked else Hazard.NO_INTERPRETER)
-        return _result(reply)
+        return self._result(reply)
 
     async def call(self, request: Request, tid: int) -> Any:
         """On a halted thread that `SafePoint.choose` has given. It loads the agent first, if need be."""
@@ -159,7 +153,14 @@ class Requests:
             raise UserError(outcome[0] if outcome else "Python could not carry out the request.")
         text = self._bytes(results[reply.number])
         log.debug("debugpy -> %s", text)
-        return _result(json.loads(text))
+        return self._result(json.loads(text))
+
+    def _result(self, reply: Json) -> Any:
+        for stream, text in reply.get("printed", {}).items():
+            self._target.observer.printed(text, stream)
+        if "error" in reply:
+            raise UserError(reply["error"])
+        return reply["result"]
 
     def _bytes(self, address: int) -> str:
         process = self._target.process

@@ -63,6 +63,9 @@ class Config:
             if name in KEYS:
                 check(name, value, KEYS[name].schema)
         self.given = _implied_by_older_keys(self.given) | self.given
+        if request == LAUNCH and self["console"] == "internalConsole":
+            # The sessions of child processes learn from this where the output goes.
+            self.given["redirectOutput"] = True
         if request == ATTACH and "listen" in self.given and not self.given.keys() & _ATTACH_TARGETS:
             raise UserError(f'"listen" is not supported. {foreign_keys.LISTEN}')
 
@@ -73,7 +76,13 @@ class Config:
     def warnings(self) -> list[str]:
         """Ask once the paths have been translated."""
         remarks = [*(_remark(name, self.given) for name in self.given), *self._env_file[1]]
+        if self["redirectOutput"] and not self.has_output_in_console:
+            remarks.append('"redirectOutput" has no effect on an attach. The output stays where it goes now.')
         return [f"{remark}\n" for remark in remarks if remark]
+
+    @property
+    def has_output_in_console(self) -> bool:
+        return bool(self["redirectOutput"]) and (self.request == LAUNCH or PARENT in self.given)
 
     @property
     def workspace(self) -> str | None:

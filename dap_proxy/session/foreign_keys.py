@@ -31,14 +31,11 @@ FOREIGN = {
     **_each("django jinja pyramid", "Breakpoints do not stop in templates. Set one in the view's code."),
     **_each("autoReload", "Restart the session to run edited code.", {}, {"enable": False}),
     **_each("autoStartBrowser", 'In VS Code, use "serverReadyAction".'),
-    **_each("breakOnSystemExit", 'To stop at a SystemExit, turn on the filter "Raised Exceptions".'),
+    **_each("breakOnSystemExitZero", 'List the codes to stop for in "breakOnSystemExit".'),
     **_each("guiEventLoop", "Windows do not respond during a stop. Call plt.pause(1) to draw one.", "none"),
     **_each("listen", LISTEN),
     **_each("logToFile logging", "Start dap-proxy with --log FILE, or set python-cpp.logFile in VS Code."),
-    **_each("onTerminate", "Stop always raises KeyboardInterrupt first.", "KeyboardInterrupt"),
-    **_each("redirectOutput", 'For output in the debug console, set "console" to "internalConsole".'),
     **_each("sudo", "The program runs as you. To debug it as root, start dap-proxy as root."),
-    **_each("variablePresentation", "Use a watch for a variable that is not listed."),
     **_each("steppingResumesAllThreads stopAllThreadsOnSuspend", "Threads stop and resume together.", True),
     **_each("terminateChildProcesses", "Stop ends the children too. Disconnect leaves them running.", True),
     # cppdbg
@@ -68,7 +65,6 @@ NEEDLESS = frozenset(
 
 
 def remark(name: str, given: Json) -> str | None:
-    is_redirected = name == "redirectOutput" and given.get("console", "internalConsole") == "internalConsole"
-    if is_redirected or given[name] in FOREIGN[name].usual:
+    if given[name] in FOREIGN[name].usual:
         return None
     return f'"{name}" has no effect. {FOREIGN[name].advice}'

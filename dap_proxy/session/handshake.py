@@ -40,6 +40,8 @@ class Handshake:
         # This session's address, then those of its ancestors, which serve a process once this one has ended.
         self.addresses = f"{self.listener.address} {config.given.get(PARENT, '')}".strip()
         self.launch: Launch | None = None
+        # Gives the files that a terminal's launcher must open, by descriptor.
+        self.intercept: Callable[[int], dict[int, str]] = lambda launcher: {}
         # The process that a launch has started, which may be a shim for the interpreter.
         self.started = 0
         self.greeting: Greeting | None = None
@@ -81,7 +83,7 @@ class Handshake:
         elif is_launcher and not role and self.launch and not self.started:
             self.started = pid
             await self._greeted(pid, Greeting(pid, True), self.launch.from_first_instruction)
-            channel.send({"go": True, "env": self.launch.terminal_changes})
+            channel.send({"go": True, "env": self.launch.terminal_changes, "files": self.intercept(pid)})
         elif pid == self.pid or (not self.pid and (pid == self.started or runs_target)):
             await self._greeted(pid, Greeting(hello.get("tid", int, pid), is_launcher), True)
             channel.send({"go": True})

@@ -21,6 +21,7 @@ class Key:
 
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
+_PRESENTATION = {"type": "string", "enum": ["group", "inline", "hide"]}
 _WORDS = {"type": ["array", "string"], "items": {"type": ["string", "number"]}}
 
 
@@ -66,6 +67,12 @@ KEYS = {
     "consoleName": Key(_TEXT, "The title of the terminal.", (LAUNCH,), "Python+C++"),
     "externalConsole": Key(_FLAG, "cppdbg's way to ask for an external terminal.", (LAUNCH,), False),
     "stopOnEntry": Key(_FLAG, "Stop at the first line of your Python code.", (LAUNCH,), False),
+    "onTerminate": Key(
+        {"type": "string", "enum": ["KeyboardInterrupt", "kill"]},
+        "Whether Stop lets the program unwind, as Ctrl-C does, or kills it at once.",
+        (LAUNCH,),
+        "KeyboardInterrupt",
+    ),
     "noDebug": Key(_FLAG, "Run without debugging.", (LAUNCH,), False),
     "processId": Key({"type": ["integer", "string"]}, "The process to attach to.", (ATTACH,)),
     "connect": Key(
@@ -95,6 +102,26 @@ KEYS = {
         "The ranks of torchrun, MPI or Slurm that get a session. The default is all.",
     ),
     "showReturnValue": Key(_FLAG, "Show what a Python function returned after a step.", default=True),
+    "redirectOutput": Key(
+        _FLAG, "Copy the output of a program in a terminal to the debug console too.", default=False
+    ),
+    "variablePresentation": Key(
+        {
+            "type": "object",
+            "properties": dict.fromkeys(("all", "special", "function", "class", "protected"), _PRESENTATION),
+        },
+        "Whether each kind of Python variable is put in a group, listed with the others, or hidden.",
+    ),
+    "breakOnSystemExit": Key(
+        {
+            "type": "array",
+            "items": {
+                "type": ["integer", "null", "object"],
+                "properties": dict.fromkeys(("from", "to"), {"type": "integer"}),  # noqa: RUF024
+            },
+        },
+        "The codes, or ranges of codes, for which the exception filters stop at a SystemExit.",
+    ),
     "rules": Key(
         _objects(["include"], include=_FLAG, path=_TEXT, module=_TEXT),
         "Source files or Python modules to step through or skip, by glob pattern.",

@@ -36,7 +36,7 @@ class Launch:
         in_terminal = config["console"] != "internalConsole" and bool(
             editor.traits.get("supportsRunInTerminalRequest")
         )
-        if not in_terminal:
+        if not in_terminal or config["redirectOutput"]:
             # Output must be there to read at a stop. This unbuffers C's streams too.
             environment.setdefault("PYTHONUNBUFFERED", UNBUFFERED)
         early = False

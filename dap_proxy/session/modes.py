@@ -114,6 +114,8 @@ class LaunchMode(Mode):
         setting, handshake, program = self._setting, self._handshake, self._setting.program
         handshake.launch = launch = Launch.of(setting.config, setting.editor, handshake.addresses)
         if launch.in_terminal:
+            if setting.config["redirectOutput"]:
+                handshake.intercept = lambda launcher: program.intercept(launcher, tasks)
             await launch.run_in_terminal(setting.config, setting.editor)
             await setting.until(lambda: handshake.started, "The editor's terminal did not start the program.")
             program.pid = handshake.started

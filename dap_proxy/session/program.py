@@ -11,7 +11,7 @@ import anyio.abc
 
 from dap_proxy.errors import UserError
 from dap_proxy.process import descriptors
-from dap_proxy.protocol.stream import Reader
+from dap_proxy.protocol.stream import Reader, Stream
 from dap_proxy.session.editor import Editor
 from dap_proxy.waiting import process_gone
 
@@ -31,7 +31,10 @@ def _open_blocking(path: str, flags: int) -> int:
 class Output:
     """One of the program's streams. The program waits when the editor reads more slowly than it writes."""
 
-    def __init__(self, editor: Editor, category: str) -> None:
+    def __init__(self, editor: Editor, category: str, terminal: int | None = None) -> None:
+        """`terminal` is the descriptor of a file that gets a copy."""
+        self._terminal = terminal
+        self._copy = None if terminal is None else Stream(terminal, terminal)
         self._editor = editor
         self._category = category
         fd, self.their_end = os.pipe()
@@ -41,6 +44,8 @@ class Output:
         self.tail = ""
 
     def _pass_on(self, data: bytes) -> None:
+        if self._copy:
+            self._copy.send(data)
         if text := self._decoder.decode(data, not data):
             self.tail = (self.tail + text)[-1000:]
             self._editor.say(text, category=self._category)
@@ -54,15 +59,33 @@ class Output:
                     burst = burst + 1 if is_hasty else 0
                     self._pass_on(data)
                     await self._editor.channel.stream.drained()
+                    if self._copy:
+                        await self._copy.drained()
                     await anyio.sleep(_GATHER_SECONDS if burst > _BURST else 0)
                     last = anyio.current_time()
                 self._pass_on(b"")
             finally:
                 self._is_open = False
 
+    async def forward_and_copy(self) -> None:
+        assert self._copy
+        with contextlib.closing(self._copy):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._copy.keep_writing)
+                try:
+                    await self.forward()
+                finally:
+                    self.close_their_end()
+
+    def close_their_end(self) -> None:
+        if self.their_end >= 0:
+            os.close(self.their_end)
+        self.their_end = -1
+
     def abandon(self) -> None:
         """Leaves a reader behind, without which a program that runs on would die of its next write."""
         writers = select.poll()
+        self.close_their_end()
         if self._is_open:
             self.drain()
             writers.register(self._reader.fd, select.POLLHUP)
@@ -70,7 +93,9 @@ class Output:
             # Opened anew, since `forward` must go on finding its own end non-blocking.
             with open(f"/proc/self/fd/{self._reader.fd}", "rb", opener=_open_blocking) as pipe:
                 null = subprocess.DEVNULL
-                subprocess.Popen(["cat"], stdin=pipe, stdout=null, stderr=null, start_new_session=True)
+                # The copy's descriptor blocks again once this session has closed its own.
+                out = null if self._terminal is None else self._terminal
+                subprocess.Popen(["cat"], stdin=pipe, stdout=out, stderr=null, start_new_session=True)
 
     def drain(self) -> None:
         """Passes on what is written so far, so that it comes before a stop or the exit."""
@@ -109,7 +134,23 @@ class Program:
             raise UserError(f"{command[0]} cannot be run: {problem.strerror}.") from problem
         finally:
             for output in self.outputs:
-                os.close(output.their_end)
+                output.close_their_end()
+
+    def intercept(self, launcher: int, tasks: anyio.abc.TaskGroup) -> dict[int, str]:
+        """Takes the output of a launcher that waits in a terminal, and copies it there.
+
+        Gives the files that the launcher must open, by descriptor.
+        """
+        files = {}
+        for fd, category in ((1, "stdout"), (2, "stderr")):
+            # A socket cannot be opened, and then keeps its output.
+            with contextlib.suppress(OSError):
+                flags = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK
+                output = Output(self._editor, category, os.open(f"/proc/{launcher}/fd/{fd}", flags))
+                self.outputs.append(output)
+                tasks.start_soon(output.forward_and_copy)
+                files[fd] = f"/proc/{os.getpid()}/fd/{output.their_end}"
+        return files
 
     def drain(self) -> None:
         for output in self.outputs:

@@ -24,6 +24,10 @@ class Reporter:
         self._program.drain()
         self._editor.say(text, location)
 
+    def printed(self, text: str, stream: str) -> None:
+        self._program.drain()
+        self._editor.say(text, category=stream)
+
     async def log(self, text: str, location: Location | None = None) -> None:
         """A logpoint in a hot loop waits for the editor, as the program's own output does."""
         self.say(text, location)

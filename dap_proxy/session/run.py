@@ -193,6 +193,8 @@ class Run:
         config = self.config
         return {
             **{name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")},
+            **{name: config[name] for name in ("variablePresentation", "breakOnSystemExit")},
+            "hasOutputInConsole": config.has_output_in_console,
             "rules": config["rules"] or [],
             "launcher": LAUNCHER,
             "addresses": self._handshake.addresses,
@@ -266,7 +268,8 @@ class Run:
 
     async def terminate(self, quietly: bool = False) -> None:
         """Lets a launched program unwind, as after Ctrl-C. A second call kills it at once."""
-        if self._mode.owns_program and self.has_started and not self.is_unwinding:
+        is_gentle = self._mode.owns_program and self.config["onTerminate"] != "kill"
+        if is_gentle and self.has_started and not self.is_unwinding:
             self._is_quiet, self._unwinding_ends = quietly, anyio.current_time() + _UNWIND_SECONDS
             with anyio.CancelScope(deadline=self._unwinding_ends):
                 if await self._interrupt():
@@ -276,7 +279,7 @@ class Run:
                     if self.runner and self.runner.phase is not Phase.STARTING and not self.ended.is_set():
                         await termination.save_buffers(self.runner)
                     await self.end(quietly=self._is_quiet, waits=False)
-        await self.end(quietly=quietly and self._is_quiet if self.has_started else quietly)
+        await self.end(quietly=quietly and self._is_quiet if self.is_unwinding else quietly)
 
     async def _interrupt(self) -> bool:
         """False if the program must not run on."""

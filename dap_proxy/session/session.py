@@ -18,6 +18,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.run import Run
+from dap_proxy.session.thread_events import ThreadEvents
 from dap_proxy.stepping.targets import Call
 from dap_proxy.symbols.frames import Frame
 from dap_proxy.symbols.sources import Location
@@ -85,6 +86,7 @@ class Session:
         # For code without a file, the thread and the key of the last frame that was seen to run it.
         self.texts: Handles[tuple[int, tuple[int, int, int]]] = Handles("source")
         self.thread_names: dict[int, str] = {}
+        self.thread_events = ThreadEvents(editor)
         # Breakpoints that the editor has not yet been told the ids of.
         self.unannounced: set[Breakpoint] = set()
         self.breakpoints_settled = Signal()
@@ -117,6 +119,7 @@ class Session:
             body["hitBreakpointIds"] = stop.ids
         if stop.exception:
             body.update(text=stop.exception["exceptionId"], description=stop.exception["description"])
+        self.thread_events.update(self.runner)
         self.editor.event("stopped", body)
         if stop.reason is StopReason.PAUSE and self.runner.target.is_live:
             self.tasks.start_soon(self._diagnose, self.runner, stop)

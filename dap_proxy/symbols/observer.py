@@ -10,6 +10,9 @@ from dap_proxy.symbols.sources import Location
 class Observer(Protocol):
     def say(self, text: str, location: Location | None = None) -> None: ...
 
+    def printed(self, text: str, stream: str) -> None:
+        """What a line in the debug console has written to "stdout" or "stderr"."""
+
     async def log(self, text: str, location: Location | None = None) -> None: ...
 
     def progress(self, title: str) -> AbstractAsyncContextManager[None]: ...

@@ -121,8 +121,8 @@ def test_values_that_ask_for_what_happens_anyway_pass_quietly():
     quiet = {"django": False, "gevent": True, "redirectOutput": True, "autoReload": {"enable": False}}
 
     assert launch(**quiet).warnings == []
-    [remark] = launch(**quiet, console="integratedTerminal").warnings
-    assert '"redirectOutput" has no effect' in remark
+    [remark] = Config("attach", quiet).warnings
+    assert '"redirectOutput" has no effect on an attach' in remark
 
 
 def test_listen_is_refused_with_what_to_use():

@@ -50,6 +50,7 @@ async def _start(session: Session, config: Config) -> None:
     await run.started.wait()
     if run.ended.is_set() and run.error and not run.has_started:
         raise run.error
+    session.tasks.start_soon(session.thread_events.watch, run)
 
 
 async def _on_childs_button(session: Session, button: str) -> None:

@@ -45,7 +45,7 @@ async def threads(session: Session, arguments: Arguments) -> Json:
     states, holder = target.thread_states(), target.gil_holder()
     shows_gil = runner.phase is Phase.NATIVE_STOP and holder and not is_ours(holder)
     listed = []
-    for tid in (each for each in target.process.threads() if each in names or not is_ours(each)):
+    for tid in session.thread_events.update(runner):
         if tid not in names and tid in states and (name := _python_name(target, states[tid])):
             names[tid] = name
         name = names.get(tid) or f"{target.process.thread_name(tid)} ({tid})"

@@ -1,0 +1,114 @@
+"""The keys, events and calls that users of debugpy count on."""
+
+import signal
+from pathlib import Path
+
+import debugpy
+import pytest
+
+from tests.harness import toolchain
+from tests.harness.engines import each_engine
+from tests.harness.markers import Source
+
+HABITS = Source("launch/habits.py")
+TERMINAL = {"console": "integratedTerminal"}
+
+pytestmark = pytest.mark.backend("gdb")
+
+
+@each_engine
+def test_debugpys_breakpoint_function_stops(debug, python, tmp_path):
+    (tmp_path / "debugpy").symlink_to(Path(debugpy.__file__).parent)
+    debug.launch(HABITS, "ask", python=toolchain.interpreter(python), path=[tmp_path])
+
+    assert debug.wait_stop().reason == "breakpoint"
+    assert debug.stack() == ["ask habits.py:asked", "<module> habits.py:main"]
+    assert debug.step_over().where == "habits.py:after"
+    assert (debug.resume().where, debug.evaluate("turn")) == ("habits.py:asked", "1")
+    assert debug.finish() == 0
+    assert debug.output() == "0\n1\nFalse\n"
+
+
+@each_engine
+@pytest.mark.parametrize(
+    ("code", "stops"),
+    [
+        ("4", True),
+        ("2", False),
+        *(
+            pytest.param(*each, marks=pytest.mark.full)
+            for each in [("0", True), ("None", False), ("'a'", True)]
+        ),
+    ],
+)
+def test_the_exit_codes_that_stop(debug, python, code, stops):
+    keys = {"breakOnSystemExit": [0, {"from": 3, "to": 5}], "python": toolchain.interpreter(python)}
+    debug.launch(HABITS, "leave", code, exceptions=["uncaught"], **keys)
+
+    if stops:
+        assert debug.wait_stop().event["text"] == "SystemExit"
+        assert debug.places() == ["habits.py:exit", "habits.py:main"]
+        assert debug.evaluate("code") == code
+        debug.begin("continue")
+    assert debug.wait_exit() == {"None": 0, "'a'": 1}.get(code, code.isdigit() and int(code))
+
+
+def test_an_exit_code_that_is_not_listed_is_not_raised_either(debug):
+    debug.launch(HABITS, "leave", "2", exceptions=["raised", "userUnhandled"], breakOnSystemExit=[])
+
+    assert debug.wait_exit() == 2
+
+
+def test_stop_may_kill_at_once(debug):
+    debug.launch(HABITS, "sleep", onTerminate="kill")
+    debug.wait_output("ready\n")
+    debug.client.request("terminate")
+
+    assert debug.wait_exit() == 128 + signal.SIGKILL
+    assert debug.output() == "ready\n"
+
+
+def test_the_presentation_of_variables_and_printing_from_the_console(debug):
+    presentation = {"all": "hide", "protected": "group", "class": "inline"}
+    debug.run_to(HABITS.at("talked"), HABITS, "talk", variablePresentation=presentation, **TERMINAL)
+
+    assert list(debug.children(debug.variables()["thing"])) == ["protected variables"]
+    assert sorted(debug.variables(scope="Globals")) == ["Thing", "sys", "threading", "time"]
+    assert debug.evaluate("print('asked', 6 * 7)", context="repl") == ""
+    line = {"expression": "print('so far', file=sys.stderr); 1 / 0", "context": "repl"}
+    assert "ZeroDivisionError" in debug.client.refusal("evaluate", line)
+    assert (debug.output(), debug.output("stderr")) == ("asked 42\n", "so far\n")
+    assert debug.evaluate("sys.stdout is sys.__stdout__") == "True"
+
+
+@pytest.mark.parametrize("detaches", [False, True])
+def test_a_terminals_output_is_copied_to_the_console(debug, detaches):
+    debug.run_to(HABITS.at("talked"), HABITS, "talk", redirectOutput=True, **TERMINAL)
+    debug.evaluate("print('asked')", context="repl")
+    debug.wait_output("asked\n")
+    assert (debug.output(), debug.output("stderr")) == ("to out\nasked\n", "to error\n")
+
+    debug.terminal.type("this\n")
+    if detaches:
+        debug.client.request("disconnect", {"terminateDebuggee": False})
+    else:
+        assert debug.finish() == 0
+        assert debug.output().endswith("got this 1\n")
+    for text in ("to out", "to error", "got this 1"):
+        debug.terminal.wait_text(text)
+
+
+def test_threads_are_announced_once_and_brief_ones_not_at_all(debug):
+    debug.launch(HABITS, "threads", breakpoints=[HABITS.at("done")], **TERMINAL)
+    debug.terminal.wait_text("waits")
+    tid = int(debug.terminal.text.split()[1])
+
+    debug.client.wait_event("thread", lambda body: body == {"reason": "started", "threadId": tid})
+    assert list(debug.threads()) == [debug.pid, tid]
+    debug.terminal.type("\n")
+    debug.client.wait_event("thread", lambda body: body == {"reason": "exited", "threadId": tid})
+    debug.terminal.type("\n")
+    debug.wait_stop()
+    started = [each["threadId"] for each in debug.client.events("thread") if each["reason"] == "started"]
+    assert started.count(debug.pid) == started.count(tid) == 1
+    assert len(started) < 50
