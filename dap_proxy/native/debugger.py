@@ -121,6 +121,11 @@ class Debugger(abc.ABC):
 
     # Threads
 
+    async def prepare_run(  # noqa: B027
+        self, only: Collection[int] | None, kept: Collection[int], signals: Collection[int]
+    ) -> None:
+        """The part of `run` that may halt other threads, and so break off their system calls."""
+
     @abc.abstractmethod
     async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
         """Resumes the threads that are not kept, or those of them that are named.

@@ -156,6 +156,8 @@ class Threads:
 
     async def resume(self, only: Collection[int] | None = None) -> None:
         """Sets the threads going that are FREE, or those of them that are named. It is `RunLoop`'s alone."""
+        self._collect()
+        await self._native.prepare_run(only, self._states.keys(), self._signals)
         interrupted = self._native.interrupted
         while waking := {
             tid for tid in interrupted if not self.is_kept(tid) and (only is None or tid in only)

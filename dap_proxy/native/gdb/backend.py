@@ -221,15 +221,23 @@ class Gdb(Debugger):
 
     # Threads
 
-    async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
-        def waiting() -> list[int]:
-            wanted = self._numbers.keys() if only is None else self._numbers.keys() & only
-            return list((wanted - self._running).difference(kept, (event.tid for event in self.events)))
+    def _waiting(self, only: Collection[int] | None, kept: Collection[int]) -> list[int]:
+        wanted = self._numbers.keys() if only is None else self._numbers.keys() & only
+        return list((wanted - self._running).difference(kept, (event.tid for event in self.events)))
 
+    async def prepare_run(
+        self, only: Collection[int] | None, kept: Collection[int], signals: Collection[int]
+    ) -> None:
         if self._maybe_trapped:
             await self.halt(())
-        for tid in self._moved.intersection(waiting()).difference(signals):
+        for tid in self._moved.intersection(self._waiting(only, kept)).difference(signals):
             await self._step_off_breakpoint(tid)
+
+    async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
+        def waiting() -> list[int]:
+            return self._waiting(only, kept)
+
+        await self.prepare_run(only, kept, signals)
         sites = set(self._addresses.values())
         for tid in [tid for tid in waiting() if self._caught_at.get(tid, 0) in sites]:
             if await self.registers(tid) == self._leaving.get(tid):
