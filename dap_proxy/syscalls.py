@@ -1,6 +1,7 @@
 """System calls that `os` lacks, always or in an interpreter built for old kernels, as conda's is."""
 
 import os
+import re
 
 from dap_proxy.arch.cpu import Syscall
 
@@ -22,6 +23,15 @@ def memfd_create(name: str) -> int:
 
 def pidfd_open(pid: int) -> int:
     return os.pidfd_open(pid) if hasattr(os, "pidfd_open") else _call(Syscall.PIDFD_OPEN, pid, 0)
+
+
+def has_ended(pid: int) -> bool:
+    """For kernels without `pidfd_open`. A process whose first thread has ended is a zombie, but may live."""
+    try:
+        with open(f"/proc/{pid}/status", "rb") as file:
+            return bool(re.search(rb"\nState:\s+[ZX].*\nThreads:\s+[01]\n", file.read(), re.DOTALL))
+    except OSError:
+        return True
 
 
 def setns(fd: int) -> None:

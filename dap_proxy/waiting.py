@@ -1,6 +1,5 @@
 """Waiting for state that another task or process changes."""
 
-import contextlib
 import os
 import signal
 from collections.abc import AsyncIterator, Callable
@@ -9,6 +8,8 @@ from contextlib import AbstractContextManager
 import anyio
 
 from dap_proxy import syscalls
+
+_POLL_SECONDS = 0.01
 
 
 class Signal:
@@ -38,9 +39,14 @@ def receive_signals(*numbers: signal.Signals) -> AbstractContextManager[AsyncIte
 
 
 async def process_gone(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
+    try:
         handle = syscalls.pidfd_open(pid)
-        try:
-            await anyio.wait_readable(handle)
-        finally:
-            os.close(handle)
+    except OSError:
+        # Linux has that call from 5.3, and an old container runtime forbids it.
+        while not syscalls.has_ended(pid):
+            await anyio.sleep(_POLL_SECONDS)
+        return
+    try:
+        await anyio.wait_readable(handle)
+    finally:
+        os.close(handle)

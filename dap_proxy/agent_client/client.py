@@ -4,7 +4,7 @@ import contextlib
 import enum
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import anyio
@@ -28,6 +28,8 @@ from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
+from dap_proxy.symbols.container import ContainerPaths
+from dap_proxy.target.calls import Denied
 from dap_proxy.target.events import StepKind, Stop, StopReason
 from dap_proxy.target.run_loop import Until
 from dap_proxy.target.safety import Hazard, Unsafe, hazard
@@ -59,10 +61,10 @@ class AgentState(enum.Enum):
     OFF = enum.auto()
 
 
-def _described(breakpoint: Breakpoint) -> Json:
+def _described(breakpoint: Breakpoint, paths: ContainerPaths) -> Json:
     spec = breakpoint.spec
     is_function = spec.kind is BreakpointKind.FUNCTION
-    place = {"function": spec.name} if is_function else {"path": spec.name, "line": spec.number}
+    place = {"function": spec.name} if is_function else {"path": paths.theirs(spec.name), "line": spec.number}
     texts = {"condition": spec.condition, "hitCondition": spec.hit_condition, "logMessage": spec.log_message}
     return {"id": breakpoint.id, **place, **texts}
 
@@ -145,6 +147,14 @@ class AgentClient:
             if not breakpoint.spec.is_native:
                 self._table.update(breakpoint, Status(False, message))
 
+    @contextlib.contextmanager
+    def _off_if_denied(self) -> Iterator[None]:
+        """Native debugging goes on in a program that may not have the agent's code."""
+        try:
+            yield
+        except Denied as error:
+            self._fail(str(error))
+
     async def _on_subinterpreter(self, tid: int) -> None:
         self._target.observer.say(_IN_SUBINTERPRETER + "\n")
         for hook in self._subinterpreter_hooks or ():
@@ -183,12 +193,16 @@ class AgentClient:
 
     # Requests
 
+    @property
+    def _has_agent_or_wants_one(self) -> bool:
+        return self.state in (AgentState.WANTED, AgentState.JOINED)
+
     async def _ask(self, request: Request, tid: int, stop: Stop | None) -> Any:
         """`tid` is the thread that had best carry it out, or 0. Raises Unsafe if Python cannot run now."""
         target = self._target
         if not target.is_live:
             raise Unsafe(Hazard.CORE_FILE)
-        if self.state in (AgentState.NO_INTERPRETER, AgentState.OFF):
+        if not self._has_agent_or_wants_one:
             raise Unsafe(Hazard.NO_INTERPRETER)
         if stop and stop.report and stop.tid in self.parked:
             holder = target.gil_holder()
@@ -196,8 +210,11 @@ class AgentClient:
                 return await self._requests.send(request, tid if tid in self.parked else stop.tid)
             tid = holder or 0
         await target.threads.halt()
-        thread = await self.safe_point.choose(tid, stop)
-        self._installation = await self.safe_point.installation(thread)
+        with self._off_if_denied():
+            thread = await self.safe_point.choose(tid, stop)
+            self._installation = await self.safe_point.installation(thread)
+        if not self._has_agent_or_wants_one:
+            raise Unsafe(Hazard.NO_INTERPRETER)
         async with target.traps.suspended():
             if self.state is AgentState.WANTED:
                 await self._join(thread)
@@ -286,7 +303,9 @@ class AgentClient:
     def _wanted(self) -> Json:
         version = self._table.revision, self._table.filters
         if self._last_wanted is None or self._last_wanted[0] != version:
-            breakpoints = [_described(each) for each in self._table if each.spec.is_python]
+            breakpoints = [
+                _described(each, self._target.code.container) for each in self._table if each.spec.is_python
+            ]
             filters = sorted(self._table.filters.keys() & {*PYTHON_FILTERS, NAN_FILTER})
             self._last_wanted = version, {"breakpoints": breakpoints, "filters": filters}
         return self._last_wanted[1]
@@ -373,7 +392,8 @@ class AgentClient:
             self.safe_point.dismiss()
             self._target.changed.notify()
         elif self.is_behind:
-            await self.safe_point.summon(alone=False)
+            with self._off_if_denied():
+                await self.safe_point.summon(alone=False)
 
     @property
     def next_service(self) -> float:
@@ -384,4 +404,5 @@ class AgentClient:
     async def before_running(self) -> None:
         """What could not be done at the stop is done where the GIL is next given up."""
         if self.is_behind:
-            await self.safe_point.reach(_ASKING_SECONDS, alone=True)
+            with self._off_if_denied():
+                await self.safe_point.reach(_ASKING_SECONDS, alone=True)

@@ -7,7 +7,7 @@ program, it is a call on a borrowed thread, which runs alone.
 import contextlib
 import json
 import signal
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import anyio
@@ -24,7 +24,7 @@ from dap_proxy.cpython import calling
 from dap_proxy.cpython.interpreter import Frame
 from dap_proxy.errors import UserError
 from dap_proxy.native.records import StopEvent
-from dap_proxy.process.backtrace import backtrace
+from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.target.calls import UntilSignal
 from dap_proxy.target.run_loop import CancelToken
@@ -39,6 +39,8 @@ OWN_WORK_SECONDS = 30
 # After this many ticks in a row an evaluation that waits is taken to need another thread. One that only
 # sleeps, or keeps busy, may be polling for that thread's result.
 _TICKS_BLOCKED, _TICKS_POLLING = 2, 40
+# An evaluator that has the code of all instructions in it takes tens of kilobytes.
+_SMALLEST_EVALUATOR = 4 << 10
 _SLEEPS = (Syscall.NANOSLEEP, Syscall.CLOCK_NANOSLEEP)
 _SELECTS = (Syscall.SELECT, Syscall.PSELECT6)
 
@@ -264,12 +266,26 @@ class Requests:
         elif not obstacle:
             await self._leave_native_code(tid, only)
 
+    def _running_instruction(self, machine: Iterable[MachineFrame], frame: Frame) -> MachineFrame | None:
+        """The machine frame that carries out a Python frame's current instruction.
+
+        Mostly that is the evaluator's. In a build with tail calls the evaluator only calls the function of
+        the first instruction, and each of those jumps to the next.
+        """
+        library, callee = self._target.interpreter_library, None
+        code = library and library.function(self._target.calls.address("_PyEval_EvalFrameDefault"))
+        for each in machine:
+            if each.sp <= frame.anchor < (each.cfa or 0):
+                return callee if code and len(code) < _SMALLEST_EVALUATOR else each
+            callee = each
+        return None
+
     async def _leave_native_code(self, tid: int, only: Collection[int] | None) -> bool:
         """Makes the innermost call from Python fail, so that Python itself unwinds the rest."""
         target, function = self._target, self._target.calls.function
         state, frames = target.thread_states().get(tid), self._evaluation(tid)
         machine = backtrace(target.process, target.libraries, await target.native.registers(tid))
-        evaluator = next((it for it in machine if frames and it.sp <= frames[0].anchor < (it.cfa or 0)), None)
+        evaluator = self._running_instruction(machine, frames[0]) if frames else None
         if not (state and evaluator and evaluator.lookup_pc != evaluator.pc):
             return False
         await target.native.set_registers(tid, {**evaluator.registers, cpu.RESULT: 0})

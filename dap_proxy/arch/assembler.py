@@ -152,6 +152,13 @@ def repeat(condition: Expression, *body: Expression) -> Expression:
     return when(condition, *body, Expression(_jump(-size)))
 
 
+def system_call(number: int, *arguments: Operand) -> Expression:
+    """With up to three arguments, for a process that has no C library yet."""
+    pushes = b"".join(value(each).code + _PUSH_RAX for each in arguments)
+    pops = b"".join(reversed(_POP_ARGUMENT[: len(arguments)]))
+    return Expression(pushes + pops + value(number).code + b"\x0f\x05")
+
+
 def returns(result: Operand) -> Expression:
     return Expression(value(result).code + b"\xc9\xc3")  # leave; ret
 

@@ -25,11 +25,14 @@ VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
 RED_ZONE = 128
 # Where a `ucontext_t` keeps the interrupted stack pointer and program counter.
 CONTEXT_SP, CONTEXT_PC = 160, 168
+# The name by which programs ask for the dynamic loader.
+LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
 class Syscall(enum.IntEnum):
     READ = 0
     WRITE = 1
+    POLL = 7
     MMAP = 9
     MPROTECT = 10
     MUNMAP = 11
@@ -52,13 +55,16 @@ class Syscall(enum.IntEnum):
     CLONE = 56
     FORK = 57
     VFORK = 58
+    EXECVE = 59
     SEMOP = 65
     RT_SIGTIMEDWAIT = 128
+    PRCTL = 157
     FUTEX = 202
     IO_GETEVENTS = 208
     RESTART_SYSCALL = 219
     SEMTIMEDOP = 220
     CLOCK_NANOSLEEP = 230
+    EXIT_GROUP = 231
     EPOLL_WAIT = 232
     TGKILL = 234
     PSELECT6 = 270

@@ -19,7 +19,7 @@ PAGE = 4096
 SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 _NOBITS, _COMPRESSED, _X86_64 = 8, 0x800, 62
 _ZLIB, _ZSTD = 1, 2
-_COPIED_BYTES = 16 << 20
+_COPIED_BYTES, _LONGEST_READ = 16 << 20, 1 << 30
 _MOST_UNPACKED_BYTES = 1 << 33
 
 
@@ -140,7 +140,10 @@ class Elf:
     def read(self, offset: int, size: int) -> bytes:
         if self._image is not None:
             return self._image[offset : offset + max(0, size)]
-        return os.pread(self._fd, max(0, min(size, self.stat.st_size - offset)), offset)
+        end = min(offset + size, self.stat.st_size)
+        # One call reads at most 2 GB.
+        starts = range(offset, end, _LONGEST_READ)
+        return b"".join([os.pread(self._fd, min(_LONGEST_READ, end - at), at) for at in starts])
 
     def read_loaded(self, address: int, size: int) -> bytes:
         """What the file puts at an address, up to the end of that segment."""

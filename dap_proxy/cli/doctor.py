@@ -10,7 +10,7 @@ import anyio
 
 from dap_proxy.binary.elf import BadElf, Elf
 from dap_proxy.breakpoints import unbound
-from dap_proxy.cli import trial
+from dap_proxy.cli import restrictions, trial
 from dap_proxy.cli.screen import Screen, Style, in_options
 from dap_proxy.cli.serve import start_log
 from dap_proxy.cpython.layout import LAYOUTS
@@ -99,6 +99,11 @@ class Doctor:
             style = Style.WARNING if scope == 2 and os.geteuid() == 0 else Style.BAD
             self.tell(style, "ptrace policy", f"kernel.yama.ptrace_scope is {scope}. {remedy}")
 
+    def kernel(self) -> None:
+        fine = Style.GOOD, f"Linux {os.uname().release} denies nothing that dap-proxy uses"
+        for style, text in list(restrictions.found()) or [fine]:
+            self.tell(style, "system", text)
+
     def module(self, name: str, facts: Json) -> list[Library] | None:
         if facts["error"]:
             self.tell(
@@ -182,6 +187,7 @@ def main(argv: list[str]) -> int:
             [options.backend] if options.backend else ["gdb", "lldb"], options.debugger_path
         )
         doctor.permission()
+        doctor.kernel()
         if facts:
             libraries = doctor.module(options.module, facts) if options.module else None
             for mode in modes:

@@ -1,6 +1,7 @@
 """The program and the shared libraries that a process has loaded."""
 
 import bisect
+import contextlib
 import os
 import struct
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,11 @@ from dap_proxy.binary.elf import PAGE, PT_DYNAMIC, PT_LOAD, PT_PHDR, BadElf, Elf
 from dap_proxy.binary.lines import LineTable, Row
 from dap_proxy.binary.symbols import Symbols
 from dap_proxy.binary.unwind import UnwindTable
-from dap_proxy.process import descriptors, jit
+from dap_proxy.process import descriptors, images, jit
 from dap_proxy.process.memory import Unreadable
-from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, Mapping, Process
+from dap_proxy.process.process import AT_BASE, AT_PHDR, AT_SYSINFO_EHDR, DELETED, Mapping, Process
 
-_MOST_LIBRARIES = 1 << 14
+_MOST_LIBRARIES, _MOST_NAMESPACES = 1 << 14, 16
 _RT_ADD, _RT_DELETE = 1, 2
 _SMALLEST_COMPILER = 16 << 20
 _HUGE = int(os.environ.get("DAP_PROXY_HUGE_BYTES", 32 << 20))
@@ -84,6 +85,11 @@ class Library:
         """Only an optimiser moves variables about, which takes location lists to describe."""
         return self._debug_size(".debug_loclists", ".debug_loc") * 100 > self._debug_size(".debug_info")
 
+    @property
+    def runs_python(self) -> bool:
+        """Whether this program has an interpreter in it, or is linked to one."""
+        return bool(self.exported("PyEval_EvalCode")) or self.elf.mentions(".dynstr", b"libpython")
+
     def exported(self, name: str) -> int | None:
         address = self.symbols.exported(name)
         return address and address + self.bias
@@ -149,13 +155,11 @@ class Libraries:
         # Why each of these files cannot be opened.
         self.unreadable: dict[str, str] = {}
         vector, mappings = process.auxiliary_vector(), process.mappings()
-        self.program = self._open(mappings, vector.get(AT_PHDR, 0), 0)
-        if self.program:
-            headers = next((s.address for s in self.program.elf.segments if s.kind == PT_PHDR), None)
-            bias = 0 if headers is None else vector[AT_PHDR] - headers
-            self.program = Library(self.program.elf, bias, None if shared is None else self.program.original)
-        self._loader = self._open(mappings, vector.get(AT_BASE, 0), vector.get(AT_BASE, 0))
-        self._fixed = [library for library in (self.program, self._loader) if library]
+        self.program = self._open(mappings, vector.get(AT_PHDR, 0), None)
+        base = vector.get(AT_BASE, 0)
+        # Without a base, the command was the loader itself, which then lists the real program as a library.
+        self._loader = self._open(mappings, base, base) if base else self.program
+        self._fixed = [library for library in dict.fromkeys((self.program, self._loader)) if library]
         if image := process.read_some(vector.get(AT_SYSINFO_EHDR, 0), 4 * PAGE):
             self._fixed.append(Library(Elf("linux-vdso.so.1", image), vector[AT_SYSINFO_EHDR]))
         self.refresh(with_generated=shared is None)
@@ -179,48 +183,84 @@ class Libraries:
         """The hook is called before and after each change. This is false before a load."""
         return f"*(int*){self._state:#x} != {_RT_ADD}"
 
+    def _debug_records(self) -> Iterator[int]:
+        """From glibc 2.35, those of the namespaces of `dlmopen` follow the first."""
+        record = self._debug_record
+        for _ in range(_MOST_NAMESPACES):
+            if record:
+                yield record
+                record = self._process.integer(record + 40) if self._process.integer(record, 4) >= 2 else 0
+
     @property
     def is_unloading(self) -> bool:
-        return self._process.integer(self._state, 4) == _RT_DELETE
+        return any(self._process.integer(record + 24, 4) == _RT_DELETE for record in self._debug_records())
 
-    def _open(self, mappings: list[Mapping], address: int, bias: int, name: int = 0) -> Library | None:
+    def _open(self, mappings: list[Mapping], address: int, bias: int | None, name: int = 0) -> Library | None:
+        """Without a bias, the address is that of the program's table of segments."""
+        process = self._process
         index = bisect.bisect(mappings, address, key=lambda mapping: mapping.span.start) - 1
         if index < 0 or address not in mappings[index].span:
             return None
-        path = self._process.locate(mappings[index].path)
+
+        def placed(elf: Elf, original: Library | None = None) -> Library:
+            table = next((s.address for s in elf.segments if s.kind == PT_PHDR), None)
+            first = images.loaded_segments(elf)[0].address
+            own = (address & -PAGE) - first if table is None else address - table
+            return Library(elf, own if bias is None else bias, original)
+
+        def checked(library: Library) -> Library:
+            if process.is_live and not images.is_loaded(process, library.elf, library.bias):
+                raise FileNotFoundError
+            return library
+
+        mapping = mappings[index]
+        path, candidates = process.locate(mapping.path), process.files_of(mapping)
         if self._shared and (original := self._shared.get(path)):
-            return Library(original.elf, bias, original)
-        candidates = [path, *(os.path.join(folder, os.path.basename(path)) for folder in self._search_path)]
+            with contextlib.suppress(FileNotFoundError):
+                return checked(placed(original.elf, original))
         if name and path.startswith("/memfd:"):
-            fd = os.path.basename(os.fsdecode(self._process.c_string(name)))
-            candidates.append(f"/proc/{self._process.pid}/fd/{fd}")
-        problems = []
+            fd = os.path.basename(os.fsdecode(process.c_string(name)))
+            candidates.insert(0, f"/proc/{process.pid}/fd/{fd}")
+        plain = path.removesuffix(DELETED)
+        candidates += [os.path.join(folder, os.path.basename(plain)) for folder in self._search_path]
+        problems: list[OSError | BadElf] = []
         for candidate in candidates:
             try:
                 descriptors.check_room()
-                library = Library(Elf(candidate, debug_folders=self._search_path), bias)
+                elf = Elf(candidate, debug_folders=self._search_path)
+                if candidate.endswith("/exe") or "/map_files/" in candidate:
+                    elf.path = plain
+                library = checked(placed(elf))
             except (OSError, BadElf) as problem:
-                problems.append(_why(problem))
+                problems.append(problem)
                 continue
             if self._shared is not None and candidate == path:
                 self._shared[path] = library
             return library
-        self.unreadable[path] = problems[0]
+        if process.is_live and isinstance(problems[0], FileNotFoundError | PermissionError | BadElf):
+            starts = (each.span.start for each in mappings[index::-1] if each.path == mapping.path)
+            header = next((at for at in starts if process.read_some(at, 4) == b"\x7fELF"), 0)
+            with contextlib.suppress(BadElf):
+                return placed(images.from_memory(process, plain, header))
+        self.unreadable[path] = _why(problems[0])
         return None
 
     def _links(self) -> Iterator[tuple[int, int, int]]:
         """Each library's load bias, and the addresses of its dynamic section and its name."""
-        try:
-            link = self._process.integer(self._debug_record + 8) if self._debug_record else 0
-            for _ in range(_MOST_LIBRARIES):
-                bias, name, dynamic, link = struct.unpack("<4Q", self._process.read(link, 32))
-                yield bias, dynamic, name
-        except Unreadable:
-            return
+        with contextlib.suppress(Unreadable):
+            for record in self._debug_records():
+                link = self._process.integer(record + 8)
+                for _ in range(_MOST_LIBRARIES):
+                    if not link:
+                        break
+                    bias, name, dynamic, link = struct.unpack("<4Q", self._process.read(link, 32))
+                    yield bias, dynamic, name
 
     def refresh(self, with_generated: bool = True) -> None:
         """Finding the code that JIT compilers have generated takes a search of the largest symbol tables."""
-        links = [link for link in self._links() if not any(link[1] in fixed.span for fixed in self._fixed)]
+        # Not by their spans: a small library may lie in the gap between an old loader's segments.
+        fixed = {library.inner_address for library in self._fixed}
+        links = [link for link in self._links() if link[1] not in fixed]
         if links != list(self._linked):
             self._follow(links)
         compilers = (self.program, *self._linked.values()) if with_generated else ()

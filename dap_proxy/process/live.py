@@ -8,16 +8,22 @@ import weakref
 from attrs import frozen
 
 from dap_proxy import syscalls
+from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.errors import UserError
 from dap_proxy.process.namespaces import ThreadIds
-from dap_proxy.process.process import Mapping, Process
+from dap_proxy.process.process import AT_PHDR, DELETED, Mapping, Process
 
+NO_PATCHING = (
+    "The kernel does not let dap-proxy change a program's code through /proc/PID/mem. "
+    "Boot it with proc_mem.force_override=always."
+)
 _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (.*)$", re.MULTILINE)
 _ANONYMOUS_CODE = re.compile(rb"^([0-9a-f]+)-\w+ r-xp 0+ 00:00 0 *$", re.MULTILINE)
 _MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
+_MAPPED_C_LIBRARY = re.compile(rb"^\S+ r-xp [^/\n]*(/(?:.*/)?(?:ld-|libc[-.]).*)$", re.MULTILINE)
 
 
 @frozen
@@ -37,6 +43,8 @@ class SyscallState:
 class LiveProcess(Process):
     """Good for one program image: after an exec, make a new one."""
 
+    is_live = True
+
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self._fd = os.open(f"/proc/{pid}/mem", os.O_RDWR)
@@ -55,6 +63,16 @@ class LiveProcess(Process):
             if os.pwrite(self._fd, data, address) == len(data):
                 return
         raise UserError(f"The memory at {address:#x} cannot be written.")
+
+    def can_patch_code(self) -> bool:
+        """Tries it on a byte that is read-only, and that gets the value which it has."""
+        address = self.auxiliary_vector().get(AT_PHDR, 0)
+        try:
+            if byte := self.read_some(address, 1):
+                self.write(address, byte)
+        except UserError:
+            return False
+        return True
 
     def _file(self, name: str) -> bytes:
         try:
@@ -95,6 +113,23 @@ class LiveProcess(Process):
             if os.path.samefile(theirs, path):
                 return path
         return theirs if os.path.exists(theirs) else path
+
+    def files_of(self, mapping: Mapping) -> list[str]:
+        """Only root may open a deleted library, but anybody the deleted program."""
+        if not mapping.path.endswith(DELETED):
+            return list(dict.fromkeys([self.locate(mapping.path), mapping.path]))
+        found = [f"/proc/{self.pid}/map_files/{mapping.span.start:x}-{mapping.span.stop:x}"]
+        return [f"/proc/{self.pid}/exe"] if self.auxiliary_vector().get(AT_PHDR, 0) in mapping.span else found
+
+    def foreign_c_library(self) -> dict[str, str]:
+        """The right path for each name of the C library or its loader that leads to another file."""
+        paths = {os.fsdecode(path) for path in _MAPPED_C_LIBRARY.findall(self._file("maps"))}
+        moved = {
+            path: self.locate(path) for path in paths if path.endswith(DELETED) or self.locate(path) != path
+        }
+        if loader := next((moved[path] for path in moved if os.path.basename(path).startswith("ld-")), None):
+            moved[cpu.LOADER] = loader
+        return moved
 
     def raw_auxiliary_vector(self) -> bytes:
         return self._file("auxv")

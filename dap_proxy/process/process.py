@@ -8,6 +8,8 @@ from attrs import frozen
 from dap_proxy.process.memory import Memory
 
 AT_PHDR, AT_BASE, AT_SYSINFO_EHDR = 3, 7, 33
+# What the kernel puts after the path of a mapped file that has been replaced or removed.
+DELETED = " (deleted)"
 
 
 @frozen
@@ -18,6 +20,7 @@ class Mapping:
 
 class Process(Memory):
     pid: int
+    is_live = False
 
     @abc.abstractmethod
     def threads(self) -> list[int]: ...
@@ -47,6 +50,10 @@ class Process(Memory):
     def locate(self, path: str) -> str:
         """Where we find the file that a mapping names."""
         return path
+
+    def files_of(self, mapping: Mapping) -> list[str]:
+        """The paths by which we may be able to open a mapped file, the best first."""
+        return [mapping.path]
 
     def auxiliary_vector(self) -> dict[int, int]:
         return dict(struct.iter_unpack("<QQ", self.raw_auxiliary_vector()))

@@ -23,6 +23,7 @@ _START = "import sys; sys.path.append(sys.argv[1]); from dap_proxy.session.guard
 _MESSAGE = "dap-proxy was killed, so the debug session has ended.\n"
 # A debugger that is killed leaves its breakpoints in the program, so it gets long to detach.
 DETACH_SECONDS = 30
+_POLL_SECONDS = 0.01
 
 
 class Guardian:
@@ -83,14 +84,15 @@ def _see_off(debugger: int, journal_fd: int) -> None:
     from dap_proxy import syscalls
     from dap_proxy.native.journal import Journal
 
-    journal = Journal(journal_fd)
+    journal, deadline = Journal(journal_fd), time.monotonic() + DETACH_SECONDS
     with contextlib.suppress(OSError):
-        handle, deadline = syscalls.pidfd_open(debugger), time.monotonic() + DETACH_SECONDS
-        if tid := journal.caller():
+        if not syscalls.has_ended(debugger) and (tid := journal.caller()):
             pid = int(Path(f"/proc/{tid}/status").read_bytes().partition(b"\nTgid:")[2].split()[0])
             syscalls.signal_thread(pid, tid, signal.SIGTRAP)
-        if not select.select([handle], [], [], deadline - time.monotonic())[0]:
-            family.send([-debugger], signal.SIGKILL)
+    while not syscalls.has_ended(debugger):
+        if time.monotonic() > deadline:
+            return family.send([-debugger], signal.SIGKILL)
+        time.sleep(_POLL_SECONDS)
 
 
 def main() -> None:

@@ -13,6 +13,11 @@ _SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__)
 LAUNCHER = [sys.executable, "-I", "-S", _SCRIPT]
 
 
+def _is_interpreter(path: str, is_script: bool) -> bool:
+    """A version manager's shim counts as one."""
+    return "/shims/" in path if is_script else os.path.basename(path).startswith(("python", "pypy"))
+
+
 @frozen
 class Launch:
     command: list[str]
@@ -26,6 +31,9 @@ class Launch:
     # What the launcher changes in a terminal's environment. An editor would type these values into the shell,
     # and so put the secrets of an `envFile` on the screen and in the history.
     terminal_changes: dict[str, str | None]
+    # The command is not a Python, but will start one. See `wrappers.py`.
+    is_wrapped: bool
+    is_script: bool
 
     @classmethod
     def of(cls, config: Config, editor: Editor, address: str) -> "Launch":
@@ -39,10 +47,12 @@ class Launch:
         if not in_terminal or config["redirectOutput"]:
             # Output must be there to read at a stop. This unbuffers C's streams too.
             environment.setdefault("PYTHONUNBUFFERED", UNBUFFERED)
-        early = False
+        early = is_wrapped = False
+        is_script = bool(interpreter) and not is_elf(interpreter[0])
         if not config["noDebug"]:
             environment = with_agent(environment, address)
-            is_plain = interpreter and (is_elf(interpreter[0]) or "/shims/" in interpreter[0])
+            is_plain = interpreter and _is_interpreter(interpreter[0], is_script)
+            is_wrapped = bool(interpreter) and not is_plain
             early = not is_plain or is_isolated(interpreter[1:])
             if is_plain and not config["justMyCode"]:
                 # A frozen module has no file to break in.
@@ -51,7 +61,17 @@ class Launch:
         launcher = [*LAUNCHER, "launch", address, command[0]] if early or in_terminal else []
         ours = {name: value for name, value in environment.items() if os.environ.get(name) != value}
         changes = {**config.environment_changes(), **ours} if in_terminal else {}
-        return cls([*launcher, *command], target, config.cwd, environment, early, in_terminal, changes)
+        return cls(
+            [*launcher, *command],
+            target,
+            config.cwd,
+            environment,
+            early,
+            in_terminal,
+            changes,
+            is_wrapped,
+            is_script,
+        )
 
     async def run_in_terminal(self, config: Config, editor: Editor) -> None:
         kind = "external" if config["console"] == "externalTerminal" else "integrated"

@@ -17,7 +17,7 @@ from dap_proxy.exceptions import crashes
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.process import descriptors
 from dap_proxy.process.core import CoreFile
-from dap_proxy.process.live import LiveProcess
+from dap_proxy.process.live import NO_PATCHING, LiveProcess
 from dap_proxy.process.process import Process
 from dap_proxy.session import attaching, ptrace, relatives
 from dap_proxy.session.config import PARENT, Config
@@ -76,10 +76,12 @@ class Mode(abc.ABC):
         descriptors.raise_limit()
         try:
             process = LiveProcess(pid)
-            await native.attach(pid)
+            if process.can_patch_code():
+                await native.attach(pid)
+                return process
         except (OSError, UserError) as error:
             raise ptrace.refusal(pid, error) from error
-        return process
+        raise UserError(NO_PATCHING)
 
     async def examine(self, target: Target) -> Stop | None:
         """Gives the stop that the session begins with, if any."""
@@ -103,6 +105,8 @@ class Mode(abc.ABC):
 
 class LaunchMode(Mode):
     owns_program = True
+    # Ends the wait of a Python that a wrapper has started.
+    _release: Callable[[], object] = bool
 
     @property
     def name(self) -> str:
@@ -126,6 +130,16 @@ class LaunchMode(Mode):
 
     async def wait(self) -> None:
         await self._await_greeting()
+        if self._handshake.launch and self._handshake.launch.is_wrapped:
+            from dap_proxy.session import wrappers
+
+            waiting = await wrappers.follow(self._handshake, self._setting.changed)
+            self._release = waiting.release if waiting else self._release
+            await self._await_greeting()
+
+    async def let_go(self, runner: Runner) -> None:
+        await super().let_go(runner)
+        self._release()
 
     async def _watch_early_exit(self) -> None:
         program = self._setting.program
@@ -175,8 +189,7 @@ class ChildMode(AttachMode):
 
     def follows_exec(self, target: Target) -> bool:
         """Only a Python child is traced. If another starts one later, that greets an ancestor's session."""
-        program = target.libraries.program
-        if program and (program.exported("PyEval_EvalCode") or program.elf.mentions(".dynstr", b"libpython")):
+        if target.libraries.program and target.libraries.program.runs_python:
             return True
         self._handshake.listener.close()
         return False

@@ -35,6 +35,7 @@ from dap_proxy.session.reporter import Reporter
 from dap_proxy.session.setup import Setup
 from dap_proxy.symbols import provenance
 from dap_proxy.symbols.code import Code
+from dap_proxy.symbols.container import ContainerPaths
 from dap_proxy.symbols.sources import Sources
 from dap_proxy.target.events import Stop
 from dap_proxy.target.run_loop import Lock
@@ -181,7 +182,7 @@ class Run:
         rule = PythonRule(config["justMyCode"], config["rules"] or ())
         may_be = functools.partial(provenance.may_be, libraries)
         sources = Sources(config.source_map, config.source_roots, self._setup.choices, may_be)
-        code = Code(native, libraries, sources, rule, reporter)
+        code = Code(native, libraries, sources, rule, reporter, ContainerPaths(process, config.source_map))
         target = Target(process, libraries, native, code, self.lock, changed, reporter)
         if self._setup.debuginfod:
             target.watchers.append(self._setup.debuginfod.libraries_changed)

@@ -14,6 +14,7 @@ from dap_proxy.native.records import Place
 from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.symbols import cython, entries, fortran, usercode
+from dap_proxy.symbols.container import ContainerPaths
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.sources import Sources
@@ -44,13 +45,20 @@ class Code:
     """The debugger reads a library's symbols only once something needs more than their names."""
 
     def __init__(
-        self, native: Debugger, libraries: Libraries, sources: Sources, python: PythonRule, observer: Observer
+        self,
+        native: Debugger,
+        libraries: Libraries,
+        sources: Sources,
+        python: PythonRule,
+        observer: Observer,
+        container: ContainerPaths,
     ) -> None:
         self._native = native
         self._libraries = libraries
         self._observer = observer
         self.sources = sources
         self.python = python
+        self.container = container
         self.just_my_code = python.just_my_code
         # The agent's native functions, which count as the interpreter's.
         self.agents = range(0)
@@ -102,7 +110,9 @@ class Code:
 
     def python_file(self, file: str) -> str:
         """The project's own file, for one that the program has from an installed copy or through a link."""
-        return self.sources.in_workspace(self.python.original(file)) if file.startswith("/") else file
+        if not file.startswith("/"):
+            return file
+        return self.sources.in_workspace(self.python.original(self.container.ours(file)))
 
     def is_stoppable(self, kind: Kind) -> bool:
         return kind is Kind.USER or (kind is Kind.THIRD_PARTY and not self.just_my_code)

@@ -4,6 +4,7 @@ Only general registers are set through the debugger, so this works alike with gd
 """
 
 import contextlib
+import errno
 import mmap
 import os
 import signal
@@ -34,6 +35,14 @@ _RESTART_BLOCK = _RESTARTS[-1]
 
 # Runs the thread until it stands at this address, past the trap that ends the code.
 Supervisor = Callable[[int], Awaitable[None]]
+NO_EXECUTABLE_MEMORY = (
+    "A security policy denies the program the executable memory that the debugger needs in it. "
+    "Under SELinux, allow `execmem`: sudo setsebool deny_execmem off."
+)
+
+
+class Denied(UserError):
+    """A security policy forbids a system call."""
 
 
 class UntilSignal(Goal[StopEvent | bool]):
@@ -133,17 +142,29 @@ class Calls:
         result = after[cpu.RESULT] - 2**64 if after[cpu.RESULT] >= 2**63 else after[cpu.RESULT]
         if after[cpu.PC] == instruction or result < 0:
             cause = os.strerror(-result) if result < 0 else "a signal came between"
-            raise UserError(f"The debugger cannot call {number.name.lower()} in the program: {cause}.")
+            kind = Denied if -result in (errno.EACCES, errno.EPERM) else UserError
+            raise kind(f"The debugger cannot call {number.name.lower()} in the program: {cause}.")
         return result
 
-    async def _map(self, tid: int, size: int, protection: int) -> range:
+    async def _map(self, tid: int, size: int, protection: int, near: int = 0) -> range:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        start = await self.syscall(tid, Syscall.MMAP, 0, size, protection, flags, -1, 0)
+        start = await self.syscall(tid, Syscall.MMAP, near, size, protection, flags, -1, 0)
         return range(start, start + size)
+
+    async def map_code(self, tid: int, size: int, near: int = 0) -> range:
+        """Executable memory, at `near` if that is free. Raises UserError if the program may have none.
+
+        Fill it with `LiveProcess.write`. It is no part of the heap, and is never writable to the program, nor
+        made executable later, since SELinux or PR_SET_MDWE forbids each of those.
+        """
+        try:
+            return await self._map(tid, size, mmap.PROT_READ | mmap.PROT_EXEC, near)
+        except Denied as error:
+            raise Denied(NO_EXECUTABLE_MEMORY) from error
 
     async def _room(self, tid: int, size: int) -> range:
         if self._free is None:
-            self._free = await self._map(tid, _SCRATCH_BYTES, mmap.PROT_READ | mmap.PROT_EXEC)
+            self._free = await self.map_code(tid, _SCRATCH_BYTES)
         if size + PAGE > len(self._free):
             raise UserError("The request is too large to hand to the program.")
         return self._free

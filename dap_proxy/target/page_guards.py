@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from attrs import frozen
 
 from dap_proxy.arch import cpu
+from dap_proxy.arch.assembler import Local
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.native.debugger import Debugger
@@ -25,6 +26,7 @@ _EXECUTABLE = mmap.PROT_READ | mmap.PROT_EXEC
 _SIGACTION_SIZE, _SIGSET_SIZE = 32, 8
 _MOST_RECENT_WINDOWS = 96
 _MOST_SINGLE_CALLS = 3
+_PT_GNU_RELRO = 0x6474E552
 
 
 @frozen
@@ -83,6 +85,24 @@ class PageGuards:
     @property
     def libraries(self) -> list[Library]:
         return list(self._open)
+
+    async def are_allowed(self, tid: int) -> bool:
+        """PR_SET_MDWE, seccomp or SELinux may refuse to give the permission back. Leaves every thread halted.
+
+        The trial is on a page that the loader has changed and then made read-only, as traps do to code.
+        """
+        pages = (
+            each.bias + segment.address & -PAGE
+            for each in self._libraries
+            for segment in each.elf.segments
+            if segment.kind == _PT_GNU_RELRO and segment.address % PAGE + segment.size >= PAGE
+        )
+        if self._open or not (page := next(pages, 0)):
+            return True
+        await self._threads.halt()
+        mprotect, failed = self._calls.function("mprotect"), Local(0)
+        trial = failed.set(mprotect(page, PAGE, _EXECUTABLE).as_int()), mprotect(page, PAGE, mmap.PROT_READ)
+        return not (await self._calls.call(tid, *trial))[failed.number]
 
     async def guard(self, library: Library, tid: int) -> list[Window]:
         """Gives the windows that stay executable, and so need their traps. Leaves every thread halted."""

@@ -6,6 +6,7 @@ import signal
 from collections.abc import AsyncIterator, Iterable
 
 from dap_proxy.arch import cpu
+from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import StopCause, StopEvent
 from dap_proxy.process.libraries import Library
@@ -21,6 +22,8 @@ from dap_proxy.target.trap_bytes import TrapBytes
 
 # A library without lines gets page guards above this size, instead of a trap at each function.
 _MOST_CODE_BYTES = 256 << 10
+# Where the kernel forbids page guards, a library that is so many times larger still gets traps throughout.
+_UNGUARDED_FACTOR = 32
 
 
 class Traps:
@@ -97,10 +100,16 @@ class Traps:
         """Catches the thread at any place in a library where a step may land."""
         by_lines = self._code.has_user_code(library)
         size = library.lines.size if by_lines else sum(map(len, library.code))
-        if size <= (MOST_TRAPPED_LINE_BYTES if by_lines else _MOST_CODE_BYTES):
+        most = MOST_TRAPPED_LINE_BYTES if by_lines else _MOST_CODE_BYTES
+        if size > most and await self._guards.are_allowed(self._borrowable):
+            await self._fill(await self._guards.guard(library, self._borrowable))
+        elif size <= most * _UNGUARDED_FACTOR:
             await self.insert(at for span in library.code for at in self._code.entries(library, span))
         else:
-            await self._fill(await self._guards.guard(library, self._borrowable))
+            raise UserError(
+                f"{library.name} is too large to step into while the program may not make memory executable, "
+                "as under PR_SET_MDWE. Set a breakpoint there instead."
+            )
 
     async def _fill(self, windows: list[Window]) -> None:
         await self._insert(

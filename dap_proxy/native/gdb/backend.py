@@ -197,6 +197,9 @@ class Gdb(Debugger):
         self._pid, self._memory = pid, LiveProcess(pid)
         # Naming the file keeps gdb from reading the interpreter's symbols, which few sessions need.
         await self._mi(f"-file-exec-file /proc/{pid}/exe")
+        if self._memory.foreign_c_library():
+            # gdb would take the addresses for its own breakpoints from the wrong files.
+            await self._mi("-gdb-set sysroot /dev/null")
         await self._ask("attaching", journal_module=journal.__file__, journal=self.journal.path)
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)

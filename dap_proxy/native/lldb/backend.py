@@ -173,7 +173,8 @@ class Lldb(Debugger):
 
     async def attach(self, pid: int) -> None:
         self._pid = pid
-        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS, journal=self.journal.path)
+        moved = LiveProcess(pid).foreign_c_library()
+        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS, journal=self.journal.path, moved=moved)
 
     async def detach(self) -> None:
         await self._ask("detach")

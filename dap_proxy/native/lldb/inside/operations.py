@@ -70,8 +70,11 @@ class Operations:
 
     # Life cycle
 
-    def attach(self, pid: int, stop_signals: list[int], journal: str) -> None:
+    def attach(self, pid: int, stop_signals: list[int], journal: str, moved: dict[str, str]) -> None:
+        """`moved` has the true place of a container's loader, in which lldb sets a breakpoint by name."""
         error = lldb.SBError()
+        for name, path in moved.items():
+            self._target.AppendImageSearchPath(name, path, error)
         with sanitizers.unsought(self._target):
             process = self._target.Attach(lldb.SBAttachInfo(pid), error)
         check(error)
@@ -142,7 +145,7 @@ class Operations:
     def load_symbols(self, path: str, address: int, bias: int, span: list[int], is_program: bool) -> None:
         """lldb reads a library's symbols when it first needs them, but may not have found the file."""
         self._deferred.restore([address])
-        if not is_program and symbols.ensure_module(self._target, path, address, bias):
+        if symbols.ensure_module(self._target, path, address, bias):
             self._deferred.keep_new()
             self._breakpoints.renew(range(*span))
 
