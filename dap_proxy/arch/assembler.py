@@ -24,7 +24,7 @@ _PUSH_RAX = bytes.fromhex("50 50")  # Twice, for the alignment.
 _POP_ARGUMENT = [bytes.fromhex(each) * 2 for each in ("5f", "5e", "5a", "59", "4158", "4159")]
 _STORE_ARGUMENT = [bytes.fromhex(it) for it in ("4889bd", "4889b5", "488995", "48898d", "4c8985", "4c898d")]
 # From [rax] into rax, and from rax into [rcx], by size.
-_LOAD = {1: "0fb600", 4: "8b00", 8: "488b00"}
+_LOAD = {1: "0fb600", 2: "0fb700", 4: "8b00", 8: "488b00"}
 _STORE = {1: "8801", 4: "8901", 8: "488901"}
 
 
@@ -38,7 +38,7 @@ class Expression:
     def __init__(self, code: bytes) -> None:
         self.code = code
 
-    def _with(self, other: "Operand", operation: str) -> "Expression":
+    def combined(self, other: "Operand", operation: str) -> "Expression":
         """The operation finds this value in rax, and the other in rcx."""
         if isinstance(other, int):
             both = self.code + b"\x48\xb9" + struct.pack("<Q", other % 2**64)
@@ -47,35 +47,35 @@ class Expression:
         return Expression(both + bytes.fromhex(operation))
 
     def __add__(self, other: "Operand") -> "Expression":
-        return self._with(other, "4801c8")
+        return self.combined(other, "4801c8")
 
     def __sub__(self, other: "Operand") -> "Expression":
-        return self._with(other, "4829c8")
+        return self.combined(other, "4829c8")
 
     def __and__(self, other: "Operand") -> "Expression":
-        return self._with(other, "4821c8")
+        return self.combined(other, "4821c8")
 
     def __or__(self, other: "Operand") -> "Expression":
-        return self._with(other, "4809c8")
+        return self.combined(other, "4809c8")
 
     def __xor__(self, other: "Operand") -> "Expression":
-        return self._with(other, "4831c8")
+        return self.combined(other, "4831c8")
 
     def __lshift__(self, other: "Operand") -> "Expression":
-        return self._with(other, "48d3e0")
+        return self.combined(other, "48d3e0")
 
     def __rshift__(self, other: "Operand") -> "Expression":
-        return self._with(other, "48d3e8")
+        return self.combined(other, "48d3e8")
 
     def equals(self, other: "Operand") -> "Expression":
-        return self._with(other, "4839c8 0f94c0 0fb6c0")
+        return self.combined(other, "4839c8 0f94c0 0fb6c0")
 
     def differs(self, other: "Operand") -> "Expression":
-        return self._with(other, "4839c8 0f95c0 0fb6c0")
+        return self.combined(other, "4839c8 0f95c0 0fb6c0")
 
     def below(self, other: "Operand") -> "Expression":
         """Compares without sign."""
-        return self._with(other, "4839c8 0f92c0 0fb6c0")
+        return self.combined(other, "4839c8 0f92c0 0fb6c0")
 
     def as_int(self) -> "Expression":
         """A C `int`, whose register's upper half is undefined."""
@@ -103,7 +103,7 @@ class Variable(Expression):
         self._size = size
 
     def set(self, new: Operand) -> Expression:
-        return value(new)._with(self.address, _STORE[self._size])
+        return value(new).combined(self.address, _STORE[self._size])
 
 
 class Local(Variable):

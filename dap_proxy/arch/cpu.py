@@ -10,6 +10,8 @@ import enum
 PC, SP, FRAME_POINTER, RESULT, FLAGS = "rip", "rsp", "rbp", "rax", "eflags"
 # The general registers, in DWARF's numbering.
 REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
+# The numbers that DWARF gives xmm0 to xmm15.
+VECTOR_REGISTERS = range(17, 33)
 ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 CALLEE_SAVED = ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15", "rip")
 SYSCALL_NUMBER = "rax"

@@ -1,10 +1,11 @@
 """Keeps the table's native breakpoints in force as libraries come and go, and judges their hits."""
 
 import functools
+from typing import TYPE_CHECKING
 
 from dap_proxy.binary.names import is_named, qualified
 from dap_proxy.breakpoints import generated, resolving, unbound
-from dap_proxy.breakpoints.conditions import Conditions, Evaluator
+from dap_proxy.breakpoints.conditions import Conditions, Evaluator, Verdict
 from dap_proxy.breakpoints.own_work import is_agents_work
 from dap_proxy.breakpoints.resolving import Binding
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointKind, BreakpointTable, Status
@@ -18,8 +19,12 @@ from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cython
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.target.events import Stop, StopReason
+from dap_proxy.target.filters import Filter
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
+
+if TYPE_CHECKING:
+    from dap_proxy.breakpoints.filtering import Filtering
 
 
 class Binder:
@@ -32,6 +37,9 @@ class Binder:
         self._rejected: set[tuple[Breakpoint, Binding]] = set()
         # The conditions whose operands have been looked at, at their first hit.
         self._examined: set[tuple[Breakpoint, Binding]] = set()
+        # Each site's filter from its first hit in vain on, or None if it can have none.
+        self._filters: dict[tuple[Breakpoint, Binding], Filter | None] = {}
+        self._filtering: Filtering | None = None
         self._cases: dict[Breakpoint, unbound.Case] = {}
         self._warned: set[str] = set()
         target.watchers.append(self._libraries_changed)
@@ -50,11 +58,16 @@ class Binder:
                 self._hooks[breakpoint] = {}
                 self._cases[breakpoint] = unbound.Case(self._target, breakpoint.spec)
                 await self._bind(breakpoint, list(self._target.libraries))
+        # A filter may have got room, or lost it.
+        for breakpoint, binding in self._filters:
+            if binding in self._hooks.get(breakpoint, ()):
+                await self._insert(breakpoint, binding)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         for breakpoint, hooks in self._hooks.items():
             for binding in [each for each in hooks if any(each.address in library.span for library in gone)]:
                 await self._target.sites.remove(hooks.pop(binding))
+                self._filters.pop((breakpoint, binding), None)
             await self._bind(breakpoint, new)
 
     async def _bind(self, breakpoint: Breakpoint, libraries: list[Library]) -> None:
@@ -135,20 +148,45 @@ class Binder:
             location and (chain[0].line, chain[0].file) == (location.line, location.path)
         )
 
+    def _may_filter(self, breakpoint: Breakpoint, binding: Binding) -> bool:
+        """Whether the site has a filter that no other breakpoint is in the way of, or may yet get one."""
+        if (breakpoint, binding) not in self._filters:
+            return True
+        filter = self._filters[breakpoint, binding]
+        others = (
+            each for it, hooks in self._hooks.items() for each in hooks if (it, each) != (breakpoint, binding)
+        )
+        return bool(filter and not any(each.address in filter.span for each in others))
+
+    async def _filter(self, breakpoint: Breakpoint, binding: Binding, tid: int, frame: NativeFrame) -> None:
+        """After a hit in vain. Few sessions get here, so the others do not import the code generator."""
+        from dap_proxy.breakpoints.filtering import Filtering
+
+        self._filtering = self._filtering or Filtering(self._target)
+        if (breakpoint, binding) not in self._filters:
+            self._filters[breakpoint, binding] = await self._filtering.make(breakpoint, tid, frame)
+        filter = self._filters[breakpoint, binding]
+        if filter and self._may_filter(breakpoint, binding):
+            await self._target.sites.engage(filter)
+
     async def _insert(self, breakpoint: Breakpoint, binding: Binding) -> None:
         target, hooks = self._target, self._hooks[breakpoint]
         delegates = await self._may_delegate(breakpoint, binding)
         condition = without_null(breakpoint.spec.condition) if delegates else ""
-        old = hooks.get(binding)
-        if old and old.condition == condition:
+        old, is_filtered = hooks.get(binding), self._may_filter(breakpoint, binding)
+        if old and old.condition == ("" if is_filtered else condition):
             return
-        hook = Hook(binding.address, functools.partial(self._on_hit, breakpoint, binding), condition)
+        on_hit = functools.partial(self._on_hit, breakpoint, binding)
+        hook = Hook(binding.address, on_hit, "" if is_filtered else condition)
         if old:
             await target.threads.halt()
             await target.sites.remove(hooks.pop(binding))
         try:
             await target.sites.add(hook)
+            if is_filtered and condition and not old:
+                await target.sites.check_condition(binding.address, condition)
         except UserError:
+            await target.sites.remove(hook)
             # In optimised code the debugger may miss a name that the frame then has.
             library = target.libraries.at(binding.address)
             if not (condition and (old or (library and library.is_optimized))):
@@ -184,9 +222,16 @@ class Binder:
             if is_plain(spec.condition) and await needs_help(self._target, tid, frame, spec.condition):
                 self._rejected.add((breakpoint, binding))
                 is_tested = False
+        if self._filtering:
+            await self._filtering.collect(breakpoint)
+        verdict = await self._conditions.judge(breakpoint, tid, frame, is_tested)
+        if verdict is Verdict.IN_VAIN:
+            await self._filter(breakpoint, binding, tid, frame)
+        if self._filtering:
+            await self._filtering.grant(breakpoint)
         if spec.condition:
             await self._insert(breakpoint, binding)
-        if not await self._conditions.stops(breakpoint, tid, frame, is_tested):
+        if verdict is not Verdict.STOP:
             return None
         location = binding.location if spec.kind is BreakpointKind.LINE else None
         return Stop(
@@ -195,6 +240,9 @@ class Binder:
 
     async def on_watch(self, tid: int, handle: int) -> Stop | None:
         breakpoint = await self._watches.hit(handle)
-        if breakpoint and await self._conditions.stops(breakpoint, tid, (await self._frames(tid))[0], False):
+        verdict = breakpoint and await self._conditions.judge(
+            breakpoint, tid, (await self._frames(tid))[0], False
+        )
+        if breakpoint and verdict is Verdict.STOP:
             return Stop(StopReason.DATA_BREAKPOINT, tid, ids=(breakpoint.id,))
         return None if self._watches.is_ours(handle) else Stop(StopReason.DATA_BREAKPOINT, tid)

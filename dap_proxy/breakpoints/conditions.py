@@ -1,5 +1,6 @@
 """What a native breakpoint's condition, hit count and log message make of a hit."""
 
+import enum
 from typing import Protocol
 
 from dap_proxy.agent import rules
@@ -9,6 +10,13 @@ from dap_proxy.inspection import expressions
 from dap_proxy.native.debugger import Ended
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.target.target import Target
+
+
+class Verdict(enum.Enum):
+    STOP = enum.auto()
+    LOGGED = enum.auto()
+    # The condition is false, or the count not reached.
+    IN_VAIN = enum.auto()
 
 
 class Evaluator(Protocol):
@@ -29,7 +37,7 @@ class Conditions:
             return await self._evaluator.holds(tid, frame, condition)
         return expressions.truth(await expressions.evaluate(self._target, tid, frame, condition))
 
-    async def stops(self, breakpoint: Breakpoint, tid: int, frame: NativeFrame, is_tested: bool) -> bool:
+    async def judge(self, breakpoint: Breakpoint, tid: int, frame: NativeFrame, is_tested: bool) -> Verdict:
         """`is_tested` says that the debugger has found the condition true, or has failed on it."""
         target, spec = self._target, breakpoint.spec
         if spec.condition:
@@ -41,12 +49,12 @@ class Conditions:
                 target.observer.say(
                     f"The breakpoint condition {spec.condition!r} failed: {error}\n", frame.location
                 )
-                return True
+                return Verdict.STOP
             if not (holds or is_tested):
-                return False
+                return Verdict.IN_VAIN
         breakpoint.hits += 1
         if not (breakpoint.counts and breakpoint.counts(breakpoint.hits)):
-            return False
+            return Verdict.IN_VAIN
         if spec.log_message:
             parts = rules.log_parts(spec.log_message)
             for at in range(1, len(parts), 2):
@@ -55,4 +63,4 @@ class Conditions:
                 except UserError as error:
                     parts[at] = f"<{error}>"
             await target.observer.log("".join(parts) + "\n", frame.location)
-        return not spec.log_message
+        return Verdict.LOGGED if spec.log_message else Verdict.STOP

@@ -165,6 +165,7 @@ class Runner:
         try:
             target.native.check()
             await target.threads.halt()
+            await target.sites.disengage()
             await target.traps.remove_all()
             await self.triage.nans.set_running(False)
             await target.restart_interrupted_calls(target.process.threads())
@@ -250,6 +251,7 @@ class Runner:
             self.phase = Phase.NATIVE_STOP
             await self.target.threads.halt()
         if self.target.is_live:
+            await self.target.sites.disengage()
             await self.target.traps.remove_all()
             await self.triage.nans.set_running(False)
         self.stop = stop
@@ -315,6 +317,7 @@ class Runner:
         """A thread in the middle of the interpreter is first brought to a point where Python can run."""
         target, safe_point = self.target, self.agent.safe_point
         await target.threads.halt()
+        await target.sites.disengage()
         holder = target.gil_holder()
         if holder and not target.threads.is_kept(holder):
             top = next(iter(await (await Stack.read(target, holder)).upto(1)), None)

@@ -32,6 +32,7 @@ async def _visit(target: Target, tid: int, visit: Visit) -> bool:
     with anyio.move_on_after(_HALT_SECONDS), contextlib.suppress(UserError):
         async with target.loop.lock.held():
             was_running = (stat := procfs.stat(tid)) and stat.state != "t"
+            await target.sites.disengage()
             await target.threads.halt([tid])
             visit(await target.native.registers(tid))
         # The run loop lets the thread go on. Until it has, the thread would be taken for a stopped one.

@@ -169,6 +169,13 @@ class Debugger(abc.ABC):
         """Gives a handle. With `tid`, other threads pass. A condition that fails counts as true."""
         return int(await self._ask("insert", address=address, condition=condition, tid=tid))
 
+    async def lower(self, frame: FrameRef, text: str, frame_bases: list[list[int]]) -> list[Any] | None:
+        """As `inside.lowering.lower`, for a frame at the top of its stack."""
+        word: list[Any] | None = await self._ask(
+            "lower", frame=attrs.astuple(frame), text=text, frame_bases=frame_bases
+        )
+        return word
+
     async def watch(self, address: int, size: int, access: str) -> int:
         """`access` is DAP's: read, write or readWrite."""
         return int(await self._ask("watch", address=address, size=size, access=access))

@@ -20,6 +20,7 @@ class Journal:
     def __init__(self, fd: int) -> None:
         self.fd = fd
         self._size = _WORD
+        self._lasting: list[tuple[int, int]] = []
         weakref.finalize(self, os.close, fd)
 
     @property
@@ -37,10 +38,16 @@ class Journal:
         words = array.array("Q", (address << 8 | byte for address, byte in originals if byte != 0xCC))
         self._size += os.pwrite(self.fd, words, self._size)
 
+    def note_lasting_trap(self, address: int, original: int) -> None:
+        self._lasting.append((address, original))
+        self.note_traps(self._lasting)
+
     def forget_traps(self) -> None:
+        """But for the lasting ones."""
         if self._size > _WORD:
             self._size = _WORD
             os.ftruncate(self.fd, _WORD)
+            self.note_traps(self._lasting)
 
     def remove_traps(self, pid: int) -> set[int]:
         """Gives their addresses. A thread that has sprung one stands a byte too far."""

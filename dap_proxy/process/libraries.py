@@ -102,6 +102,13 @@ class Library:
         span = self.unwind.function(address - self.bias)
         return self.moved(span) if span else None
 
+    def function_parts(self, address: int) -> list[range]:
+        """The function's hot code, and then the cold code that the compiler has split off, if any."""
+        own = self.function(address)
+        other = self.symbols.cold_part(own.start - self.bias) if own else None
+        parts = filter(None, [own, self.function(other + self.bias) if other else None])
+        return sorted(parts, key=lambda part: ".cold" in (self.name_at(part.start) or ""))
+
     def function_starts(self, span: range) -> list[int]:
         return [start + self.bias for start in self.unwind.starts(self.moved(span, -1))]
 

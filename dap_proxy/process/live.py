@@ -1,6 +1,7 @@
 """A running process, through /proc."""
 
 import contextlib
+import itertools
 import os
 import re
 import weakref
@@ -140,6 +141,25 @@ class LiveProcess(Process):
             return None
         *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
         return SyscallState(int(fields[0]), tuple(arguments), sp, pc)
+
+    def halted_at(self, tid: int) -> tuple[int, int] | None:
+        """The stack pointer and the program counter of a thread that is not running."""
+        fields = self._file(f"task/{tid}/syscall").split()
+        return (int(fields[-2], 16), int(fields[-1], 16)) if len(fields) > 2 else None
+
+    def has_shadow_stack(self, tid: int) -> bool:
+        return bool(
+            re.search(rb"^x86_Thread_features:.*shstk", self._file(f"task/{tid}/status"), re.MULTILINE)
+        )
+
+    def gaps(self) -> list[range]:
+        """The free addresses between the mappings, but for those that the main stack may grow into."""
+        mappings = itertools.pairwise(_MAPPING.findall(self._file("maps")))
+        return [
+            range(int(lower[1], 16), int(upper[0], 16))
+            for lower, upper in mappings
+            if not upper[2].endswith((b" [stack]", b" [vsyscall]"))
+        ]
 
     def stack_room(self, tid: int, sp: int) -> int:
         """The bytes that are free below a stack pointer: none on a signal handler's or a fiber's stack."""

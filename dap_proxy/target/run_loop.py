@@ -143,6 +143,7 @@ class RunLoop:
                 return outcome
             only = goal.runnable()
             if only is None or only:
+                await self._sites.filters.before_resume()
                 await self._threads.resume(only)
             # Requests get the lock even while events never let up.
             async with self.lock.lent() if goal.lends_lock else contextlib.nullcontext():
@@ -152,9 +153,13 @@ class RunLoop:
 
     async def _dispatch(self, goal: Goal[T]) -> tuple[bool, T | None]:
         """Deals with the oldest event that is due. Gives whether there was one, and its outcome."""
+        filters = self._sites.filters
         for event in self._threads.pending:
             only = goal.runnable()
             try:
+                if await filters.has_caught(event):
+                    await self._sites.disengage(await filters.translate(event))
+                    return True, None
                 is_accepted = await goal.accepts(event)
                 hooks = (
                     []

@@ -8,6 +8,7 @@ from attrs import frozen
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.target.events import Arrival, Stop
+from dap_proxy.target.filters import Filter, Filters
 from dap_proxy.target.threads import Threads
 from dap_proxy.target.trap_bytes import TrapBytes
 
@@ -26,11 +27,12 @@ class Hook:
 
 
 class Sites:
-    """Each site is one breakpoint of the debugger's."""
+    """Each site is one breakpoint of the debugger's, or an engaged filter."""
 
     def __init__(self, native: Debugger, threads: Threads) -> None:
         self._native = native
         self._threads = threads
+        self.filters = Filters(native, threads)
         self._hooks: dict[int, list[Hook]] = {}
         self._inserted: dict[int, tuple[int, tuple[str, int]]] = {}
         # Threads whose hit, which waits for its turn, may be from before the address got its condition.
@@ -69,6 +71,7 @@ class Sites:
         gives way to the hook that `hook_at` makes.
         """
         self._traps, wanted = (traps, hook_at), set(addresses)
+        await self.disengage(self.filters.overlapping(wanted))
         traps.insert(wanted - self._hooks.keys(), self._hooks)
         for address in wanted & self._hooks.keys():
             await self.add(hook_at(address))
@@ -81,6 +84,11 @@ class Sites:
             traps.remove([address], self._hooks)
             await self._set(address, [hook_at(address)])
         await self._set(address, [*self.at(address), hook])
+
+    async def check_condition(self, address: int, condition: str) -> None:
+        """Raises UserError if the debugger rejects the condition of a hook that is alone at its site."""
+        if len(self.at(address)) == 1:
+            await self._native.remove(await self._native.insert(address, condition))
 
     async def remove(self, hook: Hook) -> None:
         if hook not in self.at(hook.address):
@@ -96,12 +104,14 @@ class Sites:
 
     async def forget(self, span: range) -> None:
         """For code that has been unmapped. Its sites go before another library can get the addresses."""
+        self.filters.forget(span)
         for address in [address for address in self._hooks if address in span]:
             await self._set(address, [])
 
     @contextlib.asynccontextmanager
     async def withdrawn(self, addresses: Collection[int]) -> AsyncIterator[None]:
         """The sites keep their hooks, but are not in the program meanwhile."""
+        await self.disengage()
         for address in addresses:
             await self._native.remove(self._inserted.pop(address)[0])
         try:
@@ -110,7 +120,23 @@ class Sites:
             for address in () if self._native.is_over else addresses:
                 await self._set(address, self.at(address))
 
+    async def engage(self, filter: Filter) -> None:
+        """Puts a filter in the place of its site, unless something else needs those bytes for now."""
+        site, traps = filter.span.start, self._traps[0].addresses if self._traps else ()
+        is_alone = sum(len(self.at(at)) + (at in traps) for at in filter.span) == 1
+        is_free = site in self._inserted and is_alone and not self.filters.overlapping(filter.span)
+        if is_free and await self.filters.prepare(filter):
+            await self._native.remove(self._inserted.pop(site)[0])
+            await self.filters.engage(filter)
+
+    async def disengage(self, filters: Iterable[Filter] | None = None) -> None:
+        """These filters, or all, become ordinary sites again. If there are any, this halts the program."""
+        for filter in list(self.filters.engaged.values() if filters is None else filters):
+            await self.filters.disengage(filter)
+            await self._set(filter.span.start, self.at(filter.span.start))
+
     async def _set(self, address: int, hooks: list[Hook]) -> None:
+        await self.disengage(self.filters.overlapping([address]))
         old = self._inserted.get(address)
         wanted = (hooks[0].condition, hooks[0].tid) if len(hooks) == 1 else ("", 0)
         if not hooks:

@@ -53,6 +53,7 @@ class Threads:
         self._events: deque[StopEvent] = deque()
         # The signals that threads get when they next run.
         self._signals: dict[int, int] = {}
+        self._borrowed: list[int] = []
         # Rises whenever the threads that are FREE may have moved during a stop.
         self.generation = 0
 
@@ -64,11 +65,7 @@ class Threads:
 
     def _collect(self) -> None:
         while self._native.events:
-            self._report(self._native.events.popleft())
-
-    def _report(self, event: StopEvent) -> None:
-        self._events.append(event)
-        self._change(event.tid, Change.REPORT)
+            self.report(self._native.events.popleft())
 
     # Questions
 
@@ -80,6 +77,9 @@ class Threads:
         """Whether the thread stays where it is when the program is resumed."""
         return tid is not None and self.state(tid) is not State.FREE
 
+    def is_borrowed(self, tid: int) -> bool:
+        return tid in self._borrowed
+
     @property
     def pending(self) -> list[StopEvent]:
         """Oldest first."""
@@ -87,6 +87,11 @@ class Threads:
         return list(self._events)
 
     # Changes of state
+
+    def report(self, event: StopEvent) -> None:
+        """For a halted thread."""
+        self._events.append(event)
+        self._change(event.tid, Change.REPORT)
 
     def take(self, event: StopEvent) -> None:
         self._events.remove(event)
@@ -132,9 +137,11 @@ class Threads:
         waiting = [event for event in self._events if event.tid == tid]
         for event in waiting:
             self._events.remove(event)
+        self._borrowed.append(tid)
         try:
             yield
         finally:
+            self._borrowed.remove(tid)
             try:
                 if not self._native.is_over:
                     with anyio.CancelScope(shield=True):

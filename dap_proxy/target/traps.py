@@ -181,6 +181,7 @@ class Traps:
         return None
 
     async def _let_fork(self, tid: int) -> None:
+        await self._sites.disengage()
         if self._bytes.addresses or self._guards.libraries or self._process.threads() != [tid]:
             await self._threads.halt()
             async with self.suspended():

@@ -14,10 +14,10 @@ from typing import Any
 import gdb
 
 from dap_proxy.arch import cpu
-from dap_proxy.native.inside import table
+from dap_proxy.native.inside import lowering, table
 from dap_proxy.native.inside.datum import Failure
 
-from . import address_index, exit_hook, pinned, unwinder, values
+from . import address_index, exit_hook, pinned, scope, unwinder, values
 from .values import as_c
 
 _ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCESS}
@@ -183,6 +183,10 @@ class Operations:
             raise
         _breakpoints[breakpoint.number] = breakpoint
         return breakpoint.number
+
+    def lower(self, frame: list[int], text: str, frame_bases: list[list[int]]) -> Any:
+        selected = _select(frame)
+        return lowering.lower(text, scope.Scope(selected), frame_bases) if values.is_c_family() else None
 
     def watch(self, address: int, size: int, access: str) -> int:
         # Inserting it at once shows whether a debug register is free.

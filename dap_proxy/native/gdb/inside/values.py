@@ -18,7 +18,7 @@ from dap_proxy.native.inside.datum import Contents, Datum, Failure, Field, Form,
 
 from . import address_index
 
-_SHAPES = {
+SHAPES = {
     gdb.TYPE_CODE_INT: Shape.INTEGER,
     gdb.TYPE_CODE_BOOL: Shape.BOOL,
     gdb.TYPE_CODE_ENUM: Shape.ENUM,
@@ -29,7 +29,7 @@ _SHAPES = {
     gdb.TYPE_CODE_STRUCT: Shape.STRUCT,
     gdb.TYPE_CODE_UNION: Shape.STRUCT,
 }
-_REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
+REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 _MOST_COUNTED, _MOST_TEXT = 1000, 4000
 _PRINTER_FOLDERS = ("/usr/share/gcc/python", "/usr/share/gcc-*/python", sys.prefix + "/share/gcc-*/python")
 _aliases = itertools.count(1)
@@ -44,6 +44,10 @@ def _language() -> str:
     """gdb 18 gives the sentence in the form of an MI record."""
     names = re.findall(r'([\w+]+)\\?"\.', gdb.execute("show language", to_string=True) or "")
     return str(names[0]) if names else ""
+
+
+def is_c_family() -> bool:
+    return _language() in ("c", "c++")
 
 
 def as_cpp() -> Any:
@@ -102,7 +106,7 @@ class Value(Datum):
         self._name = name
         self._owner = owner
         self._kind = _kind(value)
-        self.shape = _SHAPES.get(self._kind.code, Shape.OTHER)
+        self.shape = SHAPES.get(self._kind.code, Shape.OTHER)
         self.size = self._kind.sizeof
         self.tag = self._kind.name or ""
 
@@ -117,10 +121,10 @@ class Value(Datum):
         return None if pointer is None else int(pointer)
 
     def referent(self) -> Datum:
-        return _guarded(self.value.referenced_value) if self._kind.code in _REFERENCES else self
+        return _guarded(self.value.referenced_value) if self._kind.code in REFERENCES else self
 
     def most_derived(self) -> Datum:
-        if self._kind.code not in _REFERENCES:
+        if self._kind.code not in REFERENCES:
             return Value(_most_derived(self.value)) if self.shape is Shape.POINTER and self.number() else self
         self.check()
         value = self.value.referenced_value()
@@ -316,7 +320,7 @@ def returned(function: int) -> Datum | None:
     words = [int(frame.read_register(name)) for name in ("rax", "rdx")]
     words += [int(frame.read_register(name)["v2_int64"][0]) for name in ("xmm0", "xmm1")]
     contents = [(word % 2**64).to_bytes(8, "little") for word in words]
-    if kind.strip_typedefs().code in _REFERENCES:
+    if kind.strip_typedefs().code in REFERENCES:
         return Value(gdb.Value(contents[0], kind))
     sample = Value(gdb.Value(int(frame.read_register("rsp"))).cast(kind.pointer()).dereference())
     return returns.value(sample, contents[:2], contents[2:])

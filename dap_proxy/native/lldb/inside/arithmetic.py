@@ -1,33 +1,18 @@
-"""C's arithmetic, conversions and assignment."""
+"""lldb's values as operands of C's arithmetic, and assignment."""
 
 from __future__ import annotations
 
-import operator
-import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 import lldb
 
+from dap_proxy.native.inside.arithmetic import RANKS, Number, promoted_kind
 from dap_proxy.native.inside.datum import Shape
+from dap_proxy.native.inside.syntax import TooHard
 
 from .frames import Failure, check
-from .shapes import number, read, shape, underlying
-from .syntax import TooHard
+from .shapes import is_signed, number, read, shape, underlying
 
-_COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_ARITHMETIC = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "&": "and_",
-    "|": "or_",
-    "^": "xor",
-    "<<": "lshift",
-    ">>": "rshift",
-}
-# The types that arithmetic has, in rising rank.
-_RANKS = ("int", "unsigned int", "long", "unsigned long", "float", "double")
-FORMATS = dict(zip(_RANKS, "iIqQfd")) | {"bool": "?", "char": "b"}  # noqa: B905
 BASIC = {
     "int": lldb.eBasicTypeInt,
     "unsigned int": lldb.eBasicTypeUnsignedInt,
@@ -47,58 +32,12 @@ BASIC = {
 }
 
 
-class Number(NamedTuple):
-    value: Any
-    kind: str
-
-
-def fitted(value: Any, kind: str) -> Number:
-    if kind in ("float", "double"):
-        return Number(struct.unpack(FORMATS[kind], struct.pack(FORMATS[kind], value))[0], kind)
-    if kind == "bool":
-        return Number(int(bool(value)), kind)
-    return Number(struct.unpack_from(FORMATS[kind], struct.pack("Q", int(value) % 2**64))[0], kind)
-
-
 def promoted(operand: Any) -> Number:
-    """A pointer has the kind "pointer"."""
     if isinstance(operand, Number):
-        return operand if operand.kind in _RANKS else Number(operand.value, "int")
-    form, size = shape(operand.GetType()), operand.GetByteSize()
-    if form not in (Shape.POINTER, Shape.FLOAT, Shape.BOOL, Shape.ENUM, Shape.INTEGER) or size > 8:
-        raise TooHard
-    if form is Shape.POINTER:
-        return Number(number(operand), "pointer")
-    if form is Shape.FLOAT:
-        return Number(number(operand), "float" if size == 4 else "double")
-    is_signed = (
-        size < 4 or form is Shape.ENUM or underlying(operand.GetType()).GetTypeFlags() & lldb.eTypeIsSigned
-    )
-    return Number(int(number(operand)), ("" if is_signed else "unsigned ") + ("long" if size == 8 else "int"))
-
-
-def calculate(sign: str, left: Number, right: Number) -> Number:
-    if "pointer" in (left.kind, right.kind):
-        if sign not in _COMPARISONS:
-            raise TooHard
-        kind = "unsigned long"
-    else:
-        kind = left.kind if sign in ("<<", ">>") else max(left.kind, right.kind, key=_RANKS.index)
-    a, b = fitted(left.value, kind).value, fitted(right.value, kind).value
-    if sign in _COMPARISONS:
-        return fitted(getattr(operator, _COMPARISONS[sign])(a, b), "bool")
-    if isinstance(a, float):
-        if sign not in "+-*/" or (sign == "/" and not b):
-            raise TooHard
-        return fitted(a / b if sign == "/" else getattr(operator, _ARITHMETIC[sign])(a, b), kind)
-    if sign in "/%":
-        if not b:
-            raise Failure("Division by zero")
-        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        return fitted(quotient if sign == "/" else a - quotient * b, kind)
-    if sign in ("<<", ">>") and not (isinstance(right.value, int) and 0 <= b < 64):
-        raise TooHard
-    return fitted(getattr(operator, _ARITHMETIC[sign])(a, b), kind)
+        return operand if operand.kind in RANKS else Number(operand.value, "int")
+    declared = operand.GetType()
+    kind = promoted_kind(shape(declared), operand.GetByteSize(), is_signed(declared))
+    return Number(number(operand), kind)
 
 
 def data(content: bytes) -> lldb.SBData:

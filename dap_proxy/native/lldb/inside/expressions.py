@@ -15,14 +15,15 @@ from typing import Any
 
 import lldb
 
-from dap_proxy.native.inside import standard, structure, texts
+from dap_proxy.native.inside import standard, structure, syntax, texts
+from dap_proxy.native.inside.arithmetic import FORMATS, Number, calculate, fitted
 from dap_proxy.native.inside.datum import Datum, Form, Shape
+from dap_proxy.native.inside.syntax import TooHard, Tree
 
-from . import layouts, syntax, values
-from .arithmetic import BASIC, FORMATS, Number, calculate, data, fitted, promoted
+from . import layouts, values
+from .arithmetic import BASIC, data, promoted
 from .frames import Failure, newest, register
 from .shapes import number, referent, shape, underlying
-from .syntax import TooHard, Tree
 
 
 def _valid(value: lldb.SBValue) -> lldb.SBValue:
@@ -38,7 +39,7 @@ def _unwrapped(datum: Datum | None) -> lldb.SBValue:
     return _valid(datum.value)
 
 
-def _global(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
+def global_name(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
     """A variable of the library at the place, or else an enumerator of its compilation unit."""
     name = name.removeprefix("::")
     found = list(place.GetModule().FindGlobalVariables(target, name, 2))
@@ -102,7 +103,7 @@ class _Walk:
             if found.IsValid():
                 return _valid(found)
         if name not in self._globals:
-            self._globals[name] = _global(self._target, self._frames[0].GetPCAddress(), name)
+            self._globals[name] = global_name(self._target, self._frames[0].GetPCAddress(), name)
         found = self._globals[name]
         # A thread-local variable cannot be read without its frame.
         if found is None or (isinstance(found, lldb.SBValue) and found.GetError().Fail()):
@@ -271,7 +272,7 @@ class Evaluator:
         if "this" in visible or "__closure" in visible:
             return
         for name in names:
-            if name in visible or _global(self._target, place, name) is not None:
+            if name in visible or global_name(self._target, place, name) is not None:
                 continue
             if (
                 not self._target.FindFirstGlobalVariable(name).IsValid()

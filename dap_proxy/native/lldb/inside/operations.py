@@ -9,9 +9,9 @@ from typing import Any
 
 import lldb
 
-from dap_proxy.native.inside import table
+from dap_proxy.native.inside import lowering, syntax, table
 
-from . import expressions, frames, layouts, lookup, pinned, sanitizers, symbols, syntax, values
+from . import expressions, frames, layouts, lookup, pinned, sanitizers, scope, symbols, values
 from .breakpoints import Breakpoints
 from .deferred_modules import DeferredModules
 from .frames import Failure, Lost, check
@@ -133,6 +133,10 @@ class Operations:
             self._deferred.restore()
         test = self._evaluator.condition(condition, address) if condition else None
         return self._breakpoints.insert(address, tid, test)
+
+    def lower(self, frame: list[Any], text: str, frame_bases: list[list[int]]) -> Any:
+        with self._frame(frame) as (selected, _):
+            return lowering.lower(text, scope.Scope(self._debugger, selected), frame_bases)
 
     def watch(self, address: int, size: int, access: str) -> int:
         return self._breakpoints.watch(address, size, access)

@@ -39,6 +39,12 @@ def shape(kind: lldb.SBType) -> Shape:
     )
 
 
+def is_signed(kind: lldb.SBType) -> bool:
+    kind = underlying(kind)
+    integer = kind.GetEnumerationIntegerType() if shape(kind) is Shape.ENUM else kind
+    return bool(integer.GetTypeFlags() & lldb.eTypeIsSigned)
+
+
 def referent(value: lldb.SBValue) -> lldb.SBValue:
     is_reference = value.GetType().GetCanonicalType().IsReferenceType() and value.GetError().Success()
     return value.GetNonSyntheticValue().Dereference() if is_reference else value
@@ -68,13 +74,10 @@ def number(value: lldb.SBValue) -> int | float:
             return float(value.GetValue())
         content = value.GetData().ReadRawData(lldb.SBError(), 0, size)
         return float(struct.unpack("f" if size == 4 else "d", content)[0])
-    is_signed = (
-        kind.GetEnumerationIntegerType() if form is Shape.ENUM else kind
-    ).GetTypeFlags() & lldb.eTypeIsSigned
     if size > 8:
         content = value.GetData().ReadRawData(lldb.SBError(), 0, size)
-        return int.from_bytes(content, "little", signed=bool(is_signed))
-    return int(value.GetValueAsSigned() if is_signed else value.GetValueAsUnsigned())
+        return int.from_bytes(content, "little", signed=is_signed(kind))
+    return int(value.GetValueAsSigned() if is_signed(kind) else value.GetValueAsUnsigned())
 
 
 def read_some(process: lldb.SBProcess, address: int, size: int) -> bytes:

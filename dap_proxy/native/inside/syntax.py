@@ -1,4 +1,4 @@
-"""Parses the plain part of C++ expressions, which needs no compiler."""
+"""Parses the plain part of C++ expressions, for lldb's evaluator and for filters on either debugger."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .frames import Failure
+from .datum import Failure
 
 # The kind of node, then its parts.
 Tree = tuple[Any, ...]
@@ -26,7 +26,7 @@ _METHODS = ("size", "length", "empty", "get")
 
 
 class TooHard(Exception):
-    """The expression is one for lldb's compiler."""
+    """The expression is left to the debugger's own evaluator."""
 
 
 def _number(token: str) -> tuple[int | float, str]:
