@@ -12,6 +12,7 @@ _VALUE_ROOM = 2000
 _KEY_ROOM = 200
 _MAX_PAGE = 100_000
 _CHECKED_ITEMS = 4096
+_MOST_ATTRIBUTES = 1000
 
 
 @attrs.frozen
@@ -97,6 +98,17 @@ class Objects:
             return self._heap.string(address, 1 << 16)
         except Unreadable:
             return ""
+
+    def items(self, address: int) -> list[tuple[int, int]]:
+        """The keys and values of a dict. Empty for any other object."""
+        self._heap.refresh()
+        try:
+            return containers.namespace_items(self._heap, address)
+        except Unreadable:
+            return []
+
+    def attributes(self, address: int) -> dict[str, int]:
+        return dict(self.children(address, 0, _MOST_ATTRIBUTES))
 
     def children(self, address: int, start: int, count: int) -> list[tuple[str, int]]:
         """A page of a container's items, or of any other object's attributes, as names and addresses."""

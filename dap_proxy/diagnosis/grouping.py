@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dap_proxy.diagnosis import ranks
+from dap_proxy.diagnosis.causes import collectives
 from dap_proxy.diagnosis.records import Finding, Frame, Job, Origin, Process, State, Thread, WaitKind
 
 Member = tuple[Process, Thread]
@@ -30,7 +31,9 @@ def _key(process: Process, thread: Thread) -> object:
         thread.wait.kind,
         tuple(getattr(process.thread(it), "name", "") for it in thread.wait.owners),
     )
-    return _bare(frames), thread.is_asleep, wait, thread.tid == process.gil_holder
+    # Ranks may be in different collectives on one line.
+    call = collectives.call_in(thread.frames)
+    return _bare(frames), call, thread.is_asleep, wait, thread.tid == process.gil_holder
 
 
 def _common(members: Sequence[Member]) -> tuple[Frame, ...]:

@@ -11,10 +11,12 @@ import attrs
 
 from dap_proxy.arch import cpu
 from dap_proxy.cpython.interpreter import Interpreter, find_version
-from dap_proxy.diagnosis import ranks
+from dap_proxy.diagnosis import communicators, process_groups, ranks
+from dap_proxy.diagnosis.causes import collectives
 from dap_proxy.diagnosis.findings import diagnose
 from dap_proxy.diagnosis.reading import Capture, Reader, describe
 from dap_proxy.diagnosis.records import Job, Origin, Process, State, Thread, WaitKind
+from dap_proxy.diagnosis.spinning import SAMPLE_SECONDS, Spinning, place_of, settled
 from dap_proxy.diagnosis.waits import Waits
 from dap_proxy.errors import UserError
 from dap_proxy.process import halting, procfs
@@ -24,14 +26,9 @@ from dap_proxy.process.live import LiveProcess, SyscallState
 # The time between the looks, and the longer one for which a finding must last.
 _GLANCE_SECONDS, _STARE_SECONDS = 0.02, 0.5
 _ATTEMPTS = 3
-# The fewest samples that must repeat an earlier one for a thread to count as spinning, and the most taken.
-_REPEATS, _SAMPLES = 3, 100
-# A thread must run for so long between two samples, or equal samples would say nothing.
-_SAMPLE_NANOSECONDS = 300_000
 # How long sampling may take, and how long for a thread that keeps the GIL from others. A halt through
 # lldb takes a good part of a second on a loaded machine.
 _SAMPLING_SECONDS, _SUSPECT_SECONDS = 0.05, 20
-_SAMPLED_STACK_BYTES = 1024
 
 # Takes a process id, a thread id, and what to do with the registers. See `halting.halt`.
 Halt = Callable[[int, int, halting.Visit], bool]
@@ -49,15 +46,6 @@ def _registers(call: SyscallState) -> dict[str, int]:
     }
 
 
-def _place(tid: int) -> SyscallState | None:
-    """Where a thread stands, unless it runs. Outside a system call, the number is -1."""
-    fields = procfs.read(f"{tid}/task/{tid}/syscall").split()
-    if len(fields) < 3:
-        return None
-    *arguments, sp, pc = (int(field, 16) for field in fields[1:])
-    return SyscallState(int(fields[0]), tuple(arguments), sp, pc)
-
-
 class _Subject:
     """One process, from the first look to the last."""
 
@@ -67,8 +55,7 @@ class _Subject:
         self._process = process = LiveProcess(pid)
         self._before = {tid: procfs.activity(tid) for tid in process.threads()}
         self._problems: list[str] = []
-        self._samples: dict[int, list[tuple[int, object]]] = {}
-        self._sampled_at: dict[int, int] = {}
+        self._spinning = Spinning(process, self._halt)
         self._moved: set[int] = set()
         libraries = Libraries(process, shared=shared)
         self._reader = reader = Reader(process, libraries, self._interpreter(libraries), with_locals)
@@ -89,6 +76,22 @@ class _Subject:
                 f"Stacks may be cut short, since {min(libraries.unreadable)} cannot be read."
             )
         self._record = reader.record(self._threads)
+        self._halted: list[bool] = []
+        self._read_groups()
+
+    def _read_groups(self) -> None:
+        interpreter, groups = self._reader.interpreter, None
+        if interpreter and any(
+            it.function.startswith("c10d::") for each in self._threads for it in each.native
+        ):
+            frames = [frame for capture in self._captures.values() for frame in capture.python]
+            groups = process_groups.Groups(self._process, interpreter, frames)
+            self._record = attrs.evolve(self._record, rank=groups.rank())
+        for at, thread in enumerate(self._threads):
+            if collectives.call_in(thread.frames):
+                capture = self._captures[thread.tid]
+                group = groups.of(capture.python) if groups else communicators.of(self._reader, capture)
+                self._threads[at] = attrs.evolve(thread, group=group)
 
     def _interpreter(self, libraries: Libraries) -> Interpreter | None:
         library = next((each for each in libraries if each.exported("PyEval_EvalCode")), None)
@@ -112,11 +115,11 @@ class _Subject:
         """None for a thread that has ended."""
         reader, found = self._reader, []
         for _ in range(_ATTEMPTS):
-            turns, place = procfs.activity(tid).turns, _place(tid)
+            turns, place = procfs.activity(tid).turns, place_of(tid)
             if not place or not place.pc:
                 break
             found = [reader.capture(tid, _registers(place), place if place.number >= 0 else None)]
-            if place == _place(tid) and procfs.activity(tid).turns == turns:
+            if place == place_of(tid) and procfs.activity(tid).turns == turns:
                 if found[0].is_whole:
                     return found[0]
                 break
@@ -130,7 +133,7 @@ class _Subject:
 
         # Nothing halts a thread that waits for a disk.
         if stat.state != "D" and self._halt(tid, visit) and stat.state == "S":
-            self._settle(tid)
+            self._before[tid] = settled(tid)
         if found:
             return found[-1]
         if not (stat := procfs.stat(tid)) or stat.state in "ZX":
@@ -141,13 +144,6 @@ class _Subject:
         )
         self._problems.append(f"Thread {tid} is running and {reason}, so only its Python frames are shown.")
         return reader.capture(tid, {}, None)
-
-    def _settle(self, tid: int) -> None:
-        """A sleeping thread that was halted has to run to fall asleep again, which is not its own doing."""
-        deadline = time.monotonic() + _SAMPLING_SECONDS
-        while not _place(tid) and time.monotonic() < deadline:
-            time.sleep(_SAMPLE_NANOSECONDS / 1e9)
-        self._before[tid] = procfs.activity(tid)
 
     def is_suspect(self, tid: int) -> bool:
         is_wanted = any(each.wait and each.wait.kind is WaitKind.GIL for each in self._threads)
@@ -163,56 +159,51 @@ class _Subject:
         return [
             tid
             for tid, capture in self._captures.items()
-            if capture.machine and is_native(capture) and not _place(tid)
+            if capture.machine and is_native(capture) and (self.is_suspect(tid) or not place_of(tid))
         ]
 
     def sample(self, tid: int) -> bool:
-        """Notes the registers and the top of the stack, if the thread has run. False once that is enough."""
-        samples = self._samples.setdefault(tid, [])
+        """False once there are enough samples."""
+        return self._spinning.sample(tid, self._before[tid] if self.is_suspect(tid) else None)
 
-        def visit(registers: dict[str, int]) -> None:
-            stack = self._process.read_some(registers[cpu.SP], _SAMPLED_STACK_BYTES)
-            samples.append((registers[cpu.PC], (*map(registers.get, cpu.REGISTERS), stack)))
-            self._sampled_at[tid] = procfs.activity(tid).nanoseconds
-
-        if _place(tid) or not self._process.has_thread(tid):
+    def _has_left_call(self, thread: Thread) -> bool:
+        """Native code may go from one collective to the next under the same Python frames."""
+        if not (call := collectives.call_in(thread.frames)):
             return False
-        if procfs.activity(tid).nanoseconds < self._sampled_at.get(tid, 0) + _SAMPLE_NANOSECONDS:
+        if not (capture := self._capture(thread.tid)):
             return True
-        return self._halt(tid, visit) and len(samples) < _SAMPLES and self._spins(tid) is None
+        now = self._reader.thread(thread.tid, capture, thread.state, None)
+        return collectives.call_in(now.frames) != call or collectives.is_copying(now, bool(capture.call))
 
-    def _spins(self, tid: int) -> bool | None:
-        """None while the samples leave it open.
-
-        A computation keeps showing new states at an instruction that it was seen at before. A spin has a few
-        such states too, in a function that it calls twice, but soon only repeats itself.
-        """
-        samples = self._samples.get(tid, [])
-        repeats = len(samples) - len(set(samples))
-        changes = len(set(samples)) - len({pc for pc, _ in samples})
-        if changes > repeats + _REPEATS:
-            return False
-        return repeats >= _REPEATS * (1 + changes) or None
-
-    def _again(self, thread: Thread) -> Thread:
+    def _again(self, thread: Thread, is_close: bool) -> Thread:
         tid = thread.tid
-        place, samples = _place(tid), self._samples.get(tid, [])
+        place = place_of(tid)
         has_run = not place or procfs.activity(tid).turns != self._before[tid].turns
-        if has_run and self._reader.python_frames(tid) != self._captures[tid].python:
+        if (has_run and self._reader.python_frames(tid) != self._captures[tid].python) or (
+            has_run and is_close and self._has_left_call(thread)
+        ):
             self._moved.add(tid)
         if not has_run:
             is_halted = place and place.number < 0 and (stat := procfs.stat(tid)) and stat.state in "tT"
             state = State.STOPPED if is_halted else State.BLOCKED
-        elif self._captures[tid].call and not samples:
-            state = State.WAKING
+        elif self._spinning.has_spun(tid) and tid not in self._moved:
+            state = State.SPINNING
         else:
-            state = State.SPINNING if self._spins(tid) and tid not in self._moved else State.RUNNING
+            call = self._captures[tid].call
+            state = State.WAKING if call and call.number != cpu.Syscall.SCHED_YIELD else State.RUNNING
         return attrs.evolve(thread, state=state, stays=tid not in self._moved)
 
-    def record(self) -> Process:
+    def record(self, is_close: bool) -> Process:
         """The stacks of the first look, and how each thread has fared since."""
-        threads = tuple(map(self._again, self._threads))
-        return attrs.evolve(self._record, threads=threads, problem=" ".join(self._problems))
+        stat = procfs.stat(self._process.pid)
+        # A debugger also halts a running process for moments.
+        self._halted.append(bool(stat and stat.state in "tT"))
+        return attrs.evolve(
+            self._record,
+            threads=tuple(self._again(thread, is_close) for thread in self._threads),
+            is_halted=2 * sum(self._halted) > len(self._halted),
+            problem=" ".join(dict.fromkeys(self._problems)),
+        )
 
 
 def _sample(subjects: Iterable[_Subject]) -> None:
@@ -225,7 +216,7 @@ def _sample(subjects: Iterable[_Subject]) -> None:
             if time.monotonic() - start < (_SUSPECT_SECONDS if subject.is_suspect(tid) else _SAMPLING_SECONDS)
             and subject.sample(tid)
         ]
-        time.sleep(_SAMPLE_NANOSECONDS / 1e9)
+        time.sleep(SAMPLE_SECONDS)
 
 
 def look(
@@ -253,21 +244,16 @@ def look(
             facts[pid] = stat, tuple(procfs.command(pid)), rank
     _sample(subjects.values())
 
+    def record(pid: int, is_close: bool) -> Process:
+        stat, command, rank = facts[pid]
+        process = subjects[pid].record(is_close) if pid in subjects else Process(pid, problem=problems[pid])
+        # A launcher's number may be the node's, if the program starts its ranks by itself.
+        rank = process.rank if process.rank and not (rank and rank.size == process.rank.size) else rank
+        return attrs.evolve(process, parent=stat.parent, is_forked=stat.is_forked, command=command, rank=rank)
+
     def again(seconds: float) -> Job:
         time.sleep(max(start + seconds - time.monotonic(), 0))
-        return Job(
-            tuple(
-                attrs.evolve(
-                    subjects[pid].record() if pid in subjects else Process(pid, problem=problems[pid]),
-                    parent=stat.parent,
-                    is_forked=stat.is_forked,
-                    is_halted=stat.state in "tT",
-                    command=command,
-                    rank=rank,
-                )
-                for pid, (stat, command, rank) in facts.items()
-            )
-        )
+        return Job(tuple(record(pid, is_close=seconds > _GLANCE_SECONDS) for pid in facts))
 
     job = again(_GLANCE_SECONDS)
     if is_patient or diagnose(job):

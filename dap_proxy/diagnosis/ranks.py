@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
+from dap_proxy.diagnosis import process_groups
 from dap_proxy.diagnosis.records import Job, Process, Rank
 
 # Each launcher's variables for the rank, the job's size and the number of ranks on the host. One that
@@ -45,7 +46,7 @@ def of_job(job: Job) -> dict[Process, Rank]:
     """Wrapper scripts and workers inherit a rank's number. The rank is the oldest Python process with it."""
     by_id = index(job)
     used = {process.rank.variable for process in job.processes if process.rank}
-    variable = next((each for each in _LAUNCHERS if each in used), None)
+    variable = next((each for each in (process_groups.MODULE, *_LAUNCHERS) if each in used), None)
     numbered = {each: each.rank for each in job.processes if each.rank and each.rank.variable == variable}
     lines = {each: [it for it in ancestors(each, by_id) if it.rank == each.rank] for each in numbered}
     wrappers = {it for each, line in lines.items() if each.is_python for it in line if not it.is_python}

@@ -24,7 +24,6 @@ from dap_proxy.symbols.usercode import Kind
 _MOST_FRAMES = 2000
 _MOST_LOCALS = 30
 _MY_CODE = PythonRule(just_my_code=True)
-_MOST_ATTRIBUTES = 100
 _LONGEST_VALUE = 200
 # A larger line table takes seconds to index.
 _MOST_LINE_BYTES = 16 << 20
@@ -89,15 +88,11 @@ def _python_origin(file: str) -> Origin:
     return Origin.PYTHON if _STANDARD_LIBRARY.search(file) else Origin.LIBRARY
 
 
-def attributes(interpreter: cpython.Interpreter, address: int) -> dict[str, int]:
-    return dict(interpreter.objects.children(address, 0, _MOST_ATTRIBUTES))
-
-
 def thread_object(interpreter: cpython.Interpreter, frames: Sequence[cpython.Frame]) -> dict[str, int]:
     """The attributes of the `threading.Thread`, which is `self` in a thread's oldest frames."""
     for frame in frames[:-4:-1]:
         if frame.name == "_bootstrap" and (thread := dict(interpreter.locals(frame)).get("self")):
-            return attributes(interpreter, thread)
+            return interpreter.objects.attributes(thread)
     return {}
 
 

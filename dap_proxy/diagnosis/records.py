@@ -48,6 +48,8 @@ class WaitKind(str, enum.Enum):
     MUTEX = "mutex"
     LOCK = "lock"
     JOIN = "join"
+    # A condition variable, a future, a semaphore or a barrier in native code, none of which has an owner.
+    SIGNAL = "signal"
 
 
 class Wait(NamedTuple):
@@ -57,6 +59,14 @@ class Wait(NamedTuple):
     # The threads that must all act before the wait ends, as far as memory names them.
     owners: tuple[int, ...] = ()
     has_timeout: bool = False
+
+
+class Group(NamedTuple):
+    """A process group. All its ranks know it by the same name."""
+
+    name: str
+    # Empty for all ranks of the job.
+    ranks: tuple[int, ...]
 
 
 @frozen(eq=False)
@@ -69,8 +79,10 @@ class Thread:
     # Every machine frame, also those of the interpreter that the combined stack leaves out.
     native: tuple[Frame, ...] = ()
     wait: Wait | None = None
-    # Whether its Python frames were the same at each look.
+    # Whether its Python frames, and the collective that it is in, were the same at each look.
     stays: bool = True
+    # The group that a collective of this thread's works on, if memory says.
+    group: Group | None = None
 
     @property
     def is_asleep(self) -> bool:
@@ -79,7 +91,7 @@ class Thread:
 
 class Rank(NamedTuple):
     number: int
-    # The environment variable that gave the number.
+    # The environment variable or the module that gave the number.
     variable: str
     # The number of ranks in the job and on this host, or 0 if the launcher does not say.
     size: int = 0

@@ -10,6 +10,7 @@ from dap_proxy.diagnosis.records import (
     Crash,
     Finding,
     Frame,
+    Group,
     Job,
     Json,
     Origin,
@@ -30,7 +31,7 @@ def _plain(value: Any) -> Any:
         return {name: _plain(each) for name, each in attrs.asdict(value, recurse=False).items()}
     if isinstance(value, Frame):
         return {**value._asdict(), "locals": dict(value.locals)}
-    if isinstance(value, Wait | Rank | Crash):
+    if isinstance(value, Wait | Rank | Crash | Group):
         return value._asdict()
     return [_plain(each) for each in value] if isinstance(value, tuple) else value
 
@@ -67,7 +68,7 @@ def _frames(frames: list[Json]) -> tuple[Frame, ...]:
 
 
 def _thread(data: Json) -> Thread:
-    wait = data["wait"]
+    wait, group = data["wait"], data.get("group")
     return Thread(
         int(data["tid"]),
         str(data["name"]),
@@ -76,6 +77,7 @@ def _thread(data: Json) -> Thread:
         _frames(data["native"]),
         wait and Wait(WaitKind(wait["kind"]), wait["what"], tuple(wait["owners"]), wait["has_timeout"]),
         data["stays"],
+        group and Group(str(group["name"]), tuple(map(int, group["ranks"]))),
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from dap_proxy.arch import cpu
 from dap_proxy.cpython import interpreter as cpython
-from dap_proxy.diagnosis.reading import Capture, Reader, attributes, describe, thread_object
+from dap_proxy.diagnosis.reading import Capture, Reader, describe, thread_object
 from dap_proxy.diagnosis.records import Origin, Wait, WaitKind
 from dap_proxy.process.live import SyscallState
 
@@ -54,7 +54,10 @@ class Waits:
                 describe(machine)[0].origin is Origin.PYTHON
                 for machine in capture.machine[len(runtime) :][:1]
             )
-            wait = self._native_join(call) or (self._python(tid, address) if is_interpreters else None)
+            # Another process may end a wait that is not private. libstdc++'s futures never mark theirs.
+            is_own = operation & _PRIVATE or any("__atomic_futex" in frame.function for frame in runtime)
+            signal = Wait(WaitKind.SIGNAL, "another thread") if is_own else None
+            wait = self._native_join(call) or (self._python(tid, address) if is_interpreters else signal)
         return wait._replace(has_timeout=bool(timeout)) if wait else None
 
     def _mutex(self, call: SyscallState) -> Wait:
@@ -81,7 +84,9 @@ class Waits:
         if not interpreter or not capture.python or _in_threading(top := capture.python[0], "wait"):
             return None
         if _in_threading(top, *_JOINS):
-            ident = attributes(interpreter, dict(interpreter.locals(top)).get("self", 0)).get("_ident", 0)
+            ident = interpreter.objects.attributes(dict(interpreter.locals(top)).get("self", 0)).get(
+                "_ident", 0
+            )
             text = interpreter.objects.describe(ident).text
             return Wait(WaitKind.JOIN, "the end", self._with_ident(int(text))) if text.isdigit() else None
         if _in_threading(top, "_shutdown"):
@@ -121,7 +126,9 @@ class Waits:
 def _variable(interpreter: cpython.Interpreter, frame: cpython.Frame, address: int) -> str:
     """What the waiting code calls an object."""
     own = dict(interpreter.locals(frame))
-    members = ((f"self.{name}", value) for name, value in attributes(interpreter, own.get("self", 0)).items())
+    members = (
+        (f"self.{name}", value) for name, value in interpreter.objects.attributes(own.get("self", 0)).items()
+    )
     names = itertools.chain(own.items(), members, interpreter.globals(frame))
     name = next((name for name, value in names if value == address), None)
     return f"`{name}`" if name else f"at {address:#x}"

@@ -40,7 +40,7 @@ def listed(names: list[str]) -> str:
 
 def waiting(process: Process, thread: Thread) -> str:
     """Such as "waits for the GIL, which MainThread holds". Empty if memory does not say for what."""
-    if not (wait := thread.wait):
+    if not (wait := thread.wait) or wait.kind is WaitKind.SIGNAL:
         return ""
     owners = listed([name(process, tid) for tid in wait.owners])
     if wait.kind is WaitKind.JOIN:

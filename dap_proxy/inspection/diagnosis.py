@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 
 import anyio
@@ -11,12 +12,13 @@ import attrs
 
 from dap_proxy.arch import cpu
 from dap_proxy.cpython.interpreter import Interpreter
-from dap_proxy.diagnosis import looking
+from dap_proxy.diagnosis import looking, ranks
+from dap_proxy.diagnosis.causes import collectives
 from dap_proxy.diagnosis.findings import diagnose
 from dap_proxy.diagnosis.reading import Capture, Reader
-from dap_proxy.diagnosis.records import Crash, Finding, Job, State
+from dap_proxy.diagnosis.records import Crash, Finding, Job, Process, State, Thread
 from dap_proxy.errors import UserError
-from dap_proxy.process import procfs
+from dap_proxy.process import halting, procfs
 from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.process.halting import Visit
 from dap_proxy.target.target import Target
@@ -48,15 +50,65 @@ def halt(target: Target, tid: int, visit: Visit) -> bool:
     return anyio.from_thread.run(_visit, target, tid, visit)
 
 
-async def at_pause(target: Target) -> list[str]:
+def _look(target: Target, pids: Sequence[int], is_patient: bool = False) -> Job:
+    def halt_any(pid: int, tid: int, visit: Visit) -> bool:
+        return halt(target, tid, visit) if pid == target.process.pid else halting.halt(tid, visit)
+
+    return looking.look(pids, lambda pid, error: "", is_patient=is_patient, halt=halt_any)
+
+
+def _with_other_ranks(pid: int) -> list[int]:
+    """The launcher is the nearest ancestor that is not a wrapper of this rank's."""
+    parents = procfs.parents()
+    rank, launcher = ranks.from_environment(procfs.environment(pid)), parents.get(pid, 0)
+    while rank and ranks.from_environment(procfs.environment(launcher)) == rank:
+        launcher = parents.get(launcher, 0)
+    job = procfs.with_descendants([launcher], parents) if launcher > 1 else [pid]
+    # A shell that has started both the editor and a rank is no launcher.
+    return [pid] if os.getpid() in job else job
+
+
+async def before_pause(target: Target) -> Job:
+    """What only a running program shows. This must not be called with the run loop's lock."""
+
+    def look() -> Job:
+        job = _look(target, [target.process.pid])
+        if any(map(collectives.waiter, job.processes)):
+            return _look(target, _with_other_ranks(target.process.pid), is_patient=True)
+        return job
+
+    return await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
+
+
+def _as_before(process: Process, before: Job) -> Process:
+    """A rank that was seen to stay in one line while it ran has not just been caught there by the halt."""
+    old = next((each for each in before.processes if each.pid == process.pid), None)
+    if not old or old.is_halted:
+        return process
+
+    def stays(thread: Thread) -> bool:
+        earlier = old.thread(thread.tid)
+        lines = [[it for it in each.frames if it.is_python] for each in (thread, earlier or thread)]
+        is_seen = bool(earlier and earlier.native) or collectives.is_called_by_python(thread)
+        return bool(earlier and earlier.stays) and lines[0] == lines[1] and is_seen
+
+    threads = tuple(attrs.evolve(it, stays=it.stays and stays(it)) for it in process.threads)
+    return attrs.evolve(process, threads=threads, is_halted=False)
+
+
+async def at_pause(target: Target, before: Job | None) -> list[str]:
     """What there is to say of a paused program. This must not be called with the run loop's lock."""
 
     def look() -> list[str]:
-        job = looking.look(
-            [target.process.pid], lambda pid, error: "", halt=lambda pid, tid, visit: halt(target, tid, visit)
-        )
+        pid, findings = target.process.pid, diagnose(before) if before else []
+        if before and not findings and any(it.threads and it.problem for it in before.processes):
+            # A rank that another debugger holds shows its native frames only once it is paused too.
+            halted = _look(target, [each.pid for each in before.processes]).processes
+            findings = diagnose(Job(tuple(_as_before(each, before) for each in halted)))
+        job = _look(target, [pid])
+        own = [it for it in findings if any(process.pid == pid for process, _ in it.threads)]
         remarks = [remark for process in job.processes for remark in process.remarks]
-        return [*remarks, *(line for finding in diagnose(job) for line in finding.lines)]
+        return [*remarks, *(line for finding in own or diagnose(job) for line in finding.lines)]
 
     return await anyio.to_thread.run_sync(look)
 

@@ -3,13 +3,12 @@
 import enum
 import itertools
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import anyio
 import anyio.abc
 from attrs import define, field, frozen
 
-from dap_proxy import lazy
 from dap_proxy.breakpoints.table import Breakpoint, BreakpointTable
 from dap_proxy.control.jumps import Destination
 from dap_proxy.control.runner import Runner
@@ -17,6 +16,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
+from dap_proxy.session.pausing import Pausing
 from dap_proxy.session.run import Run
 from dap_proxy.session.thread_events import ThreadEvents
 from dap_proxy.stepping.targets import Call
@@ -25,11 +25,6 @@ from dap_proxy.symbols.sources import Location
 from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.values.tree import Node, Variable
 from dap_proxy.waiting import Signal
-
-if TYPE_CHECKING:
-    from dap_proxy.inspection import diagnosis
-else:
-    diagnosis = lazy.module("dap_proxy.inspection.diagnosis")
 
 T = TypeVar("T")
 
@@ -90,6 +85,7 @@ class Session:
         # Breakpoints that the editor has not yet been told the ids of.
         self.unannounced: set[Breakpoint] = set()
         self.breakpoints_settled = Signal()
+        self.pausing = Pausing(editor.say, tasks)
 
     @property
     def runner(self) -> Runner:
@@ -122,12 +118,7 @@ class Session:
         self.thread_events.update(self.runner)
         self.editor.event("stopped", body)
         if stop.reason is StopReason.PAUSE and self.runner.target.is_live:
-            self.tasks.start_soon(self._diagnose, self.runner, stop)
-
-    async def _diagnose(self, runner: Runner, stop: Stop) -> None:
-        lines = await diagnosis.at_pause(runner.target)
-        if lines and runner.stop is stop:
-            self.editor.say("\n".join([*lines, ""]))
+            self.tasks.start_soon(self.pausing.explain, self.runner, stop)
 
 
 class Needs(enum.Enum):

@@ -14,10 +14,14 @@ def test_pause_names_a_deadlock(debug):
     debug.launch(JOBS, "join_with_gil", env=hangs.environment())
     report_when(lambda it: it["findings"], debug.pid)
     debug.pause()
-    debug.client.wait(
-        lambda: any("Deadlock: MainThread and" in it["output"] for it in debug.client.events("output")),
-        "the diagnosis",
-    )
+    debug.wait_output("Deadlock: MainThread and", "console")
+
+
+def test_pause_names_a_thread_that_spins_with_the_gil(debug):
+    debug.launch(JOBS, "spin_with_gil", env=hangs.environment())
+    report_when(hangs.wants_gil, debug.pid)
+    assert debug.pause().reason == "pause"
+    debug.wait_output("MainThread spins with the GIL", "console")
 
 
 def shown(debug):
@@ -35,6 +39,7 @@ def shown(debug):
             ["pthread_exit [libc.so.6]", "PyGILState_Ensure [", "~CallsPythonAtItsEnd"],
         ),
         ("freed", "`victim` in freed points to what was a list", []),
+        ("freed_in_native_code", "Register rdi points to what was a bytes", ["crash_on", "use_after_free"]),
         ("null_table", "", ["std::map::size [libstuck.so]", "look_up", "null_table"]),
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",

@@ -6,15 +6,34 @@ import attrs
 import pytest
 
 from dap_proxy.diagnosis import ranks, serial
+from dap_proxy.diagnosis.communicators import WORLD
 from dap_proxy.diagnosis.findings import diagnose
-from dap_proxy.diagnosis.records import Frame, Job, Origin, Process, Rank, State, Thread, Wait, WaitKind
+from dap_proxy.diagnosis.records import (
+    Frame,
+    Group,
+    Job,
+    Origin,
+    Process,
+    Rank,
+    State,
+    Thread,
+    Wait,
+    WaitKind,
+)
 
 LAUNCHER = Process(1, (Thread(1, "MainThread", State.BLOCKED),), is_python=True)
 
 
 def rank(number, call, size=3, **changes):
     frames = (Frame(call, Origin.LIBRARY, "libmpi.so"), Frame("main", Origin.USER, "", "train.py", 7))
-    thread = Thread(10 + number, "MainThread", State.RUNNING, frames, stays=changes.pop("stays", True))
+    thread = Thread(
+        10 + number,
+        "MainThread",
+        State.RUNNING,
+        frames,
+        stays=changes.pop("stays", True),
+        group=changes.pop("group", WORLD),
+    )
     fields = {"parent": 1, "is_python": True, "rank": Rank(number, "PMI_RANK", size, size), **changes}
     return Process(10 + number, (thread,), **fields)
 
@@ -38,6 +57,7 @@ def test_a_rank_is_gone_only_if_all_were_looked_for():
         (rank(2, "MPI_Finalize"), ["collective-mismatch"]),
         (rank(2, "MPI_Bcast", stays=False), []),
         (rank(2, "MPI_Bcast", is_halted=True), []),
+        (rank(2, "MPI_Bcast", group=None), []),
         (rank(2, "MPI_Recv"), []),
         (rank(2, "dgemm"), []),
         (rank(2, "PMPI_Barrier"), []),
@@ -45,6 +65,17 @@ def test_a_rank_is_gone_only_if_all_were_looked_for():
 )
 def test_what_the_odd_rank_must_do_to_be_blamed(odd, found):
     assert causes(LAUNCHER, rank(0, "MPI_Barrier"), rank(1, "MPI_Barrier"), odd) == found
+
+
+def test_a_group_that_is_complete_releases_those_who_wait_for_its_ranks():
+    pair, other = Group("1", (0, 1)), Group("2", (1, 2))
+    first, last = rank(0, "MPI_Bcast", group=pair), rank(2, "MPI_Barrier", group=other)
+    assert causes(LAUNCHER, first, rank(1, "MPI_Bcast", group=pair), last) == []
+    assert causes(LAUNCHER, first, rank(1, "MPI_Barrier", group=other), last) == []
+    assert causes(LAUNCHER, first, rank(1, "MPI_Barrier", group=pair), rank(2, "dgemm")) == [
+        "collective-mismatch"
+    ]
+    assert causes(LAUNCHER, first, rank(1, "MPI_Bcast", group=pair)) == []
 
 
 def test_wrappers_and_workers_are_no_ranks():

@@ -11,6 +11,7 @@ import pytest
 from tests.harness import hangs, toolchain
 from tests.harness.hangs import own_frames, report_when, running, stacks, threads
 from tests.harness.markers import Source
+from tests.harness.polling import wait_for
 from tests.harness.shell import read_until
 from tests.harness.toolchain import PYTHON
 
@@ -46,6 +47,16 @@ def test_a_slow_rank_is_no_mismatch():
         assert report_when(is_waited_for, process.pid)["findings"] == []
 
 
+def test_busy_ranks_of_separate_communicators_are_no_mismatch():
+    def are_in_pairs(report):
+        names = [frame["function"] for each in threads(report) for frame in each["frames"]]
+        return [sum(it.endswith(call) for it in names) for call in ("MPI_Allreduce", "MPI_Barrier")] == [2, 2]
+
+    with running(*ALONE, toolchain.tool("mpiexec.mpich"), "-n", "4", PYTHON, MPI, "pairs") as process:
+        report = report_when(are_in_pairs, process.pid)
+    assert report["findings"] == [] and not any(each["group"] for each in threads(report))
+
+
 def test_mpiexec_as_the_command(shell):
     words = ["mpiexec.mpich", "-n", "4", PYTHON, MPI, "mismatch"]
     with shell.running(
@@ -62,15 +73,77 @@ def test_mpiexec_as_the_command(shell):
     assert all(line in out for line in MISMATCH)
 
 
+def torchrun(case):
+    launcher = [toolchain.frameworks_python(), "-m", "torch.distributed.run", "--nproc-per-node=4"]
+    return [*launcher, "--master-addr=127.0.0.1", TORCH, case]
+
+
+def place(marker):
+    return f"torch_ranks.py:{TORCH.at(marker).line}"
+
+
+GLOO_MISMATCH = [f"rank 2: barrier, {place('barrier')}", f"ranks 0, 1, 3: all_reduce, {place('all_reduce')}"]
+GLOO_FINDINGS = {
+    "mismatch": GLOO_MISMATCH,
+    "uneven_batches": [
+        f"rank 2: all_reduce, {place('backward')}",
+        f"ranks 0, 1, 3: barrier, {place('barrier')}",
+    ],
+    "crossed_groups": [
+        f"rank {it}: all_reduce in group {it + 1} (ranks 0, 1), {place('all_reduce')}" for it in (0, 1)
+    ],
+}
+
+
 @pytest.mark.frameworks
-def test_torchrun_ranks_in_different_collectives():
-    torchrun = [toolchain.frameworks_python(), "-m", "torch.distributed.run", "--nproc-per-node=4"]
-    with running(*ALONE, *torchrun, "--master-addr=127.0.0.1", TORCH, "mismatch") as process:
+@pytest.mark.parametrize("case", GLOO_FINDINGS)
+def test_ranks_that_have_no_launcher_are_known_by_their_groups(case, tmp_path):
+    with running(*ALONE, toolchain.frameworks_python(), TORCH, case, tmp_path / "store") as process:
         (finding,) = report_when(lambda it: it["findings"], process.pid)["findings"]
-    assert finding["details"] == [
-        f"rank 2: barrier, torch_ranks.py:{TORCH.at('barrier').line}",
-        f"ranks 0, 1, 3: all_reduce, torch_ranks.py:{TORCH.at('all_reduce').line}",
-    ]
+    assert finding["details"] == GLOO_FINDINGS[case]
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    ("case", "summary", "details"),
+    [
+        ("mismatch", "Ranks wait in different collectives.", GLOO_MISMATCH),
+        ("gone", "Ranks wait in a collective, and rank 2 is gone.", GLOO_MISMATCH[1:]),
+    ],
+)
+def test_torchrun_ranks(case, summary, details):
+    with running(*ALONE, *torchrun(case)) as process:
+        (finding,) = report_when(lambda it: it["findings"], process.pid)["findings"]
+    assert (finding["summary"], finding["details"]) == (summary, details)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(("case", "waiting"), [("slow_groups", 2), ("busy_groups", 4)])
+def test_separate_groups_are_no_mismatch(case, waiting, tmp_path):
+    def have_arrived(report):
+        return sum(bool(each["group"]) and case in own_frames(each) for each in threads(report)) == waiting
+
+    with running(*ALONE, toolchain.frameworks_python(), TORCH, case, tmp_path / "store") as process:
+        assert report_when(have_arrived, process.pid)["findings"] == []
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("kind", ["gloo", "mpi"])
+def test_pause_names_ranks_in_different_collectives(debug, new_debug, kind):
+    """One paused rank is enough under Gloo. MPI's ranks run while they wait, so all must be paused."""
+    words = torchrun("mismatch") if kind == "gloo" else ["mpiexec.mpich", "-n", "4", PYTHON, MPI, "mismatch"]
+    with running(*ALONE, *words) as process:
+        report = report_when(lambda it: it["findings"], process.pid)
+        pids = [each["pid"] for each in report["processes"] if each["rank"]]
+        sessions = [debug, *(new_debug() for _ in pids[1:] if kind == "mpi")]
+        for session, pid in zip(sessions, pids, strict=False):
+            session.start("attach", session.configuration(python=None, processId=pid))
+        for session in sessions:
+            session.client.request("pause", {"threadId": 0})
+        for session in sessions:
+            session.wait_stop()
+        for line in report["findings"][0]["details"]:
+            wait_for(lambda line=line: any(line in each.output("console") for each in sessions), line)
 
 
 @contextlib.contextmanager

@@ -38,6 +38,8 @@ def finding_of(case, python=PYTHON, **options):
         ),
         ("join_with_gil", "deadlock", "waits for the GIL, which MainThread holds"),
         ("spin_with_gil", "gil-spin", "MainThread spins with the GIL"),
+        ("poll_with_gil", "gil-spin", "MainThread spins with the GIL"),
+        ("wait_with_gil", "gil-wait", "MainThread sleeps with the GIL"),
         ("shared_connection", "sqlite-shared-connection", "a connection of its own"),
         ("openmp_after_fork", "openmp-after-fork", "forkserver"),
         ("mutex_across_fork", "lost-mutex", "This process was forked"),
@@ -70,6 +72,8 @@ def test_other_builds_are_unwound_to_the_end(compiler):
     ("case", "states"),
     [
         ("compute_with_gil", {"running", "gil"}),
+        ("add_with_gil", {"running", "gil"}),
+        ("count_naps_with_gil", {"waking", "gil"}),
         ("python_loop", {"running", "gil"}),
         ("slow_holder", {"blocked", "lock"}),
         ("locks_with_timeout", {"lock"}),
@@ -87,6 +91,14 @@ def test_a_slow_program_gets_no_diagnosis(case, states):
 
 def is_resting(report):
     return ["rest"] in [own_frames(each)[:1] for each in threads(report)]
+
+
+def test_a_forked_child_may_have_an_openmp_pool_of_its_own():
+    def is_idle(report):
+        return is_resting(report) and {each["state"] for each in threads(report)} == {"blocked"}
+
+    with running(PYTHON, JOBS, "openmp_in_child") as process:
+        assert report_when(is_idle, process.pid)["findings"] == []
 
 
 def test_equal_stacks_are_grouped_and_the_odd_one_is_first():
@@ -148,7 +160,7 @@ def test_a_stopped_process_stays_stopped():
     with running(PYTHON, JOBS, "python_loop") as process:
         report_when(lambda it: len(threads(it)) == 2, process.pid)
         process.send_signal(signal.SIGSTOP)
-        report = report_when(lambda it: "stopped" in [each["state"] for each in threads(it)], process.pid)
+        report = report_when(lambda it: it["processes"][0]["is_halted"], process.pid)
         assert "python_loop" in own_frames(threads(report)[0])
         wait_for(lambda: procfs.stat(process.pid).state == "T", "the stopped state")
 

@@ -66,3 +66,8 @@ def threads(report: Json) -> list[Json]:
 
 def own_frames(thread: Json) -> list[str]:
     return [frame["function"] for frame in thread["frames"] if frame["origin"] == "user"]
+
+
+def wants_gil(report: Json) -> bool:
+    """Whether the native worker of tests/programs/hangs/stuck.cpp has come to wait for the GIL."""
+    return any(each["wait"] and "work_in_python" in own_frames(each) for each in threads(report))

@@ -1,4 +1,4 @@
-"""A native loop that keeps the GIL while it waits for its own workers, which need the GIL."""
+"""Native code that keeps the GIL while it waits for its own workers, which need the GIL."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,26 +14,36 @@ def _libraries(thread: Thread) -> set[str]:
     return {frame.library for frame in thread.native if frame.origin not in _RUNTIMES}
 
 
+def _waits(thread: Thread, kind: WaitKind) -> bool:
+    return bool(thread.wait and thread.wait.kind is kind and is_stuck(thread))
+
+
 def find(process: Process) -> Iterator[Finding]:
     holder = process.thread(process.gil_holder)
-    # A long computation keeps the GIL too, but it is not spinning: its registers do not repeat.
-    if not holder or not holder.stays or holder.state is not State.SPINNING:
+    if not holder or not holder.stays:
         return
     newest = itertools.takewhile(lambda frame: frame.origin is not Origin.PYTHON, holder.native)
     own = _libraries(holder) & {frame.library for frame in newest}
-    workers = [
-        thread
-        for thread in process.threads
-        if thread.wait and thread.wait.kind is WaitKind.GIL and is_stuck(thread) and own & _libraries(thread)
-    ]
+    team = [thread for thread in process.threads if thread is not holder and own & _libraries(thread)]
+    workers = [thread for thread in team if _waits(thread, WaitKind.GIL)]
+    name = wording.name(process, holder.tid)
     if not workers:
         return
-    name = wording.name(process, holder.tid)
+    # A long computation keeps the GIL too, but it is not spinning: its registers do not repeat.
+    if holder.state is State.SPINNING:
+        cause, verb, evidence = "gil-spin", "spins", "its registers and stack repeat"
+    elif _waits(holder, WaitKind.SIGNAL) and all(map(is_stuck, team)):
+        cause, verb, evidence = "gil-wait", "sleeps", "waits for another thread, with no timeout"
+    else:
+        return
+    # A thread that is still at work may be the one that it waits for.
+    if any(thread.state is State.RUNNING for thread in team):
+        return
     yield Finding(
-        "gil-spin",
-        f"{name} spins with the GIL, while threads in the same library need it.",
+        cause,
+        f"{name} {verb} with the GIL, while threads in the same library need it.",
         (
-            f"{name}{wording.whereabouts(holder)}: holds the GIL, and its registers and stack repeat",
+            f"{name}{wording.whereabouts(holder)}: holds the GIL, and {evidence}",
             *(wording.sentence(process, thread) for thread in workers[:3]),
         ),
         "Release the GIL while you wait for them (Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release).",

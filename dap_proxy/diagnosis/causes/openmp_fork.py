@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dap_proxy.diagnosis import wording
-from dap_proxy.diagnosis.records import Finding, Process, State, Thread
+from dap_proxy.diagnosis.records import Finding, Origin, Process, State, Thread
 
 
 def _in_libgomp(thread: Thread, depth: int | None = None) -> bool:
@@ -16,7 +16,11 @@ def find(process: Process) -> Iterator[Finding]:
     if not process.is_forked or len(team) != 1 or not all(thread.native for thread in process.threads):
         return
     thread = team[0]
-    if _in_libgomp(thread, 2) and thread.state in (State.BLOCKED, State.SPINNING):
+    # A thread of the child's own pool waits there too, for work. Nothing but the C library has called it.
+    is_called = any(
+        it.origin is not Origin.SYSTEM and not it.library.startswith("libgomp") for it in thread.native
+    )
+    if is_called and _in_libgomp(thread, 2) and thread.state in (State.BLOCKED, State.SPINNING):
         yield Finding(
             "openmp-after-fork",
             "A forked process waits in libgomp for OpenMP threads that stayed behind in its parent.",

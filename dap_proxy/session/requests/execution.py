@@ -82,7 +82,7 @@ async def step_out(session: Session, arguments: Arguments) -> None:
 
 @requests.handles("pause", Needs.PROGRAM, urgent=True)
 async def pause(session: Session, arguments: Arguments) -> None:
-    session.runner.pause(arguments.get("threadId", int, 0))
+    session.pausing.pause(session.runner, arguments.get("threadId", int, 0))
 
 
 @requests.handles("gotoTargets", Needs.STOP, "supportsGotoTargetsRequest")

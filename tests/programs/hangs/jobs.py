@@ -78,6 +78,14 @@ def spin_with_gil():
     native(keeps_gil=True).spin_with_gil()
 
 
+def poll_with_gil():
+    native(keeps_gil=True).poll_with_gil()
+
+
+def wait_with_gil():
+    native(keeps_gil=True).wait_with_gil()
+
+
 def shared_connection():
     connection = sqlite3.connect(":memory:", check_same_thread=False)
     inside = threading.Event()
@@ -122,6 +130,18 @@ def by_rank():
 
 def compute_with_gil():
     native(keeps_gil=True).compute_with_gil()
+
+
+def add_with_gil():
+    native(keeps_gil=True).add_with_gil()
+
+
+def count_naps_with_gil():
+    native(keeps_gil=True).count_naps_with_gil()
+
+
+def openmp_in_child():
+    in_child(lambda: (native().parallel_sum(), rest()))
 
 
 def python_loop():
@@ -253,6 +273,10 @@ def freed():
     crash = native().use_null_table
     native(keeps_gil=True).drop_reference(ctypes.c_void_p(id(victim)))
     crash()
+
+
+def freed_in_native_code():
+    native(keeps_gil=True).use_after_free()
 
 
 def orphan():

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <future>
 #include <map>
 #include <mutex>
 #include <string>
@@ -42,6 +43,8 @@ template <class Table> static long look_up(Table *table) {
     return table->size();
 }
 
+static void crash_on(PyObject *object) { *static_cast<PyObject *volatile *>(nullptr) = object; }
+
 extern "C" {
 
 void forwards() { take(first, second); }
@@ -58,6 +61,30 @@ void spin_with_gil() {
     std::thread(work_in_python).detach();
     while (!done) {
     }
+}
+
+void poll_with_gil() {
+    std::thread(work_in_python).detach();
+    while (!done) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+}
+
+void wait_with_gil() {
+    std::promise<void> result;
+    std::thread([&] { work_in_python(), result.set_value(); }).detach();
+    result.get_future().get();
+}
+
+// Nothing changes but a vector register.
+__attribute__((optimize("O2"))) double add_with_gil() {
+    std::thread(work_in_python).detach();
+    double sum = 0;
+    while (sum < 1e18) sum += 1.5;
+    return sum;
+}
+
+void count_naps_with_gil() {
+    std::thread(work_in_python).detach();
+    for (int turn = 0; turn < 1000000; ++turn) usleep(1000);
 }
 
 long compute_with_gil() {
@@ -99,6 +126,18 @@ void start_late_caller() {
 void release_late_caller() {
     done = true;
     for (;;) pause();
+}
+
+// The block goes to the allocator's free list, whose link takes the place of the count.
+void use_after_free() {
+    PyObject *kept[64];
+    for (auto &each : kept) each = PyBytes_FromStringAndSize(nullptr, 200);
+    PyObject *victim = kept[40];
+    Py_DECREF(kept[41]);
+    Py_DECREF(kept[39]);
+    Py_DECREF(victim);
+    void (*volatile method)(PyObject *) = crash_on;
+    method(victim);
 }
 
 void drop_reference(PyObject *object) { Py_DECREF(object); }
