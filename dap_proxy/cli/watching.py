@@ -15,6 +15,7 @@ from dap_proxy.cli.client import Client, connect
 from dap_proxy.cli.incidents import Incidents
 from dap_proxy.cli.report import Reporter
 from dap_proxy.cli.screen import Screen, Style, in_options
+from dap_proxy.cli.shield import Shield
 from dap_proxy.errors import UserError
 from dap_proxy.inspection import diagnosis
 from dap_proxy.process import halting, procfs
@@ -49,11 +50,6 @@ class _Process:
     breakpoints: dict[int, Wanted] = field(factory=dict)
 
 
-def _ignore_quit() -> None:
-    """The terminal sends Ctrl-\\ to the program too, which must outlive that request for its stacks."""
-    signal.signal(signal.SIGQUIT, signal.SIG_IGN)
-
-
 class Watcher:
     def __init__(
         self,
@@ -73,6 +69,7 @@ class Watcher:
         self._out, self._errors = Screen(1), Screen(2)
         self._tasks: anyio.abc.TaskGroup
         self._program: subprocess.Popen[bytes] | None = None
+        self._shield = Shield()
         self._is_running = self._has_exited = False
         self._status: int | None = None
         self._incidents = incidents
@@ -86,11 +83,12 @@ class Watcher:
 
     async def watch(self) -> int:
         """The exit status."""
-        async with anyio.create_task_group() as self._tasks:
-            await self._tasks.start(self._take_signals)
-            await self._follow(self._configuration, "")
-            # Children that outlive the program run on without the debugger.
-            self._tasks.cancel_scope.cancel()
+        with self._shield:
+            async with anyio.create_task_group() as self._tasks:
+                await self._tasks.start(self._take_signals)
+                await self._follow(self._configuration, "")
+                # Children that outlive the program run on without the debugger.
+                self._tasks.cancel_scope.cancel()
         if self._has_exited and self._status is None:
             self._sum_up()
         code = self._reap()
@@ -138,6 +136,7 @@ class Watcher:
             await self._show_job("signal", "Terminated by SIGTERM")
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)
+        self._shield.pass_on_at_end(number)
         await anyio.sleep(_GRACE_SECONDS)
         self._complain(
             f"The program is killed, since it has not ended {_GRACE_SECONDS} s after {number.name}."
@@ -145,7 +144,6 @@ class Watcher:
         self._end(128 + number)
 
     async def _take_signals(self, task_status: anyio.abc.TaskStatus[None]) -> None:
-        """The program shares this process group, so the terminal itself sends it Ctrl-C."""
         passed = set()
         with receive_signals(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) as got:
             task_status.started()
@@ -156,8 +154,10 @@ class Watcher:
                     self._end(128 + number)
                 elif number == signal.SIGQUIT:
                     self._tasks.start_soon(self._show_job, "signal", "The job's stacks, on SIGQUIT")
+                elif number == signal.SIGINT:
+                    self._shield.pass_on(number)
                 # `timeout` and a closing terminal send theirs twice, so a second one means no more.
-                elif number != signal.SIGINT and number not in passed:
+                elif number not in passed:
                     passed.add(number)
                     self._tasks.start_soon(self._pass_on, number, self._program.pid)
 
@@ -244,7 +244,7 @@ class Watcher:
                 arguments["args"],
                 cwd=arguments["cwd"],
                 close_fds=False,
-                preexec_fn=_ignore_quit,
+                preexec_fn=self._shield.prepare,
             )
         except OSError as error:
             client.answer(request, refusal=str(error))

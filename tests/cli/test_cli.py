@@ -102,6 +102,8 @@ def test_run_gives_the_program_the_terminal_and_ctrl_c(shell):
         read_until(ours, "name? ")
         os.write(ours, b"Ada\n")
         assert "\x1b[1;34mdemo::compute\x1b[0m" in read_until(ours, "waiting for Ctrl-C")
+        os.write(ours, b"\x1c")
+        read_until(ours, "<module>")
         os.write(ours, b"\x03")
         read_until(ours, "interrupted Ada True True")
         assert process.wait(SECONDS) == 4

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.harness import hangs
+from tests.harness import hangs, toolchain
 from tests.harness.hangs import JOBS, report_when
 from tests.harness.markers import Source
 from tests.harness.shell import SECONDS, read_until
@@ -44,6 +44,26 @@ def test_the_quit_key_shows_the_job_and_lets_it_run(shell):
     assert process.returncode == 0
 
 
+@gdb_only
+def test_the_program_starts_with_the_signals_that_it_would_have_had(shell):
+    code = (
+        "import os; os.setsid(); print([it for it in open('/proc/self/status') if it[:6] in 'SigIgn SigBlk'])"
+    )
+    assert shell("run", "-c", code) == (0, toolchain.run(toolchain.PYTHON, "-c", code), "")
+
+
+@gdb_only
+def test_sigterm_to_the_whole_group_shows_the_job_before_it_ends(shell):
+    with shell.running("run", JOBS, "family", **PIPES) as process:
+        report_when(
+            lambda it: [hangs.own_frames(each)[:1] for each in hangs.threads(it)].count(["rest"]) == 3,
+            process.pid,
+        )
+        os.killpg(process.pid, signal.SIGTERM)
+        assert "rest at hangs/jobs.py" in process.stdout.read().decode()
+        assert process.wait(SECONDS) == 128 + signal.SIGTERM
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_end_reaches_the_programs_handler(shell, number):
     with shell.running("run", JOBS, "graceful", **PIPES) as process:
@@ -56,7 +76,7 @@ def test_a_signal_to_end_reaches_the_programs_handler(shell, number):
 
 def test_a_spinning_thread_is_sampled_through_its_debugger(shell):
     with shell.running("run", JOBS, "spin_with_gil", **PIPES) as process:
-        report_when(lambda it: any(each["wait"] for each in hangs.threads(it)), process.pid)
+        report_when(hangs.wants_gil, process.pid)
         process.terminate()
         out = process.communicate(timeout=SECONDS)[0].decode()
     assert "MainThread spins with the GIL" in out and "spin_with_gil at hangs/stuck.cpp" in out
