@@ -1,12 +1,13 @@
 """The `nan` filter for PyTorch: a dispatch mode that looks at the result of every operator.
 
 PyTorch keeps its modes by thread. A thread gets this one when it imports torch, starts, or stops in Python.
+The main thread also gets it while it runs.
 """
 
 from __future__ import annotations
 
 import sys
-from _thread import _local
+from _thread import _count, _local
 from _weakref import ref
 
 from . import frames
@@ -66,15 +67,25 @@ class TorchNans:
         if is_on and hasattr(sys.modules.get("torch"), "compile"):
             self._start()
             if frames.caller() is None:
-                self._agent.log(
-                    "The nan filter sees a running thread's PyTorch operators from its next stop.\n"
-                )
+                self._enter_main_thread()
         elif is_on:
             sys.meta_path.insert(0, self)
         elif self in sys.meta_path:
             sys.meta_path.remove(self)
         elif self._mode:
             self._stop()
+
+    def _enter_main_thread(self) -> None:
+        """A pending call takes a C function. Asking for an object's truth is one that can run Python."""
+        native = self._agent.native
+        truth = staticmethod(native.guarded(lambda: bool(self.enter())))  # type: ignore[func-returns-value]
+        entry = native.reference(type("Entry", (), {"__bool__": truth})())
+        native.call("Py_AddPendingCall", native.facts["PyObject_IsTrue"], entry)
+        if _count():
+            self._agent.log(
+                "The nan filter sees PyTorch in the main thread and in new ones. "
+                "Threads that run already follow from their next stop.\n"
+            )
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         """Waits for the end of `import torch`."""

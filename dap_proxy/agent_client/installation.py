@@ -20,6 +20,7 @@ from dap_proxy.target.target import Target
 _SYMBOLS = (
     *("Py_DecRef", "Py_NewRef", "PyByteArray_AsString", "PyBytes_AsString", "PyBytes_FromString"),
     *("PyCFunction_NewEx", "PyMemoryView_FromMemory", "PyThreadState_SetAsyncExc"),
+    *("Py_AddPendingCall", "PyObject_IsTrue"),
     *("environ", "fcntl", "getrlimit", "malloc", "realpath", "setrlimit"),
 )
 _OFFSETS = ("frame_object_data", "frame_variables", "frame_locals")

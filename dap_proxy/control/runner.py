@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import itertools
+import signal
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -284,7 +285,8 @@ class Runner:
         target, agent = self.target, self.agent
         await agent.forget_values(stop)
         await target.native.forget()
-        await self.triage.nans.set_running(True)
+        # The filter's own handler must not get a SIGFPE that is ending the program.
+        await self.triage.nans.set_running(stop.signal != signal.SIGFPE)
         self._stacks.clear()
         self._left = stop if stop.report else None
         self._grace = Grace.begin(target, order.tid, not stop.report) if order.kind else None

@@ -6,10 +6,14 @@ For native code, each thread is made to trap on an invalid operation, before tha
 
 import functools
 import itertools
+import mmap
 import re
 import signal
+import struct
 
 from dap_proxy.arch import cpu, floats
+from dap_proxy.arch.assembler import Local, when
+from dap_proxy.binary.elf import PAGE
 from dap_proxy.breakpoints.table import NAN_FILTER, BreakpointTable
 from dap_proxy.inspection.stacks import python_frames
 from dap_proxy.process.backtrace import MachineFrame, backtrace
@@ -23,6 +27,8 @@ from dap_proxy.target.target import Target
 _DEPTH = 200
 # Stepping over a trap takes milliseconds, so native code is no longer watched after this many in one run.
 _MOST_STEPS = 300
+# glibc's `struct sigaction`, with its handler and its flags.
+_ACTION, _SA_SIGINFO = struct.Struct("<Q128xi12x"), 4
 _WARNERS = ("PyErr_WarnFormat", "PyErr_WarnEx")
 _WARNING = re.compile(r"invalid value encountered in (.+)")
 # These give no float.
@@ -51,6 +57,8 @@ class FirstNan:
         # Threads whose trap was still waiting for its turn when the traps were turned off.
         self._overtaken: set[int] = set()
         self._is_running = False
+        # The addresses of the handler of SIGFPE, and of the action that it has replaced.
+        self._handler = self._previous = 0
         if target.is_live:
             target.watchers.append(self._libraries_changed)
 
@@ -131,6 +139,26 @@ class FirstNan:
         for tid in target.process.threads():
             if tid not in self._own and await self._switch(tid, traps) and traps:
                 self._own.add(tid)
+        if not self._own:
+            await self._rescue(traps)
+
+    async def _rescue(self, traps: bool) -> None:
+        """A thread that traps after the debugger was killed must not die of it, so SIGFPE gets a handler."""
+        target = self._target
+        tid, sigaction = target.process.threads()[0], target.calls.function("sigaction")
+        if not self._handler:
+            self._previous = (await target.calls.map(tid, PAGE, mmap.PROT_READ | mmap.PROT_WRITE)).start
+            code = floats.rescuing_handler(self._previous, sigaction, target.calls.function("raise"))
+            self._handler = await target.calls.reserve(tid, len(code))
+            target.live.write(self._handler, code)
+        # The program may have put a handler of its own in the place of this one.
+        now, ours = Local(0), _ACTION.pack(self._handler, _SA_SIGINFO)
+        change = (
+            when(now.differs(self._handler), sigaction(signal.SIGFPE, ours, self._previous))
+            if traps
+            else when(now.equals(self._handler), sigaction(signal.SIGFPE, self._previous, 0))
+        )
+        await target.calls.call(tid, sigaction(signal.SIGFPE, 0, now.address), change)
 
     async def _guard_forks(self) -> None:
         """A child that no debugger follows would die of the trap."""

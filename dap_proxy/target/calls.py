@@ -146,7 +146,7 @@ class Calls:
             raise kind(f"The debugger cannot call {number.name.lower()} in the program: {cause}.")
         return result
 
-    async def _map(self, tid: int, size: int, protection: int, near: int = 0) -> range:
+    async def map(self, tid: int, size: int, protection: int, near: int = 0) -> range:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
         start = await self.syscall(tid, Syscall.MMAP, near, size, protection, flags, -1, 0)
         return range(start, start + size)
@@ -158,7 +158,7 @@ class Calls:
         made executable later, since SELinux or PR_SET_MDWE forbids each of those.
         """
         try:
-            return await self._map(tid, size, mmap.PROT_READ | mmap.PROT_EXEC, near)
+            return await self.map(tid, size, mmap.PROT_READ | mmap.PROT_EXEC, near)
         except Denied as error:
             raise Denied(NO_EXECUTABLE_MEMORY) from error
 
@@ -180,7 +180,7 @@ class Calls:
         top = (await self._native.registers(tid))[cpu.SP]
         if top not in self._spare_stack and self._process.stack_room(tid, top) < _CALL_STACK_BYTES:
             writable = mmap.PROT_READ | mmap.PROT_WRITE
-            self._spare_stack = self._spare_stack or await self._map(tid, _SPARE_STACK_BYTES, writable)
+            self._spare_stack = self._spare_stack or await self.map(tid, _SPARE_STACK_BYTES, writable)
             top = self._spare_stack.stop
         code = assembler.call_stub(body, self.address("__errno_location"))
         free = await self._room(tid, len(code))

@@ -52,3 +52,12 @@ def test_a_kernels_nan_on_a_worker_and_python_in_its_breakpoints(debug):
     assert debug.finish() == 0
     assert "2 float32 (2,) cpu min=2.0 max=2.0 mean=2 nan=1 inf=0 [2.0, nan]\n" in debug.output("console")
     assert debug.output() == toolchain.undebugged(USE, built, python=python)
+
+
+def test_the_filter_is_turned_on_while_the_program_runs(debug):
+    loop = "import torch\nprint('ready', flush=True)\nwhile True:\n    torch.zeros(2) / 0"
+    debug.launch(code=loop, python=toolchain.frameworks_python())
+    debug.client.wait(lambda: "ready" in debug.output(), "the loop", SLOW)
+    debug.client.request("setExceptionBreakpoints", {"filters": ["nan"]})
+
+    assert debug.wait_stop(SLOW).event["description"].startswith("aten.div.Tensor has made a NaN")

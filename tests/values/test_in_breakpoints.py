@@ -1,9 +1,15 @@
 """Values in conditions, log messages and data breakpoints, after a step, and at the first NaN."""
 
+import os
+import signal
+
 import pytest
 
+from dap_proxy.process import procfs
 from tests.harness import toolchain
+from tests.harness.hangs import running
 from tests.harness.markers import Source
+from tests.harness.polling import wait_for
 from tests.harness.story import Breakpoint
 from tests.harness.views import refusal
 
@@ -134,6 +140,35 @@ def test_a_million_nans_do_not_hold_the_program_up(debug):
     assert debug.wait_stop().where == "kernel.cpp:many"
     assert debug.finish() == 0
     assert debug.output() == "nan\n" and "not watched until the next stop" in debug.output("console")
+
+
+@pytest.mark.parametrize("victim", ["proxy", pytest.param("debugger", marks=pytest.mark.full)])
+def test_an_attached_program_outlives_a_kill_while_it_traps(debug, victim):
+    with running(toolchain.PYTHON, USE, kernel(), "nans_on_request") as process:
+
+        def ask():
+            print(file=process.stdin, flush=True)
+            return process.stdout.readline()
+
+        assert ask() == "nan\n"
+        debug.start("attach", debug.configuration(python=None, processId=process.pid), exceptions=["nan"])
+        wait_for(
+            lambda: int(procfs.status(process.pid, "SigCgt")[0], 16) >> signal.SIGFPE - 1 & 1, "the handler"
+        )
+        wait_for(lambda: procfs.stat(process.pid).state == "S", "the program to run")
+        tracer = int(procfs.status(process.pid, "TracerPid")[0])
+        os.kill(debug.client.process.pid if victim == "proxy" else tracer, signal.SIGKILL)
+        wait_for(lambda: procfs.status(process.pid, "TracerPid") == ["0"], "the detach")
+        assert ask() == "nan\n"
+
+
+def test_an_integer_division_still_crashes_under_the_filter(debug):
+    debug.launch(USE, kernel(), "divide_integers", exceptions=["nan"])
+
+    stop = debug.wait_stop()
+    assert (stop.where, stop.event["text"]) == ("kernel.cpp:quotient", "SIGFPE")
+    assert "an integer division by zero" in stop.event["description"]
+    assert debug.finish() == 128 + signal.SIGFPE
 
 
 def test_the_command_line_reports_the_first_nan():

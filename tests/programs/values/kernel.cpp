@@ -105,3 +105,7 @@ extern "C" double many_nans(double zero) {
     for (int turn = 0; turn < 1000000; ++turn) made = zero / zero;  // @many
     return made;
 }
+
+extern "C" int quotient(int dividend, int divisor) {
+    return dividend / divisor;  // @quotient
+}

@@ -47,4 +47,14 @@ def many_nans():
     print(kernel.many_nans(ctypes.c_double(0)))
 
 
+def nans_on_request():
+    kernel.many_nans.restype = ctypes.c_double
+    while sys.stdin.readline():
+        print(kernel.many_nans(ctypes.c_double(0)), flush=True)
+
+
+def divide_integers():
+    kernel.quotient(1, 0)
+
+
 globals()[sys.argv[2]]()
