@@ -33,6 +33,7 @@ class Row(NamedTuple):
     # False for a row that is kept since inlined code may begin there: the file changes, or it is the next
     # one of a statement.
     is_statement: bool
+    column: int = 0
 
 
 class _Unit:
@@ -84,7 +85,7 @@ class _Unit:
         data, files, cursor = self._table.data, self.files, Cursor(self._table.data)
         first_special, line_base, line_range = len(self._operands), self._line_base, self._line_range
         address, file, line, is_statement, ends_prologue = 0, 1, 1, self._is_statement, False
-        rows, last_file, stated = [], 0, 0
+        rows, last_file, stated, column = [], 0, 0, 0
         while at < self.end:
             code = data[at]
             at += 1
@@ -93,9 +94,10 @@ class _Unit:
                     address += (code - first_special) // line_range
                     line += line_base + (code - first_special) % line_range
                 if (is_statement or file != last_file or line == stated) and line and file < len(files):
-                    rows.append(Row(address, files[file], line, ends_prologue, is_statement))
+                    rows.append(Row(address, files[file], line, ends_prologue, is_statement, column))
                     ends_prologue, last_file, stated = False, file, line * is_statement
             elif code == 5 and data[at] < 0x80:
+                column = data[at]
                 at += 1
             elif code == 6:
                 is_statement = not is_statement
@@ -117,6 +119,8 @@ class _Unit:
                     line += cursor.leb(signed=True)
                 elif code == 4:
                     file = cursor.leb()
+                elif code == 5:
+                    column = cursor.leb()
                 elif code == 9:
                     address += cursor.fixed(2)
                 else:

@@ -1,13 +1,16 @@
 """Where in one library a breakpoint belongs. The debugger is asked only if the library may hold it."""
 
 import functools
+import itertools
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from attrs import frozen
 
 from dap_proxy.binary import classes, names
+from dap_proxy.binary.lines import Row
+from dap_proxy.breakpoints import copies
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.process.libraries import JitObject, Library
 from dap_proxy.symbols import cache, cython, entries, fortran, projects, provenance, usercode
@@ -96,50 +99,54 @@ async def _ask(
     return [(offset + library.bias, file, line) for offset, file, line in answer]
 
 
-def _statements(library: Library, file: str, line: int) -> tuple[list[int], int]:
-    """The addresses of the statements of the nearest line with code, in order, and that line."""
-    rows = [
-        row
-        for sequence in library.lines.sequences_naming(file)
-        for row in sequence
-        if row.file == file and row.line >= line and row.is_statement
+def _nearest(rows: Iterable[Row], file: str, line: int) -> list[Row]:
+    """The statements of the nearest line with code."""
+    later = [row for row in rows if row.file == file and row.line >= line and row.is_statement]
+    nearest = min((row.line for row in later), default=0)
+    return [row for row in later if row.line == nearest]
+
+
+def _statements(library: Library, file: str, line: int) -> list[Row]:
+    rows = _nearest(itertools.chain.from_iterable(library.lines.sequences_naming(file)), file, line)
+    return sorted((row._replace(address=row.address + library.bias) for row in rows), key=lambda it: it[0])
+
+
+def _beginnings(library: Library, statements: list[Row], calls: dict[int, object]) -> list[int]:
+    """The addresses at which a run of their line begins, past the prologue."""
+    functions: dict[tuple[range, ...], list[Row]] = {}
+    for row in statements:
+        if parts := library.function_parts(row.address):
+            functions.setdefault(tuple(parts), []).append(row)
+    return [
+        _body(library, address) if address == parts[0].start else address
+        for parts, own in functions.items()
+        for address in sorted(copies.beginnings(library, parts, own, calls))
     ]
-    nearest = min((row.line for row in rows), default=0)
-    return sorted({row.address + library.bias for row in rows if row.line == nearest}), nearest
-
-
-def _first_of_each(library: Library, calls: dict[int, object]) -> list[int]:
-    """Of these addresses the first in each function and inlined call, past the prologue."""
-    first: dict[tuple[range, object], int] = {}
-    for address, call in calls.items():
-        if function := library.function(address):
-            first.setdefault((function, call), address)
-    partners = {(library.symbols.cold_part(it.start - library.bias), call) for it, call in first}
-    found = []
-    for (function, call), address in first.items():
-        is_cold = ".cold" in (library.name_at(address) or "")
-        if not is_cold or (function.start - library.bias, call) not in partners:
-            body = entries.landing_places(library.rows(function), [function.start], lambda *_: True)
-            found.append(max(address, min(body, default=address)))
-    return found
 
 
 def from_line_table(library: Library, file: str, line: int) -> list[tuple[int, int]]:
-    addresses, nearest = _statements(library, file, line)
-    return [(address, nearest) for address in _first_of_each(library, dict.fromkeys(addresses))]
+    statements = _statements(library, file, line)
+    return [(address, statements[0].line) for address in _beginnings(library, statements, {})]
 
 
-async def _among_inlined(target: Target, library: Library, file: str, line: int) -> list[int]:
-    addresses, nearest = _statements(library, file, line)
+async def _optimized(target: Target, library: Library, file: str, line: int) -> list[int]:
+    """A debugger takes only a line's first address in each block, and gdb overlooks some of those."""
+    # A header may be in every unit, and a large table takes too long to decode whole.
+    if COMPILED.search(file) or library.lines.size < _LARGE_LINE_TABLE:
+        statements = _statements(library, file, line)
+    else:
+        found = await target.native.resolve_line(library, file, line)
+        parts = {part for address in found for part in library.function_parts(address)}
+        statements = _nearest((row for part in parts for row in library.rows(part)), file, line)
+        if not statements:
+            return found
     calls: dict[int, object] = {}
-    for address, chain in zip(addresses, await target.native.describe(addresses), strict=True):
-        own = (
-            at
-            for at, it in enumerate(chain)
-            if it.line == nearest and it.file.endswith(os.path.basename(file))
-        )
-        calls[address] = tuple(chain[next(own, 0) + 1 :])
-    return _first_of_each(library, calls)
+    chains = await target.native.describe([row.address for row in statements])
+    for row, chain in zip(statements, chains, strict=True):
+        for at, place in enumerate(chain):
+            if place.line == row.line and place.file.endswith(os.path.basename(file)):
+                calls[row.address] = tuple(chain[at + 1 :])
+    return _beginnings(library, statements, calls)
 
 
 async def _line(target: Target, library: Library, file: str, line: int) -> list[tuple[int, int]]:
@@ -147,16 +154,8 @@ async def _line(target: Target, library: Library, file: str, line: int) -> list[
     # And after a rebuild it may read the new file, whose addresses would wreck the old code.
     if re.search("[\udc80-\udcff]", file) or library.elf.is_replaced or isinstance(library, JitObject):
         return from_line_table(library, file, line)
-    # A header may be in every unit, and a large table takes too long to decode whole.
-    is_at_hand = COMPILED.search(file) or library.lines.size < _LARGE_LINE_TABLE
-    is_ours = library.is_optimized and is_at_hand and not target.native.knows_statements
-    resolver = functools.partial(_among_inlined, target) if is_ours else target.native.resolve_line
+    resolver = functools.partial(_optimized, target) if library.is_optimized else target.native.resolve_line
     found = await _ask(target, library, [file, line], lambda: resolver(library, file, line))
-    if library.is_optimized and is_at_hand and not is_ours and line not in (at for *_, at in found):
-        # gdb drops a statement that shares its address with a row of another file.
-        question: list[str | int] = ["statements", file, line]
-        if _statements(library, file, line)[1] == line:
-            found = await _ask(target, library, question, lambda: _among_inlined(target, library, file, line))
     if not found and COMPILED.search(file):
         return from_line_table(library, file, line)
 
@@ -206,9 +205,14 @@ async def cython_line(target: Target, library: Library, spec: BreakpointSpec) ->
     ]
 
 
-def _past_prologue(target: Target, library: Library, start: int) -> Binding:
+def _body(library: Library, start: int) -> int:
     rows = library.rows(library.function(start) or range(start, start + 1))
-    address = min(entries.landing_places(rows, [start], lambda *_: True), default=start)
+    return min(entries.landing_places(rows, [start], lambda *_: True), default=start)
+
+
+def _past_prologue(target: Target, library: Library, start: int) -> Binding:
+    address = _body(library, start)
+    rows = library.rows(range(address, address + 1))
     row = next((row for row in reversed(rows) if row.address == address), None)
     return Binding(address, row and target.code.sources.location(row.file, row.line))
 

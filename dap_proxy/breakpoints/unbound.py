@@ -129,6 +129,12 @@ class Case:
         path = location.path if location else None
         found = warning(library, self._target.code.sources.project(path) if path else None, path)
         self.warning = found or self.warning
+        if not self.warning and self._spec.kind is BreakpointKind.LINE and library.is_optimized:
+            # This is too common to be worth a line in the console.
+            self.warning = (
+                f"{library.name} is optimised. Where the compiler has merged this line with another or kept "
+                "no record of it, it does not stop. Build with -O0 to stop every time."
+            )
         return found
 
     def _note(self, weight: Weight, text: Callable[[], str], *ranks: int) -> None:

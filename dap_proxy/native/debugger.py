@@ -34,8 +34,6 @@ class Debugger(abc.ABC):
     """Any operation may leave running threads halted. `run` is what sets them going again."""
 
     name: str
-    # Whether it tells a line's statements from its stray instructions, in optimised code.
-    knows_statements: bool
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path

@@ -28,12 +28,7 @@ def is_stoppable(code: Code, frame: Frame) -> bool:
 
 def extent(machine: MachineFrame) -> list[range]:
     """The code of the frame's function, and then the part that the compiler has moved away as cold."""
-    library = machine.library
-    main = library and library.function(machine.lookup_pc)
-    if not library or not main:
-        return []
-    other = library.symbols.cold_part(main.start - library.bias)
-    return list(filter(None, [main, library.function(other + library.bias) if other else None]))
+    return machine.library.function_parts(machine.lookup_pc) if machine.library else []
 
 
 def statements(

@@ -9,7 +9,7 @@ from typing import Any
 
 from dap_proxy.process.libraries import Library
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 def folder() -> Path:

@@ -10,6 +10,7 @@ from tests.harness.markers import Source
 from tests.harness.story import Breakpoint
 
 VISITS = Source("breakpoints/visits.cpp")
+COPIES = Source("breakpoints/copies.cpp")
 OPTIMISED = Source("breakpoints/optimised.cpp")
 
 
@@ -34,6 +35,17 @@ def test_breakpoints_in_optimised_code_hit_in_order(debug):
     assert debug.output() == "square 0\nleaf 0\n"
     assert debug.resume().where == "optimised.cpp:leaf"
     assert debug.finish() == 0
+
+
+def test_each_run_of_a_line_stops_once_whichever_copy_of_it_runs(debug):
+    runs = {"threaded": 2, "unrolled": 6, "for": 2, "macro": 5}
+    path = library(COPIES, toolchain.GCC_O2)
+    code = f"import ctypes; copied = ctypes.CDLL({str(path)!r}).copied; copied(0); copied(1)"
+    debug.launch(code=code, breakpoints=[Breakpoint(COPIES.at(it), log=f"<{it}>") for it in runs])
+
+    assert debug.wait_exit() == 0
+    assert {it: debug.output(None).count(f"<{it}>") for it in runs} == runs
+    assert "Build with -O0" in debug.client.events("breakpoint")[-1]["breakpoint"]["message"]
 
 
 def test_an_optimised_line_table_has_the_statements_that_readelf_finds():

@@ -2,6 +2,7 @@
 
 For a sample of the lines that the tests execute, by the count of gcov and coverage.py, a breakpoint in the
 source tree must stop. From the lines of the tests that led there, Step Into must land in the package.
+An optimiser loses some lines. Their breakpoints must say so, and traps in the library must confirm it.
 """
 
 import argparse
@@ -52,13 +53,15 @@ def _stops(build: Build, backend: str, places: list[Place], states: dict) -> Ite
         states.update({place: changes.get(ids[place], debug.breakpoints[place]) for place in places})
 
 
-def _check_breakpoints(build: Build, backend: str, sample: list[Place]) -> tuple[list[str], list[Place]]:
-    """The failures, and the lines of the tests that have led to the stops."""
-    states, stopped, calls, failures = {}, set(), {}, []
+def _check_breakpoints(
+    build: Build, backend: str, sample: list[Place], executed: set[Place]
+) -> tuple[list[str], list[Place], list[Place]]:
+    """The failures, the lines that the compiler has lost, and the lines of the tests that led to stops."""
+    states, stopped, calls, failures, removed = {}, set(), {}, [], []
     for debug, done in _stops(build, backend, sample, states):
         stopped.update(done)
         stack = [frame.place for frame in debug.frames() if frame.place]
-        if done and not (stack and stack[0].path == done[0].path):
+        if done and not (stack and stack[0].path in {place.path for place in done}):
             failures.append(
                 f"{done[0]} stops with {debug.stop.frame} on top, in {stack[:1] and stack[0].path}"
             )
@@ -70,9 +73,15 @@ def _check_breakpoints(build: Build, backend: str, sample: list[Place]) -> tuple
             calls[call] = True
     for place in (place for place in sample if place not in stopped):
         state = states[place]
+        moved = Place(place.path, state.get("line", place.line))
+        has_moved = moved not in executed
+        is_warned = "-O0" in state.get("message", "")
+        if has_moved or (is_warned and not (state["verified"] and building.reaches(build, moved))):
+            removed.append(place)
+            continue
         reason = "is verified" if state["verified"] else f"says: {state.get('message')}"
         failures.append(f"{place} never stops, and {reason}\n        {_text(place)}")
-    return failures, list(calls)
+    return failures, removed, list(calls)
 
 
 def _text(place: Place) -> str:
@@ -110,11 +119,11 @@ def main() -> int:
         lines = building.executed_lines(name, build)
         sample = random.Random(options.seed).sample(lines, min(options.lines, len(lines)))
         for backend in options.backend or ("gdb", "lldb"):
-            missed, calls = _check_breakpoints(build, backend, sample)
+            missed, removed, calls = _check_breakpoints(build, backend, sample, set(lines))
             astray = _check_steps(build, backend, calls) if calls else ["No test calls the sampled lines."]
             print(
-                f"{name} on {backend}: {len(missed)} failures at {len(sample)} of {len(lines)} lines, "
-                f"{len(astray)} at {len(calls)} calls",
+                f"{name} on {backend}: {len(missed)} failures at {len(sample)} of {len(lines)} lines "
+                f"({len(removed)} lost by the compiler), {len(astray)} at {len(calls)} calls",
                 *(f"    {failure}" for failure in missed + astray),
                 sep="\n",
                 flush=True,

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import attrs
@@ -133,3 +136,21 @@ def executed_lines(name: str, debugged: Build) -> list[Place]:
     own = [(path, line) for path, line in sorted(runs[0] & runs[1]) if path.is_relative_to(counted.source)]
     places = (Place(debugged.source / path.relative_to(counted.source), line) for path, line in own)
     return [place for place in places if place.path.is_file()]
+
+
+def reaches(debugged: Build, place: Place) -> bool:
+    """Whether the tests run an address that readelf gives for a statement of the line, with no debugger."""
+    if place.path.suffix in cython.SUFFIXES:
+        return True
+    statement = re.compile(rf"(?m)^{re.escape(place.path.name)} +{place.line} +0x(\w+) .* x$")
+    with tempfile.TemporaryDirectory() as folder:
+        site = shutil.copytree(debugged.site, Path(folder, "site"))
+        for library in site.rglob("*.so"):
+            code = bytearray(library.read_bytes())
+            # GNU ld puts code at the offset in the file that is its address.
+            for address in statement.findall(run("readelf", "--wide", "--debug-dump=decodedline", library)):
+                code[int(address, 16)] = 0xCC
+            library.write_bytes(code)
+        command, env = [tools(), "-m", "pytest", *debugged.pytest_arguments], {"PYTHONPATH": str(site)}
+        done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, check=False)
+    return done.returncode == -signal.SIGTRAP

@@ -47,7 +47,6 @@ _SEARCHES_INDEX_ONLY = 16
 
 class Gdb(Debugger):
     name = "gdb"
-    knows_statements = True
 
     def __init__(self, path: str, changed: Signal) -> None:
         super().__init__(path, changed)

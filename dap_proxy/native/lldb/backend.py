@@ -43,7 +43,6 @@ _PASSIVE = ("forget",)
 
 class Lldb(Debugger):
     name = "lldb"
-    knows_statements = False
 
     def __init__(self, path: str, changed: Signal) -> None:
         super().__init__(path, changed)

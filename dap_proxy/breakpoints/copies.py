@@ -1,0 +1,82 @@
+"""Which of a line's addresses in one function get a breakpoint, so that each run of the line stops once.
+
+An optimiser copies a line into several paths, and peels and unrolls loops. But the later statements of a
+line, as in a `for` or a macro, have addresses of their own too. The function's jumps tell the two apart.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from dap_proxy.arch.flow import instructions
+from dap_proxy.binary.lines import Row
+from dap_proxy.process.libraries import Library
+
+_Graph = Mapping[int, Sequence[int]]
+
+
+def _graph(library: Library, parts: Sequence[range]) -> _Graph:
+    """A jump through a table may lead to any instruction that nothing else leads to, but for padding."""
+    code = [
+        each
+        for part in parts
+        for each in instructions(library.elf.read_loaded(part.start - library.bias, len(part)), part.start)
+    ]
+    entered = {parts[0].start}
+    entered.update(goal for it in code if not it.is_nop for goal in it.successors or ())
+    for each in code:
+        if each.is_nop and each.address in entered:
+            entered.update(each.successors or ())
+    cases = [it.address for it in code if not it.is_nop and it.address not in entered]
+    return {it.address: cases if it.successors is None else it.successors for it in code}
+
+
+def _reached(graph: _Graph, starts: Iterable[int], ends: Collection[int]) -> set[int]:
+    """The instructions on the paths from `starts`, up to and including the first of `ends` on each."""
+    seen, waiting = set(starts), list(starts)
+    while waiting:
+        if (address := waiting.pop()) not in ends:
+            new = [goal for goal in graph.get(address, ()) if goal not in seen]
+            seen.update(new)
+            waiting += new
+    return seen
+
+
+def _statements_at(rows: Sequence[Row], own: Row) -> dict[int, list[bool]]:
+    """Whether each statement at an address is of the line. Other files' are those of calls inlined in it."""
+    found: dict[int, list[bool]] = {}
+    for row in rows:
+        if row.is_statement and row.file in (own.file, rows[0].file):
+            found.setdefault(row.address, []).append(row[1:3] == own[1:3])
+    return found
+
+
+def beginnings(
+    library: Library, parts: Sequence[range], statements: Sequence[Row], calls: Mapping[int, object]
+) -> set[int]:
+    """The addresses of those `statements` of one line with which a run of that line may begin.
+
+    `parts` are the function's hot and cold code. `calls` tells the inlined calls apart, where that is known.
+    """
+    sites = {row.address for row in statements}
+    if len(sites) == 1:
+        return sites
+    graph, rows = _graph(library, parts), [row for part in parts for row in library.rows(part)]
+    # Only the unwinder leads into a catch block.
+    found = _reached(graph, [parts[0].start], sites) & sites or {statements[0].address}
+    columns = {next(row.column for row in statements if row.address == site) for site in found}
+    copies = {row.address for row in statements if row.column in columns} - found
+    is_own = _statements_at(rows, statements[0])
+    elsewhere = is_own.keys() - sites
+    # clang marks a statement wherever the line changes, so a line's scattered instructions look like copies.
+    is_clangs = any(row.ends_prologue for row in rows)
+    for site in sorted(sites) if copies else ():
+        following = graph.get(site, ())
+        near = _reached(graph, following, sites | elsewhere)
+        beyond = _reached(graph, near & elsewhere if is_own[site][-1] else following, sites)
+        for copy in (near | beyond) & copies:
+            is_other_call = site in calls and calls.get(copy, calls[site]) != calls[site]
+            is_new_run = copy in beyond or not is_own[copy][0]
+            if is_clangs and is_new_run:
+                is_new_run = copy in _reached(graph, graph.get(copy, ()), found | {copy})
+            if is_other_call or is_new_run:
+                found.add(copy)
+    return found
