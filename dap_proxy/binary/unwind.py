@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import operator
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
@@ -60,15 +59,12 @@ FRAME_POINTER = UnwindRow(
     _Rule(cpu.FRAME_POINTER, 16), {cpu.PC: _Rule(_CFA, -8, True), cpu.FRAME_POINTER: _Rule(_CFA, -16, True)}
 )
 FUNCTION_ENTRY = UnwindRow(_Rule(cpu.SP, 8), {cpu.PC: _Rule(_CFA, -8, True)})
-# `add $N, %rsp; ret`, which ends the trampolines of `python -X perf` and tells the size of their frames.
-_EPILOGUE = re.compile(rb"\x48\x83\xc4([\x00-\x7f])\xc3")
-EPILOGUE_BYTES = 5
 
 
-def row_from_epilogue(code: bytes) -> UnwindRow | None:
-    """For code without unwind tables, from the instructions that a frame goes on with."""
-    match = _EPILOGUE.match(code)
-    return UnwindRow(_Rule(cpu.SP, match[1][0] + 8), FUNCTION_ENTRY.saved) if match else None
+def row_from_offsets(saved: dict[str, int]) -> UnwindRow:
+    """`saved` says how far above the stack pointer the registers lie, the return address highest."""
+    size = saved[cpu.PC] + 8
+    return UnwindRow(_Rule(cpu.SP, size), {name: _Rule(_CFA, at - size, True) for name, at in saved.items()})
 
 
 def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:

@@ -4,16 +4,9 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from dap_proxy.arch import cpu, prologue
+from dap_proxy.arch import cpu, epilogue, prologue
 from dap_proxy.binary.elf import PAGE
-from dap_proxy.binary.unwind import (
-    EPILOGUE_BYTES,
-    FRAME_POINTER,
-    FUNCTION_ENTRY,
-    Registers,
-    UnwindRow,
-    row_from_epilogue,
-)
+from dap_proxy.binary.unwind import FRAME_POINTER, FUNCTION_ENTRY, Registers, UnwindRow, row_from_offsets
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.memory import Memory, Unreadable
 
@@ -40,6 +33,25 @@ class MachineFrame:
 _MOST_PUSHED = 8
 
 
+def _follows_call(memory: Memory, address: int) -> bool:
+    size = prologue.LONGEST_CALL
+    return address > size and prologue.ends_in_call(memory.read_some(address - size, size))
+
+
+def _row_from_code(memory: Memory, libraries: Libraries, registers: Registers) -> UnwindRow | None:
+    """For generated code that tells debuggers nothing, as TVM's and the trampolines of `python -X perf`."""
+    own = libraries.at(registers[cpu.PC])
+
+    def read(address: int, size: int) -> bytes:
+        return b"" if address < 0 or libraries.at(address) is not own else memory.read_some(address, size)
+
+    for saved in epilogue.returns(read, registers[cpu.PC]):
+        word = memory.read_some(registers[cpu.SP] + saved[cpu.PC], 8)
+        if _follows_call(memory, int.from_bytes(word, "little")):
+            return row_from_offsets(saved)
+    return None
+
+
 def _frame_pointer(
     memory: Memory, libraries: Libraries, library: Library, row: UnwindRow, pc: int, sp: int
 ) -> int | None:
@@ -55,11 +67,7 @@ def _frame_pointer(
     for candidate in range(lowest, lowest + 8 * _MOST_PUSHED, 8):
         target = int.from_bytes(memory.read_some(candidate + 8, 8), "little")
         caller = libraries.at(target)
-        if (
-            caller
-            and caller.function(target - 1)
-            and prologue.ends_in_call(memory.read_some(target - prologue.LONGEST_CALL, prologue.LONGEST_CALL))
-        ):
+        if caller and caller.function(target - 1) and _follows_call(memory, target):
             return candidate
     return None
 
@@ -90,7 +98,7 @@ def backtrace(
         lookup_pc = registers[cpu.PC] - (not interrupted)
         library = libraries.at(lookup_pc)
         row = library.unwind.row(lookup_pc - library.bias) if library else None
-        row = row or row_from_epilogue(memory.read_some(registers[cpu.PC], EPILOGUE_BYTES))
+        row = row or _row_from_code(memory, libraries, registers)
         is_lacking = infers_frame_pointer and cpu.FRAME_POINTER not in registers
         if is_lacking and library and row and row.cfa.base == cpu.FRAME_POINTER:
             inferred = _frame_pointer(memory, libraries, library, row, lookup_pc, registers[cpu.SP])

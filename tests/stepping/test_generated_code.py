@@ -39,6 +39,15 @@ def test_breakpoints_steps_and_both_stacks_in_registered_code(debug):
     assert debug.output() == "1\n5\n"
 
 
+def test_code_that_tells_debuggers_nothing_is_unwound_by_its_instructions(debug):
+    debug.run_to(TINY_JIT.at("report"), TINY_JIT, *arguments(), "unregistered")
+
+    names = [frame.name for frame in debug.frames()]
+    assert len([name for name in names if name.startswith("0x")]) == 1
+    assert not [name for name in names if name.startswith("[")]
+    assert debug.places() == ["tiny_jit.py:report", "tiny_jit.py:call"]
+
+
 def test_the_trampolines_of_perf_are_unwound_and_left_out(new_debug):
     python = toolchain.interpreter("3.12")
     path = [toolchain.extension("core", CORE, python=python)]

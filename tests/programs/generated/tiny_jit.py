@@ -25,7 +25,8 @@ def load():
         if flags & 4 and size:
             text = base + offset
     kept.extend([memory, bytes(image)])
-    registry.publish(kept[-1], ctypes.c_ulong(len(image)))
+    if sys.argv[4:] != ["unregistered"]:
+        registry.publish(kept[-1], ctypes.c_ulong(len(image)))
     return Kernel(text + int(sys.argv[3]))
 
 
