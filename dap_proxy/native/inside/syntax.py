@@ -22,7 +22,7 @@ _PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for op
 _TYPE_WORDS = ("unsigned", "signed", "char", "short", "int", "long", "float", "double", "bool", "void")
 _KEYWORDS = (*_TYPE_WORDS, "sizeof", "alignof", "const", "struct", "new", "delete", "not", "and", "or")
 _CONSTANTS = {"true": (1, "bool"), "false": (0, "bool"), "nullptr": (0, "long"), "NULL": (0, "long")}
-_METHODS = ("size", "length", "empty", "get")
+_METHODS = ("size", "length", "empty", "get", "value", "has_value")
 
 
 class TooHard(Exception):

@@ -20,7 +20,7 @@ from dap_proxy.native.inside.arithmetic import FORMATS, Number, calculate, fitte
 from dap_proxy.native.inside.datum import Datum, Form, Shape
 from dap_proxy.native.inside.syntax import TooHard, Tree
 
-from . import layouts, values
+from . import hazards, layouts, values
 from .arithmetic import BASIC, data, promoted
 from .frames import Failure, newest, register
 from .shapes import number, referent, shape, underlying
@@ -37,6 +37,22 @@ def _unwrapped(datum: Datum | None) -> lldb.SBValue:
     if not isinstance(datum, values.Value):
         raise TooHard
     return _valid(datum.value)
+
+
+def _is_optional(datum: Datum) -> bool:
+    return standard.family(datum.tag) == "optional"
+
+
+def _held(optional: Datum) -> Datum | None:
+    if not (held := standard.contents(optional)):
+        raise TooHard
+    return next((item for _, item in held.items(0)), None)
+
+
+def _content(optional: Datum) -> lldb.SBValue:
+    if (held := _held(optional)) is None:
+        raise Failure("The optional is empty.")
+    return _unwrapped(held)
 
 
 def global_name(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
@@ -127,6 +143,10 @@ class _Walk:
 
     def _method(self, owner: Tree, name: str) -> Any:
         datum = values.made(self._object(owner))
+        if name in ("value", "has_value"):
+            if not _is_optional(datum):
+                raise TooHard
+            return _content(datum) if name == "value" else fitted(_held(datum) is not None, "bool")
         if name == "get":
             return _unwrapped(standard.held_pointer(datum))
         string, held = texts.extent(datum), standard.form_of(datum.tag) and standard.contents(datum)
@@ -173,12 +193,8 @@ class _Walk:
             return _valid(self._object(inner).AddressOf())
         if sign == "*":
             value = self._object(inner)
-            # lldb 19's compiler crashes on the `operator*` of some, such as an optional at::Tensor.
-            if standard.family((datum := values.made(value)).tag) == "optional":
-                held = standard.contents(datum)
-                if held and not any(held.items(0)):
-                    raise Failure("The optional is empty.")
-                return _unwrapped(next((item for _, item in held.items(0)), None) if held else None)
+            if _is_optional(datum := values.made(value)):
+                return _content(datum)
             if pointer := standard.held_pointer(values.made(value)):
                 value = _unwrapped(pointer)
             if shape(value.GetType()) is not Shape.POINTER:
@@ -228,6 +244,9 @@ class Evaluator:
                 rf"\b{name}\b", f"(*({underlying(found.GetType()).GetName()}*){found.GetLoadAddress()})", text
             )
         options = lldb.SBExpressionOptions()
+        if not hazards.check(frame, text):
+            # In this language lldb still takes C++, but does not compile it as a method of the frame's class.
+            options.SetLanguage(lldb.eLanguageTypeObjC)
         options.SetAllowJIT(may_call)
         options.SetIgnoreBreakpoints(True)
         options.SetUnwindOnError(True)
