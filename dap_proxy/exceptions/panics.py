@@ -1,7 +1,13 @@
 """The filter that stops where Rust code panics, before the stack unwinds."""
 
+import codecs
+import contextlib
+
+from dap_proxy.arch import cpu
+from dap_proxy.binary.unwind import Registers
 from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.process.libraries import Library
+from dap_proxy.process.memory import Memory, Unreadable
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Stop, StopReason
@@ -11,11 +17,27 @@ from dap_proxy.target.target import Target
 # Rust's standard library has a function of this name for debuggers to break on. It runs after the panic
 # hook has printed the message.
 FILTER = "rust_panic"
-_INFO = {
-    "exceptionId": "panic",
-    "description": "Rust code has panicked. The message is in the program's output.",
-    "breakMode": "always",
-}
+_MOST_PAYLOAD_BYTES, _MOST_MESSAGE_BYTES = 32, 4096
+_NEAR_FRAMES = range(1 << 16)
+
+
+def _message(memory: Memory, registers: Registers) -> str | None:
+    """That function takes a trait object, which holds a `&str`, or a `String` and a pointer into the stack.
+
+    The order of their fields is the compiler's choice. The length is the smallest, as no capacity is less.
+    """
+    payload, vtable = (registers[name] for name in cpu.ARGUMENTS[:2])
+    with contextlib.suppress(Unreadable):
+        size = memory.integer(vtable + 8)
+        words = [
+            memory.integer(payload + at) for at in range(0, size if size <= _MOST_PAYLOAD_BYTES else 0, 8)
+        ]
+        for word in (it for it in words if it - registers[cpu.SP] not in _NEAR_FRAMES):
+            length = min(*words, _MOST_MESSAGE_BYTES)
+            if word > min(words) and (text := memory.read_some(word, length)):
+                with contextlib.suppress(UnicodeDecodeError):
+                    return codecs.getincrementaldecoder("utf-8")().decode(text)
+    return None
 
 
 class Panics:
@@ -47,4 +69,7 @@ class Panics:
         return [start + library.bias for start in starts]
 
     async def _stop(self, tid: int) -> Stop:
-        return Stop(StopReason.EXCEPTION, tid, exception=dict(_INFO))
+        message = _message(self._target.process, await self._target.native.registers(tid))
+        description = message or "Rust code has panicked with a value that is no text."
+        info = {"exceptionId": "panic", "description": description, "breakMode": "always"}
+        return Stop(StopReason.EXCEPTION, tid, exception=info)
