@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from .breakpoints import compile_quietly, with_nested
+from .dataclass_texts import texts_of_methods
 from .frames import chain
 
 TYPE_CHECKING = False
@@ -35,6 +36,9 @@ def _candidates(frames: Frames, frame: FrameType) -> Iterator[object]:
     """The text of `python -c` is on the command line. That of `exec` is often in a variable or a constant."""
     yield from sys.orig_argv
     yield from (word[2:] for word in sys.orig_argv if word.startswith("-c"))
+    code = frame.f_code
+    if code.co_argcount and code.co_filename == "<string>":
+        yield from texts_of_methods(frames.variables(frame).get(code.co_varnames[0]))
     for each in chain(frame):
         yield from each.f_code.co_consts
         yield from list(frames.variables(each).values())

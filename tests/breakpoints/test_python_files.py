@@ -13,7 +13,6 @@ AREA, USE = Source("installed/area.py"), Source("installed/use.py")
 WITHOUT_FILES = Source("installed/without_files.py")
 # The agent follows Python by a trace function in one, and by sys.monitoring in the other.
 both_engines = pytest.mark.parametrize("version", ["3.11", "3.13"])
-pytestmark = pytest.mark.backend("gdb")
 
 
 def install(tmp_path: Path) -> tuple[Source, Path]:
@@ -96,5 +95,7 @@ def test_code_without_a_file_is_shown_where_its_text_is_known(debug, version):
     assert debug.frame("made").raw["line"] == 2
     assert text_of(debug, "listed") == "def listed(then):\n    return then()\n"
     assert text_of(debug, debug.frames()[-1]) == code
-    unknown = {"sourceReference": debug.frame("__init__").raw["source"]["sourceReference"]}
+    line = text_of(debug, "__init__").split("\n")[debug.frame("__init__").raw["line"] - 1]
+    assert line.strip() == "self.__post_init__(scale)"
+    unknown = {"sourceReference": debug.frame("forgotten").raw["source"]["sourceReference"]}
     assert "has not kept" in debug.client.refusal("source", unknown)

@@ -5,7 +5,7 @@ import pytest
 from tests.harness import toolchain
 from tests.harness.markers import Place, Source
 
-pytestmark = [pytest.mark.frameworks, pytest.mark.backend("gdb")]
+pytestmark = pytest.mark.frameworks
 
 COMPILED = Source("frameworks/compiled.py")
 
