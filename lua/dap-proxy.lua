@@ -42,6 +42,7 @@ local function configurations(extra)
     { name = "Module", request = "launch", module = module, console = terminal },
     { name = "pytest", request = "launch", module = "pytest", args = { "${file}" }, console = terminal },
     { name = "Attach", request = "attach", processId = "${command:pickProcess}" },
+    { name = "Join", request = "attach", connect = { port = 5678 } },
   }
   return vim.tbl_map(function(entry)
     return vim.tbl_extend("force", entry, { type = TYPE, name = "Python+C++: " .. entry.name }, extra)

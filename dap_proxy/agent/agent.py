@@ -92,6 +92,8 @@ class Agent:
         handshake.hide_variables()
         self._children.configure(options["addresses"], options["subProcess"], options["launcher"])
         self._debugpy_api.take_over()
+        if options["isDebugpysClient"]:
+            self._debugpy_api.keep_out_of_children()
         self.engine.exit_codes = options["breakOnSystemExit"]
         self.engine.reset()
         self._shared[words.WITHDRAWN], self._shared[words.ACTIVE] = 0, 1

@@ -1,4 +1,4 @@
-"""Makes `debugpy.breakpoint()` stop, in a program that imports a debugpy of its own."""
+"""For a program that imports a debugpy of its own: `debugpy.breakpoint()` stops in this session."""
 
 from __future__ import annotations
 
@@ -48,6 +48,12 @@ class DebugpyApi:
             original = type(function)(function.__code__, function.__globals__, closure=function.__closure__)
             function.__kwdefaults__ = {_HOOK: (self._agent.native.guarded(self._stop), original)}
             function.__code__ = _forwarder(None).__code__
+
+    def keep_out_of_children(self) -> None:
+        """For a session that is debugpy's client. A child would wait for a second one, under its tracer."""
+        patches, shared = sys.modules.get("_pydev_bundle.pydev_monkey"), self._agent.native.shared
+        if follows := getattr(patches, "_get_apply_arg_patching", None):
+            vars(patches)["_get_apply_arg_patching"] = lambda: not shared[words.ACTIVE] and follows()
 
     def _stop(self) -> bool:
         """Once debugpy serves a client, the built-in `breakpoint()` comes here too, through its code."""

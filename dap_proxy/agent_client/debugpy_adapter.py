@@ -1,6 +1,5 @@
-"""A program that runs under `debugpy --listen`. Its adapter tells us the pid, and lets it go on."""
+"""A program that has called `debugpy.listen` or `debugpy.connect`. Its debugpy names it and lets it go on."""
 
-import ipaddress
 import itertools
 import socket
 
@@ -8,74 +7,80 @@ import anyio
 import anyio.abc
 
 from dap_proxy.errors import UserError
+from dap_proxy.protocol import loopback
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
-from dap_proxy.waiting import Signal
 
 _ANSWER_SECONDS = 10
 
 
-def _is_local(host: str) -> bool:
+def connect(port: int, host: str) -> socket.socket:
     try:
-        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
-    except ValueError:
-        return host == "localhost"
+        return socket.create_connection((host, port), _ANSWER_SECONDS)
+    except OSError as error:
+        raise UserError(
+            f"Nothing answers on port {port}. Start the program with: dap-proxy run --listen {port}, "
+            f"or with: python -m debugpy --listen {port}"
+        ) from error
 
 
-class ListeningDebugpy:
-    def __init__(self, host: str, port: int) -> None:
-        if not _is_local(host):
-            raise UserError(
-                f'"connect" names {host}, but a native debugger must run on the program\'s machine. '
-                "Run dap-proxy there, for example over ssh, and connect to localhost."
-            )
-        try:
-            fd = socket.create_connection((host, port), _ANSWER_SECONDS).detach()
-        except OSError as error:
-            raise UserError(
-                f"Nothing answers on port {port}. Start the program with: python -m debugpy --listen {port}"
-            ) from error
+class Debugpy:
+    def __init__(self, stream: Stream, port: int) -> None:
+        self.channel = Channel("debugpy adapter", stream)
         self._port = port
-        self._channel = Channel("debugpy adapter", Stream(fd, fd))
         self._seq = itertools.count(1)
-        self._responses: dict[str, Json] = {}
-        self._is_closed = False
-        self._changed = Signal()
-
-    async def _read(self) -> None:
-        try:
-            while message := await self._channel.receive():
-                self._responses[str(message.get("command") or message.get("event"))] = message
-                self._changed.notify()
-        except (BadMessage, BrokenStream):
-            pass
-        finally:
-            self._is_closed = True
-            self._channel.stream.close()
-            self._changed.notify()
 
     def _send(self, command: str, arguments: Json) -> None:
-        self._channel.send(
+        self.channel.send(
             {"seq": next(self._seq), "type": "request", "command": command, "arguments": arguments}
         )
 
-    async def _await(self, name: str) -> Json:
-        with anyio.move_on_after(_ANSWER_SECONDS):
-            await self._changed.until(lambda: name in self._responses or self._is_closed)
-        if name not in self._responses:
-            raise UserError(f"What listens on port {self._port} is not a debugpy that is free for a client.")
-        body: Json = self._responses[name].get("body", {})
+    async def _until(self, name: str | None) -> Json | None:
+        """The body of that reply or event. None once the connection has ended."""
+        try:
+            while message := await self.channel.receive():
+                if name and name in (message.get("command"), message.get("event")):
+                    return dict(message.get("body") or {})
+        except (BadMessage, BrokenStream):
+            pass
+        return None
+
+    async def _ask(self, command: str, arguments: Json, answer: str = "") -> Json:
+        body = None
+        try:
+            self._send(command, arguments)
+            with anyio.move_on_after(_ANSWER_SECONDS):
+                body = await self._until(answer or command)
+        finally:
+            if body is None:
+                self.channel.stream.close()
+        if body is None:
+            raise UserError(f"What is on port {self._port} is not a debugpy that is free for a client.")
         return body
 
+    async def initialize(self, traits: Json) -> Json:
+        """Gives the peer's capabilities."""
+        return await self._ask("initialize", {"adapterID": "python-cpp", **traits})
+
     async def find_pid(self, tasks: anyio.abc.TaskGroup) -> int:
-        tasks.start_soon(self._read)
-        self._send("initialize", {"adapterID": "python-cpp"})
-        await self._await("initialize")
-        self._send("attach", {"subProcess": False})
-        await self._await("initialized")
-        self._send("pydevdSystemInfo", {})
-        return int((await self._await("pydevdSystemInfo"))["process"]["pid"])
+        """After `initialize`. The connection then stays open for as long as the tasks run."""
+        await self._ask("attach", {"subProcess": False}, "initialized")
+        pid = int((await self._ask("pydevdSystemInfo", {}))["process"]["pid"])
+        tasks.start_soon(self._ignore_the_rest)
+        return pid
+
+    async def _ignore_the_rest(self) -> None:
+        try:
+            await self._until(None)
+        finally:
+            self.channel.stream.close()
 
     def let_go(self) -> None:
-        """Ends the program's `wait_for_client`."""
+        """Ends the program's wait for a client."""
         self._send("configurationDone", {})
+
+
+async def accept(listener: socket.socket) -> Debugpy:
+    peer = Debugpy(await loopback.accept(listener), listener.getsockname()[1])
+    await peer.initialize({})
+    return peer

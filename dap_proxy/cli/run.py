@@ -17,6 +17,8 @@ from dap_proxy.cli.screen import Screen, Style
 from dap_proxy.cli.serve import start_log
 from dap_proxy.cli.stacks import seconds
 from dap_proxy.cli.watching import Watcher
+from dap_proxy.errors import UserError
+from dap_proxy.protocol import loopback
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.config import is_elf
 
@@ -29,7 +31,8 @@ _DESCRIPTION = (
     "Runs a program, and prints its Python and C++ stack at each breakpoint, crash and uncaught exception."
 )
 _TARGETS = {"-m": "module", "-c": "code"}
-_REPEAT = "--until-failure"
+_REPEAT, _LISTEN = "--until-failure", "--listen"
+_USUAL_PORT = 5678
 _FLAGS = {
     "--nan": "also stop where PyTorch, NumPy or your native code first makes a NaN",
     "--all-frames": "show folded frames too, and let breakpoints stop in installed Python packages",
@@ -120,6 +123,14 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="repeat the run until it fails, at most N times",
     )
+    add(
+        _LISTEN,
+        nargs="?",
+        const=_USUAL_PORT,
+        type=int,
+        metavar="PORT",
+        help=f"wait for an editor on this loopback port; the default is {_USUAL_PORT}, and 0 picks one",
+    )
     add("--report", metavar="FILE", help="write each crash and hang as JSON")
     for flag, text in _FLAGS.items():
         add(flag, action="store_true", help=text)
@@ -135,7 +146,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
         if word == "--":
             return words[:at], words[at + 1 :]
         is_whole = word in (*_FLAGS, "-h", "--help") or "=" in word or (word[1:2] != "-" and len(word) > 2)
-        if word == _REPEAT:
+        if word in (_REPEAT, _LISTEN):
             is_whole = not "".join(words[at + 1 : at + 2]).isdecimal()
         at += 1 if is_whole else 2
     return words[:at], words[at:]
@@ -188,6 +199,17 @@ def _repeat(configuration: Json, options: argparse.Namespace, incidents: Inciden
         incidents.run += 1
 
 
+def _listen(parser: argparse.ArgumentParser, port: int, configuration: Json) -> int:
+    from dap_proxy.cli.listening import Offer
+
+    try:
+        listener = loopback.listen(port)
+    except UserError as error:
+        parser.error(str(error))
+    with listener:
+        return anyio.run(Offer(configuration).serve, listener)
+
+
 def main(argv: list[str]) -> int:
     parser = _parser()
     ours, theirs = _split(argv)
@@ -196,6 +218,11 @@ def main(argv: list[str]) -> int:
         parser.error("--core runs nothing, so it takes neither a program nor breakpoints.")
     if options.core and (options.timeout or options.report or options.until_failure != 1):
         parser.error("--core runs nothing, so it takes no --timeout, --until-failure or --report.")
+    watches = (options.core, options.specs, options.timeout, options.report, options.nan, options.all_threads)
+    if options.listen is not None and (any(watches) or options.until_failure != 1):
+        parser.error(
+            "--listen leaves breakpoints and reports to the editor, so it takes no options for them."
+        )
     if not options.core and not theirs:
         parser.error("name a script, -m MODULE, -c CODE or --core FILE.")
     start_log(options.log)
@@ -211,6 +238,8 @@ def main(argv: list[str]) -> int:
         "justMyCode": not (options.all_frames or any(map(_is_in_library, options.specs))),
         "subProcess": not options.no_children,
     }
+    if options.listen is not None:
+        return _listen(parser, options.listen, configuration)
     try:
         incidents = Incidents(options.report, options.all_frames, options.all_threads)
     except OSError as error:

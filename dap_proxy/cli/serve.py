@@ -6,10 +6,11 @@ import os
 import signal
 import socket
 import sys
-from pathlib import Path
 
 import anyio
 
+from dap_proxy.errors import UserError
+from dap_proxy.protocol import loopback
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import log
 from dap_proxy.session.server import Server
@@ -35,21 +36,6 @@ def start_log(path: str | None) -> None:
         handler.setFormatter(logging.Formatter("%(relativeCreated)9.1f %(process)d %(message)s"))
         log.addHandler(handler)
         log.setLevel(logging.DEBUG)
-
-
-def _is_ours(connection: socket.socket) -> bool:
-    """TCP has no peer credentials, but the kernel's table names the owner of the other end."""
-    theirs, ours = (f"0100007F:{end[1]:04X}" for end in (connection.getpeername(), connection.getsockname()))
-    rows = (
-        line.split()
-        for name in ("tcp", "tcp6")
-        if (table := Path("/proc/net", name)).exists()
-        for line in table.read_text().splitlines()
-    )
-    return any(
-        row[1].endswith(theirs) and row[2].endswith(ours) and row[3] == "01" and int(row[7]) == os.geteuid()
-        for row in rows
-    )
 
 
 async def _serve(listener: socket.socket | None) -> None:
@@ -78,15 +64,7 @@ async def _serve(listener: socket.socket | None) -> None:
                 await serve(stream)
             with accepting:
                 while listener:
-                    await anyio.wait_readable(listener)
-                    with listener.accept()[0] as connection:
-                        try:
-                            if _is_ours(connection):
-                                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                                fd = connection.detach()
-                                sessions.start_soon(serve, Stream(fd, fd))
-                        except OSError:
-                            continue
+                    sessions.start_soon(serve, await loopback.accept(listener))
         outer.cancel_scope.cancel()
 
 
@@ -109,9 +87,9 @@ def main(argv: list[str]) -> int:
     listener = None
     if options.port is not None:
         try:
-            listener = socket.create_server(("127.0.0.1", options.port))
-        except (OSError, OverflowError) as error:
-            parser.error(f"port {options.port} cannot be used ({error}). Choose another.")
+            listener = loopback.listen(options.port)
+        except UserError as error:
+            parser.error(str(error))
         print(f"Listening on 127.0.0.1:{listener.getsockname()[1]}", flush=True)
     anyio.run(_serve, listener)
     return 0

@@ -14,7 +14,7 @@ from dap_proxy.waiting import Signal
 
 # How long a child waits for the session that the editor has agreed to start.
 _CLAIM_SECONDS = 20
-_NOT_INHERITED = ("processId", "connect", "host", "port", "coreDumpPath")
+_NOT_INHERITED = ("processId", "connect", "listen", "host", "port", "coreDumpPath")
 
 
 class Children:

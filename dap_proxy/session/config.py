@@ -11,7 +11,9 @@ from pathlib import PurePath
 from typing import Any
 
 from dap_proxy.agent.environment import without_agent
+from dap_proxy.agent_client.debugpy_adapter import Debugpy
 from dap_proxy.errors import UserError
+from dap_proxy.protocol import loopback
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session import foreign_keys, interpreters
 from dap_proxy.session.environment import Changes, combine, read_file
@@ -19,9 +21,9 @@ from dap_proxy.session.keys import ALIASES, ATTACH, EDITORS_OWN, KEYS, LAUNCH
 
 # The listener's address of the session whose child this one debugs.
 PARENT = "__parent"
-_ATTACH_TARGETS = {"processId", "connect", "coreDumpPath"}
 # How alike two keys must be, from 0 to 1, for one to be offered in place of the other.
 _NEAR = 0.75
+_LAST_PORT = 65535
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -66,8 +68,8 @@ class Config:
         if request == LAUNCH and self["console"] == "internalConsole":
             # The sessions of child processes learn from this where the output goes.
             self.given["redirectOutput"] = True
-        if request == ATTACH and "listen" in self.given and not self.given.keys() & _ATTACH_TARGETS:
-            raise UserError(f'"listen" is not supported. {foreign_keys.LISTEN}')
+        # What `connect` has reached.
+        self.debugpy: Debugpy | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self.given.get(name, KEYS[name].default)
@@ -143,6 +145,17 @@ class Config:
         if not str(value).strip().isdecimal() or not 0 < int(value) < 2**31:
             raise UserError(f'"{name}" must be a positive whole number, not {json.dumps(value)[:60]}.')
         return int(value)
+
+    def address(self, name: str) -> tuple[str, int]:
+        host, port = self[name].get("host") or "127.0.0.1", self.number(f"{name}.port", self[name]["port"])
+        if port > _LAST_PORT:
+            raise UserError(f'"{name}.port" must be at most {_LAST_PORT}, not {port}.')
+        if not loopback.is_local(host):
+            raise UserError(
+                f'"{name}" names {host}, but a native debugger must run on the program\'s machine. '
+                "Run dap-proxy there, for example over ssh, and use localhost."
+            )
+        return host, port
 
     @property
     def cwd(self) -> str:

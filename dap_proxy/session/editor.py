@@ -50,6 +50,22 @@ class Editor:
     def event(self, name: str, body: Json | None = None) -> None:
         self.send({"type": "event", "event": name, "body": body or {}})
 
+    def reply(self, seq: int, command: str, outcome: Json | UserError | None) -> None:
+        response: Json = {"type": "response", "request_seq": seq, "command": command}
+        if isinstance(outcome, UserError):
+            # `format` would take braces for variables.
+            shown = {
+                "id": 1,
+                "format": "{_text}",
+                "variables": {"_text": str(outcome)},
+                "showUser": command in ("launch", "attach", "restart"),
+            }
+            response.update(success=False, message=str(outcome), body={"error": shown})
+        else:
+            # Helix cannot parse an empty body where the protocol has none.
+            response.update(success=True, **({} if outcome is None else {"body": outcome}))
+        self.send(response)
+
     def say(self, text: str, location: Location | None = None, category: str = "console") -> None:
         self.event(
             "output", {"category": category, "output": text, **(self.position(location) if location else {})}

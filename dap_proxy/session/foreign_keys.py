@@ -21,11 +21,6 @@ def _each(names: str, advice: str, *usual: Any) -> dict[str, Foreign]:
     return dict.fromkeys(names.split(), Foreign(advice, usual) if usual else Foreign(advice))
 
 
-LISTEN = (
-    "dap-proxy does not wait for debugpy.connect(). Call debugpy.listen(PORT) in the program and use "
-    '"connect", or attach with "processId".'
-)
-
 FOREIGN = {
     # debugpy
     **_each("django jinja pyramid", "Breakpoints do not stop in templates. Set one in the view's code."),
@@ -33,7 +28,6 @@ FOREIGN = {
     **_each("autoStartBrowser", 'In VS Code, use "serverReadyAction".'),
     **_each("breakOnSystemExitZero", 'List the codes to stop for in "breakOnSystemExit".'),
     **_each("guiEventLoop", "Windows do not respond during a stop. Call plt.pause(1) to draw one.", "none"),
-    **_each("listen", LISTEN),
     **_each("logToFile logging", "Start dap-proxy with --log FILE, or set python-cpp.logFile in VS Code."),
     **_each("sudo", "The program runs as you. To debug it as root, start dap-proxy as root."),
     **_each("steppingResumesAllThreads stopAllThreadsOnSuspend", "Threads stop and resume together.", True),

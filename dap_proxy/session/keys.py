@@ -22,6 +22,11 @@ class Key:
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _PRESENTATION = {"type": "string", "enum": ["group", "inline", "hide"]}
+_ADDRESS = {
+    "type": "object",
+    "properties": {"host": _TEXT, "port": {"type": ["integer", "string"]}},
+    "required": ["port"],
+}
 _WORDS = {"type": ["array", "string"], "items": {"type": ["string", "number"]}}
 
 
@@ -76,14 +81,9 @@ KEYS = {
     "noDebug": Key(_FLAG, "Run without debugging.", (LAUNCH,), False),
     "processId": Key({"type": ["integer", "string"]}, "The process to attach to.", (ATTACH,)),
     "connect": Key(
-        {
-            "type": "object",
-            "properties": {"host": _TEXT, "port": {"type": ["integer", "string"]}},
-            "required": ["port"],
-        },
-        "The address of a debugpy --listen on this machine.",
-        (ATTACH,),
+        _ADDRESS, "The address of a dap-proxy run --listen or a debugpy --listen on this machine.", (ATTACH,)
     ),
+    "listen": Key(_ADDRESS, "The loopback address on which to wait for debugpy.connect().", (ATTACH,)),
     "host": Key(_TEXT, "The older spelling of connect.host.", (ATTACH,)),
     "port": Key({"type": ["integer", "string"]}, "The older spelling of connect.port.", (ATTACH,)),
     "coreDumpPath": Key(_TEXT, "A core file to look at."),

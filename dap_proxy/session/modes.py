@@ -9,7 +9,7 @@ import anyio
 import anyio.abc
 from attrs import frozen
 
-from dap_proxy.agent_client.debugpy_adapter import ListeningDebugpy
+from dap_proxy.agent_client.debugpy_adapter import Debugpy
 from dap_proxy.agent_client.listener import send_to_session
 from dap_proxy.control.runner import Phase, Runner
 from dap_proxy.errors import UserError
@@ -153,11 +153,11 @@ class LaunchMode(Mode):
 
 
 class AttachMode(Mode):
-    _debugpy: ListeningDebugpy | None = None
+    _debugpy: Debugpy | None = None
 
     async def find(self, tasks: anyio.abc.TaskGroup) -> None:
-        listener = self._handshake.listener
-        listener.program, self._debugpy = await attaching.find_process(self._setting.config, tasks)
+        listener, setting = self._handshake.listener, self._setting
+        listener.program, self._debugpy = await attaching.find_process(setting.config, setting.editor, tasks)
         with contextlib.suppress(OSError):
             listener.users.add(os.stat(f"/proc/{listener.program}").st_uid)
         config, self._tasks = self._setting.config, tasks

@@ -195,6 +195,7 @@ class Run:
         return {
             **{name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")},
             **{name: config[name] for name in ("variablePresentation", "breakOnSystemExit")},
+            "isDebugpysClient": bool(config["connect"] or config["listen"]),
             "hasOutputInConsole": config.has_output_in_console,
             "rules": config["rules"] or [],
             "launcher": LAUNCHER,

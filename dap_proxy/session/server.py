@@ -3,6 +3,7 @@
 import gc
 
 import anyio
+import anyio.abc
 import anyio.lowlevel
 
 from dap_proxy.control.runner import Runner
@@ -31,6 +32,9 @@ _HANDLERS: dict[str, Handler] = {
 class Server:
     """Serves one editor."""
 
+    # Whether the program ends when the editor has gone. None leaves that to how it was started.
+    kills_at_end: bool | None = None
+
     def __init__(self, stream: Stream) -> None:
         self._channel = Channel("editor", stream)
         self._session: Session
@@ -50,6 +54,9 @@ class Server:
     def target(self) -> Target:
         return self.runner.target
 
+    def new_editor(self, channel: Channel, tasks: anyio.abc.TaskGroup) -> Editor:
+        return Editor(channel, tasks)
+
     def stop(self, reason: str) -> None:
         self._farewell = reason
         self._reading.cancel()
@@ -58,7 +65,7 @@ class Server:
         stream = self._channel.stream
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(stream.keep_writing)
-            self._session = session = Session(Editor(self._channel, tasks), tasks)
+            self._session = session = Session(self.new_editor(self._channel, tasks), tasks)
             for handler in _HANDLERS.values():
                 session.capabilities |= handler.capabilities
             with self._reading:
@@ -66,7 +73,7 @@ class Server:
             if self._farewell and not (session.run and session.run.ended.is_set()):
                 session.editor.say(self._farewell + "\n", category="important")
             if session.run and not session.run.ended.is_set():
-                await session.run.end()
+                await session.run.end(self.kills_at_end)
             elif self._farewell and not session.run:
                 session.editor.event("terminated")
             with anyio.move_on_after(_FLUSH_SECONDS):
@@ -97,8 +104,10 @@ class Server:
                     'A message is no request: it needs "type", a number "seq" and a "command".\n',
                     category="important",
                 )
+            elif (relay := self._session.relay) and relay.is_open:
+                relay.forward(seq, command, message.get("arguments"))
             elif self._pending_count >= MOST_PENDING_REQUESTS and command not in ("disconnect", "terminate"):
-                self._reply(
+                self._session.editor.reply(
                     seq,
                     command,
                     UserError(
@@ -114,7 +123,7 @@ class Server:
     async def _answer(self, seq: int, command: str, arguments: object) -> None:
         outcome: Json | UserError | None = UserError("The debug session has ended.")
         try:
-            outcome = await self._dispatch(seq, command, Arguments(arguments))
+            outcome = await self.dispatch(seq, command, Arguments(arguments))
         except UserError as error:
             outcome = error
         except Exception as error:
@@ -128,27 +137,15 @@ class Server:
             self._pending.pop(seq, None)
             self._cancelled.discard(seq)
             self._pending_count -= 1
-            self._reply(seq, command, outcome)
+            if command == "attach" and outcome is None and (relay := self._session.relay) and relay.is_open:
+                relay.forward(seq, command, arguments)
+                self._session.tasks.start_soon(relay.serve)
+            else:
+                self._session.editor.reply(seq, command, outcome)
             if command == "disconnect" and not isinstance(outcome, UserError):
                 self._reading.cancel()
 
-    def _reply(self, seq: int, command: str, outcome: Json | UserError | None) -> None:
-        response: Json = {"type": "response", "request_seq": seq, "command": command}
-        if isinstance(outcome, UserError):
-            # `format` would take braces for variables.
-            shown = {
-                "id": 1,
-                "format": "{_text}",
-                "variables": {"_text": str(outcome)},
-                "showUser": command in ("launch", "attach", "restart"),
-            }
-            response.update(success=False, message=str(outcome), body={"error": shown})
-        else:
-            # Helix cannot parse an empty body where the protocol has none.
-            response.update(success=True, **({} if outcome is None else {"body": outcome}))
-        self._session.editor.send(response)
-
-    async def _dispatch(self, seq: int, command: str, arguments: Arguments) -> Json | None:
+    async def dispatch(self, seq: int, command: str, arguments: Arguments) -> Json | None:
         session = self._session
         if command == "cancel":
             self._cancel(arguments.get("requestId", int, 0))

@@ -17,6 +17,7 @@ from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.pausing import Pausing
+from dap_proxy.session.relay import Relay
 from dap_proxy.session.run import Run
 from dap_proxy.session.thread_events import ThreadEvents
 from dap_proxy.stepping.targets import Call
@@ -71,6 +72,8 @@ class Session:
         self.breakpoint_table = BreakpointTable(self._breakpoint_changed)
         self.configured = anyio.Event()
         self.run: Run | None = None
+        # While it is open, another dap-proxy answers all requests.
+        self.relay: Relay | None = None
         self.restarting = anyio.Lock()
         # The user has ended the session, so a restart that is under way starts no program.
         self.is_ending = False

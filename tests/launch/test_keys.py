@@ -125,9 +125,13 @@ def test_values_that_ask_for_what_happens_anyway_pass_quietly():
     assert '"redirectOutput" has no effect on an attach' in remark
 
 
-def test_listen_is_refused_with_what_to_use():
-    with pytest.raises(UserError, match=r'debugpy\.listen\(PORT\) in the program and use "connect"'):
-        Config("attach", {"listen": {"port": 5678}})
+@pytest.mark.parametrize(
+    ("address", "remedy"),
+    [({"host": "example.invalid", "port": 1}, "use localhost"), ({"port": 65536}, "at most")],
+)
+def test_an_address_must_be_one_of_this_machine(address, remedy):
+    with pytest.raises(UserError, match=remedy):
+        Config("attach", {"listen": address}).address("listen")
 
 
 def test_a_dot_as_remote_root_of_a_launch(tmp_path):

@@ -6,6 +6,7 @@ from dap_proxy.agent_client.listener import ask_session
 from dap_proxy.breakpoints.table import BreakpointKind, Status
 from dap_proxy.errors import UserError
 from dap_proxy.protocol.wire import Json
+from dap_proxy.session import relay
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.keys import ATTACH, LAUNCH
@@ -27,6 +28,12 @@ async def _start(session: Session, config: Config) -> None:
     editor = session.editor
     if session.run and not session.run.ended.is_set():
         raise UserError("This session already has a program. Send restart, or start another session.")
+    if config.request == ATTACH and config["connect"] and not config["coreDumpPath"]:
+        peer = await relay.connect(config, editor)
+        if isinstance(peer, relay.Relay):
+            session.relay = peer
+            return
+        config.debugpy = peer
     editor.path_mappings = config.path_mappings()
     if PARENT not in config.given:
         config.translate_paths(editor.our_path)
