@@ -5,7 +5,7 @@ from __future__ import annotations
 import posix
 import sys
 
-from . import rules
+from . import rules, templates
 from .copies import read
 from .environment import as_bytes, as_text
 from .frames import error_text
@@ -28,6 +28,8 @@ _COMPILED = (
 _DYNAMO = "/torch/_dynamo/symbolic_convert.py"
 # The compiler's flag for `await` outside a function, which a notebook's cell may have.
 _TOP_LEVEL_AWAIT = 0x2000
+# Among the lines of a file, this says that its code renders a template that has breakpoints.
+ANY_LINE = 0
 _IGNORE_ALL = ("ignore", None, Warning, None, 0)
 
 
@@ -201,8 +203,16 @@ class Breakpoints:
         # Another thread may replace both meanwhile.
         by_name, files = self._by_name, self._files
         if name not in by_name:
-            by_name[name] = self._find(name, files) if self.has_lines else {}
+            lines = self._find(name, files) if self.has_lines else {}
+            if lines and rules.is_template(name):
+                lines = {ANY_LINE: []}
+            elif name.endswith(rules.DJANGO_FILE) and any(map(rules.is_template, [*files, *self._waiting])):
+                lines = {**lines, ANY_LINE: []}
+            by_name[name] = lines
         return by_name[name]
+
+    def in_template(self, name: str, line: int) -> list[Breakpoint]:
+        return self._find(name, self._files).get(line, []) if self.in_file(name) else []
 
     def _find(self, name: str, files: dict[str, dict[int, list[Breakpoint]]]) -> dict[int, list[Breakpoint]]:
         if name.endswith(_DYNAMO):
@@ -281,7 +291,9 @@ class Breakpoints:
         """Those that run. Raises OSError, SyntaxError or ValueError for a bad file."""
         status = posix.stat(path)
         version = path, status.st_mtime_ns, status.st_size
-        if version not in self._code_lines:
+        if version not in self._code_lines and rules.is_template(path):
+            self._code_lines[version] = templates.tagged_lines((read(path) or b"").decode("latin-1"))
+        elif version not in self._code_lines:
             with open(path, "rb") as file:
                 codes = with_nested(compile_quietly(file.read(), path, "exec", _TOP_LEVEL_AWAIT))
             self._code_lines[version] = {line for code in codes for line in lines_of(code)}

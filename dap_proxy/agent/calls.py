@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dis
 
+from .templates import is_rendering
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
@@ -83,6 +85,8 @@ class _Listing:
 
 def calls_ahead(frame: FrameType) -> list[Json]:
     """In the order in which they run. `start` is a call's offset, and `stop` that of the next instruction."""
+    if is_rendering(frame):
+        return []
     listing = _Listing(frame.f_code)
     instructions, now = listing.instructions, frame.f_lasti
     lines = {at: line for start, stop, line in frame.f_code.co_lines() for at in range(start, stop)}

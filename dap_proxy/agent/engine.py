@@ -10,8 +10,8 @@ import posix
 import sys
 from _thread import get_ident, get_native_id
 
-from . import words
-from .breakpoints import Breakpoints, lines_of
+from . import templates, words
+from .breakpoints import ANY_LINE, Breakpoints, lines_of
 from .frames import ASYNC_GENERATOR, COROUTINE, GENERATOR, chain
 
 TYPE_CHECKING = False
@@ -30,6 +30,21 @@ _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit)
 
 
+class _TemplateStep:
+    def __init__(self, frame: FrameType, place: templates.Place, kind: StepKind) -> None:
+        self._place, self.kind, self._depth = place, kind, _template_depth(frame)
+
+    def ends_at(self, frame: FrameType, place: templates.Place) -> bool:
+        """Step Over passes the other templates that this line includes."""
+        if self.kind == "out" or place == self._place:
+            return False
+        return self.kind == "in" or place[0] == self._place[0] or _template_depth(frame) <= self._depth
+
+
+def _template_depth(frame: FrameType) -> int:
+    return sum(map(templates.is_rendering, chain(frame)))
+
+
 class _Step:
     def __init__(
         self, ident: int, frame: FrameType | None, kind: StepKind, serial: int, until: int = 0
@@ -37,6 +52,8 @@ class _Step:
         self.ident, self.frame, self.kind, self.serial = ident, frame, kind, serial
         # The offsets from the frame's place to an instruction at which the step ends too. Empty for none.
         self.way = range(frame.f_lasti, until + 1) if frame and until else range(0)
+        # For a step from a template's line. Its `frame` is then that of the Python code around the template.
+        self.template: _TemplateStep | None = None
         self.code = frame.f_code if frame else None
         self.line = frame.f_lineno if frame else None
         # Where it may end in that frame. A loop on its own line, such as a comprehension, runs at full speed.
@@ -77,6 +94,7 @@ class Engine:
         self._agent = agent
         self._shared = agent.native.shared
         self.breakpoints = Breakpoints(agent)
+        self._places = templates.Places(agent.frames.own_variables)
         self.filters: set[str] = set()
         # The launch key `breakOnSystemExit`.
         self.exit_codes: list[Any] | None = None
@@ -149,12 +167,28 @@ class Engine:
     # Orders
 
     def arm(self, ident: int, frame: FrameType | None, kind: StepKind, serial: int, until: int) -> None:
-        if kind == "out" and frame and frame.f_code.co_flags & GENERATOR:
+        if frame and (place := self._template_place(frame)):
+            self._step_in_template(ident, frame, place, kind, serial)
+        elif kind == "out" and frame and frame.f_code.co_flags & GENERATOR:
             # A generator is left at its next `yield`.
             self._step_in_caller(_Step(ident, frame, kind, serial))
         else:
             self._step = _Step(ident, frame, kind if frame or kind == "entry" else "in", serial, until)
             self.refresh()
+
+    def _template_place(self, frame: FrameType) -> templates.Place | None:
+        place = self._places.of(frame) if templates.is_rendering(frame) else None
+        return place if place and self._agent.rule.is_users(place[0]) else None
+
+    def _step_in_template(
+        self, ident: int, frame: FrameType, place: templates.Place, kind: StepKind, serial: int
+    ) -> None:
+        callers = (it for it in chain(frame) if not templates.is_rendering(it))
+        caller = next(filter(self._agent.is_users, callers), None)
+        step = _Step(ident, caller, "over" if caller and kind != "in" else "in", serial)
+        step.template = _TemplateStep(frame, place, kind)
+        self._step = step
+        self.refresh()
 
     def bar(self, frame: FrameType, error: type[BaseException]) -> None:
         """This thread raises the error whenever it comes to the frame's place again."""
@@ -169,6 +203,8 @@ class Engine:
             if step.code.co_flags & _AWAITS and not caller.f_code.co_flags & _AWAITS:
                 # Beyond a task lies its event loop, which may run for ever.
                 break
+            if place := self._template_place(caller):
+                return self._step_in_template(step.ident, caller, place, "over", step.serial)
             if self._agent.is_users(caller):
                 heir = caller
                 break
@@ -199,8 +235,12 @@ class Engine:
     def on_line(self, frame: FrameType, code: CodeType, line: int) -> bool:
         if self._is_void():
             return False
-        breakpoints = self.breakpoints.in_file(code.co_filename).get(line)
+        lines = self.breakpoints.in_file(code.co_filename)
+        breakpoints = lines.get(line)
         if breakpoints and self._hits(breakpoints, frame, at_line=True):
+            return True
+        if (ANY_LINE in lines or self._step) and templates.is_rendering(frame):
+            self._on_template_code(frame, line)
             return True
         if not self.wants_all_lines:
             return bool(breakpoints)
@@ -221,12 +261,26 @@ class Engine:
         may_go_on = step and step.code and line in step.lines and code.co_filename == step.code.co_filename
         return bool(breakpoints or may_enter or may_go_on)
 
+    def _on_template_code(self, frame: FrameType, line: int) -> None:
+        place, step = self._places.entered(frame, line), self._step
+        if not (place and self._agent.rule.is_users(place[0])):
+            return
+        if self._hits(self.breakpoints.in_template(*place), frame, at_line=False):
+            return
+        is_own = step and step.ident == get_ident()
+        if step and is_own and (step.template.ends_at(frame, place) if step.template else step.kind == "in"):
+            self._stop(frame, {"reason": "step", "serial": step.serial})
+        elif self._shared[words.HOLD]:
+            self._agent.stop(frame, {"reason": "held"})
+
     @staticmethod
     def _ends_at_line(step: _Step, frame: FrameType, line: int, is_users: bool) -> bool:
         if frame is step.frame:
             return step.kind != "out" and line != step.line and frame.f_lasti not in step.way
         if not is_users or step.kind in ("over", "out"):
             return False
+        if step.template and step.template.kind != "in":
+            return not _template_depth(frame)
         if step.kind == "entry":
             # `site` runs the lines of .pth files, and the program's `sitecustomize`.
             return not any(each.f_globals.get("__name__") == "site" for each in chain(frame))

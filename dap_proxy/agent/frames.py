@@ -6,8 +6,9 @@ import _thread
 import sys
 from sys import _current_frames, _getframe
 
+from . import templates
 from .environment import FOLDER
-from .rules import is_debuggers
+from .rules import DJANGO_METHOD, is_debuggers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -117,6 +118,12 @@ class Frames:
         return None
 
     def variables(self, frame: FrameType, wanted: Collection[str] | None = None) -> dict[str, Any]:
+        """As the user sees them. A frame that renders a template has the template's."""
+        if templates.is_rendering(frame):
+            return templates.variables(self.own_variables(frame), frame)
+        return self.own_variables(frame, wanted)
+
+    def own_variables(self, frame: FrameType, wanted: Collection[str] | None = None) -> dict[str, Any]:
         """A copy of the frame's local variables, or of some. Reading them leaves no trace in the frame."""
         native, code, names = self._native, frame.f_code, tuple[str, ...]()
         if _COPIES_LOCALS:
@@ -140,6 +147,14 @@ class Frames:
     def assign(self, frame: FrameType, name: str, value: object) -> None:
         """DELETED removes the name. A slot gets None instead, since its code may count on a value."""
         native, code = self._native, frame.f_code
+        if templates.is_rendering(frame):
+            own = self.own_variables(frame)
+            if code.co_name == DJANGO_METHOD:
+                own["context"].set_upward(name, None if value is DELETED else value)
+                return
+            if name not in templates.slots(own):
+                raise NameError(f"This part of the template does not use {name}, so it cannot be set here.")
+            name = templates.slots(own)[name]
         names = _slot_names(code) if code.co_flags & _CO_OPTIMIZED else ()
         if name in names and value is DELETED:
             value = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from sys import _current_frames, _getframe
 
-from .breakpoints import lines_of
+from .breakpoints import ANY_LINE, lines_of
 from .frames import caller, chain
 from .native import DO_NOTHING
 
@@ -113,7 +113,7 @@ class Monitoring:
 
     def _watch(self, code: CodeType) -> None:
         lines = self._engine.breakpoints.in_file(code.co_filename)
-        if lines and not lines_of(code).isdisjoint(lines):
+        if ANY_LINE in lines or (lines and not lines_of(code).isdisjoint(lines)):
             self._switch(code, _LINES, True)
 
     # No other thread can run between the comparison of the generations and the return.

@@ -22,6 +22,9 @@ _TESTS: dict[str, Callable[[int, int], bool]] = {
     "<=": int.__le__,
     "%": lambda hits, every: hits % every == 0,
 }
+# Each tag of a Django template is rendered through this method.
+DJANGO_FILE, DJANGO_METHOD = "/django/template/base.py", "render_annotated"
+_TEMPLATE_SUFFIXES = (".html", ".htm", ".xml", ".txt", ".jinja", ".jinja2", ".j2", ".djhtml")
 _MOST_DIGITS = 18
 _LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/", "/lib/python3.", "/lib64/python3.")
 
@@ -91,6 +94,17 @@ def _is_installed_command(path: str) -> bool:
     prefix, found, name = path.rpartition("/bin/")
     marks = (f"{prefix}/pyvenv.cfg", f"{prefix}/conda-meta", f"{prefix}/bin/python3")
     return bool(found and "/" not in name and "\0" not in path) and any(posix.access(it, 0) for it in marks)
+
+
+def is_template(path: str) -> bool:
+    """For a file whose suffix is neither Python's nor that of a native language."""
+    return path.endswith(_TEMPLATE_SUFFIXES) or ("/templates/" in path and not path.endswith(".py"))
+
+
+def jinja_lines(debug_info: str) -> dict[int, int]:
+    """By each line of the generated code at which one of the template's begins, that line."""
+    pairs = (pair.partition("=") for pair in debug_info.split("&"))
+    return {0: 1} | {int(code): int(line) for line, _, code in pairs if code}
 
 
 def is_installed(path: str) -> bool:

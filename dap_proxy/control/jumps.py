@@ -4,6 +4,7 @@ import os
 
 from attrs import frozen
 
+from dap_proxy.agent.rules import is_template
 from dap_proxy.arch import cpu
 from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
@@ -46,6 +47,10 @@ async def find(runner: Runner, wanted: Location) -> Destination:
         raise UserError("A thread cannot jump away from an exception or a signal. Stop before it next time.")
     if isinstance(frame, NativeFrame) and not stop.report:
         return await _find_address(runner, stop, frame, wanted)
+    if frame and frame.location and is_template(frame.location.path):
+        raise UserError(
+            "A template's lines run in their order only. Jump in the Python code that renders it."
+        )
     if not (isinstance(frame, PythonFrame) and stop.report and stop.report.at_line):
         raise UserError(_MID_LINE)
     if _is_in_file(frame.location, wanted.path):

@@ -11,6 +11,7 @@ from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.inspection import crash_frames
 from dap_proxy.inspection.inductor import with_model_lines
+from dap_proxy.inspection.templates import as_template
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.symbols import usercode
@@ -40,7 +41,8 @@ def python_frames(target: Target, tid: int) -> list[PythonFrame]:
             for raw in raw_frames:
                 older[raw.code] -= 1
                 key = state.ident, raw.code, older[raw.code]
-                frames.append(PythonFrame(raw.name, *describe(raw.filename, raw.line), key, raw))
+                frame = PythonFrame(raw.name, *describe(raw.filename, raw.line), key, raw)
+                frames.append(as_template(interpreter, target.code, frame))
     # A thread has a state in each interpreter that it is in. The newer frames lie lower on its stack.
     is_nested = interpreter and interpreter.is_in_subinterpreter(tid)
     return sorted(frames, key=lambda frame: frame.raw.anchor if frame.raw else 0) if is_nested else frames

@@ -23,7 +23,6 @@ def _each(names: str, advice: str, *usual: Any) -> dict[str, Foreign]:
 
 FOREIGN = {
     # debugpy
-    **_each("django jinja pyramid", "Breakpoints do not stop in templates. Set one in the view's code."),
     **_each("autoReload", "Restart the session to run edited code.", {}, {"enable": False}),
     **_each("autoStartBrowser", 'In VS Code, use "serverReadyAction".'),
     **_each("breakOnSystemExitZero", 'List the codes to stop for in "breakOnSystemExit".'),
@@ -51,7 +50,8 @@ FOREIGN = {
 
 # These set up a part of those debuggers that dap-proxy does not have, or a thing that needs no setting here.
 NEEDLESS = frozenset(
-    """gevent debugAdapterPath debugAdapterPython debugAdapterHost debugLauncherPath debugLauncherPython
+    """django jinja pyramid gevent
+    debugAdapterPath debugAdapterPython debugAdapterHost debugLauncherPath debugLauncherPython
     debugpyArgs linuxAttachPreferLldb terminalQuoteCharacter resolveSymlinks targetArchitecture
     launchCompleteCommand showDisplayString filterStdout filterStderr avoidWindowsConsoleRedirection svdPath
     unknownBreakpointHandling""".split()  # noqa: SIM905

@@ -5,6 +5,8 @@ import os
 import re
 import warnings
 
+from dap_proxy.agent.rules import is_template
+
 _PYTHON_SUFFIX = re.compile(r"\.py[wi]?$")
 _NATIVE_SUFFIX = re.compile(
     r"\.([chit](c|cc|pp|xx|\+\+)m?|c|h|hh|inc|inl|cu|cuh|hip|rs|pyx|pxi|pxd|s|asm|m|mm|i|src|def"
@@ -18,6 +20,8 @@ def is_python_file(path: str) -> bool:
     """Where the suffix does not tell, the text does. A file that cannot be read is left to the agent."""
     if _PYTHON_SUFFIX.search(path) or _NATIVE_SUFFIX.search(path):
         return bool(_PYTHON_SUFFIX.search(path))
+    if is_template(path):
+        return True
     try:
         # Opening a pipe would wait for ever.
         if not os.path.isfile(path):

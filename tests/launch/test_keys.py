@@ -108,8 +108,8 @@ def test_other_spellings(given, key, value):
         ),
         ({"colour": True}, 'The key "colour" is unknown and has no effect.'),
         (
-            {"jinja": True},
-            '"jinja" has no effect. Breakpoints do not stop in templates. Set one in the view\'s code.',
+            {"autoStartBrowser": True},
+            '"autoStartBrowser" has no effect. In VS Code, use "serverReadyAction".',
         ),
     ],
 )
@@ -118,7 +118,7 @@ def test_a_key_without_effect_is_named(given, remark):
 
 
 def test_values_that_ask_for_what_happens_anyway_pass_quietly():
-    quiet = {"django": False, "gevent": True, "redirectOutput": True, "autoReload": {"enable": False}}
+    quiet = {"django": True, "gevent": True, "redirectOutput": True, "autoReload": {"enable": False}}
 
     assert launch(**quiet).warnings == []
     [remark] = Config("attach", quiet).warnings
