@@ -172,6 +172,9 @@ class _Subject:
             return False
         if not (capture := self._capture(thread.tid)):
             return True
+        # A running thread that another debugger holds does not say.
+        if not capture.machine:
+            return False
         now = self._reader.thread(thread.tid, capture, thread.state, None)
         return collectives.call_in(now.frames) != call or collectives.is_copying(now, bool(capture.call))
 

@@ -89,7 +89,7 @@ def _as_before(process: Process, before: Job) -> Process:
     def stays(thread: Thread) -> bool:
         earlier = old.thread(thread.tid)
         lines = [[it for it in each.frames if it.is_python] for each in (thread, earlier or thread)]
-        is_seen = bool(earlier and earlier.native) or collectives.is_called_by_python(thread)
+        is_seen = not old.problem or collectives.is_called_by_python(thread)
         return bool(earlier and earlier.stays) and lines[0] == lines[1] and is_seen
 
     threads = tuple(attrs.evolve(it, stays=it.stays and stays(it)) for it in process.threads)

@@ -1,6 +1,7 @@
 """A native frame's variables and expressions, with Cython's under the names of the .pyx file."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -12,7 +13,8 @@ from dap_proxy.inspection.stacks import reference
 from dap_proxy.native.debugger import Debugger, Ended
 from dap_proxy.native.records import FrameRef, Value
 from dap_proxy.process.backtrace import backtrace
-from dap_proxy.symbols import cython
+from dap_proxy.process.libraries import Library
+from dap_proxy.symbols import cython, fortran
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.symbols.usercode import Kind
@@ -25,17 +27,34 @@ _NULL = re.compile(rf"({operands.STRING})|\b(?:nullptr|NULL)\b")
 _PREFIX = re.compile(r"\s*py\s+(?![\s=*/%<>&|^?.,!]|[-+][-+=\s])")
 _MOST_COUNT = 1 << 40
 CALL_SECONDS = 5
+_LARGE_CODE_BYTES = 16 << 20
 _MOST_CLOSURE_VARIABLES = 1000
+
+
+def _is_costly(target: Target, library: Library) -> bool:
+    """Whether its symbols take seconds to read, and describe no variable."""
+    is_large = sum(map(len, library.code)) > _LARGE_CODE_BYTES
+    return is_large and not library.lines.size and library not in target.code.loaded
 
 
 async def prepare(target: Target, tid: int, frame: NativeFrame) -> FrameRef:
     """The debugger finds a frame by unwinding to it, for which it needs the libraries of all newer ones."""
+    if not target.native.knows_fortran and frame.place and frame.place.file.endswith(fortran.SUFFIXES):
+        raise UserError(f'{target.native.name} cannot read Fortran\'s variables. Use gdb: "MIMode": "gdb".')
     await target.threads.halt([tid])
+    chain = []
     for machine in backtrace(target.process, target.libraries, await target.native.registers(tid)):
-        if machine.library:
-            await target.code.load(machine.library)
+        chain.append(machine)
         if machine.sp == frame.machine.sp:
             break
+    costly = {it.library for it in chain if it.library and _is_costly(target, it.library)}
+    steps = [
+        (it.registers, caller.registers) for it, caller in itertools.pairwise(chain) if it.library in costly
+    ]
+    is_passed = bool(costly) and await target.native.pass_over(steps)
+    for machine in chain:
+        if machine.library and not (is_passed and machine.library in costly):
+            await target.code.load(machine.library)
     return reference(tid, frame)
 
 
@@ -146,6 +165,9 @@ async def evaluate(
     is_whole: bool = False,
 ) -> Value:
     native, place = target.native, await prepare(target, tid, frame)
+    if frame.machine.library and re.search(r"::|\w\s*\(", text):
+        # `prepare` may have left it unread, and the text may name one of its functions.
+        await target.code.load(frame.machine.library)
     rewriter = operands.Rewriter(native, place)
     given, count = await _count(native, place, without_null(await in_c(target, tid, frame, text)))
     code = await rewriter.rewritten(given)

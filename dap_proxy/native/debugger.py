@@ -34,6 +34,7 @@ class Debugger(abc.ABC):
     """Any operation may leave running threads halted. `run` is what sets them going again."""
 
     name: str
+    knows_fortran: bool
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path
@@ -199,6 +200,13 @@ class Debugger(abc.ABC):
 
     async def note_generated_code(self, span: range) -> None:  # noqa: B027
         """The functions there have no unwind table, and keep a frame pointer."""
+
+    async def pass_over(self, frames: Sequence[tuple[Registers, Registers]]) -> bool:
+        """Takes the registers of frames and of their callers, to unwind them without their libraries.
+
+        False if the debugger cannot use them.
+        """
+        return False
 
     def load_ahead(self, library: Library, address: int) -> None:  # noqa: B027
         """Begins to read a shared library, around an address, if that holds up neither us nor the program."""

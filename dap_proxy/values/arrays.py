@@ -110,7 +110,9 @@ class Array:
         axes = [axis for axis in zip(self.shape, self.byte_strides, strict=True) if axis[1]]
         repeats = self.count // math.prod(length for length, _ in axes)
         for piece in strided.unordered(memory, self.data, axes, self.element.size):
-            found.add(self._decoded(piece), repeats)
+            floats = None if self.is_big_endian or self.is_negated else dtypes.as_floats(self.dtype, piece)
+            if not (floats and found.add_floats(*floats, repeats)):
+                found.add(self._decoded(piece), repeats)
             yield found
 
     # From wherever they are

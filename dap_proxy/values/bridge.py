@@ -133,6 +133,9 @@ async def source(subject: Subject) -> Json:
         return {"pointer": value.pointer, "dtype": value.dtype}
     if not shown and _C_DTYPE.fullmatch(value.dtype) and (array := numbers.array_of(value)):
         return {"list_of": rows.buffer(array)}
+    if not shown and subject.is_a(r"std::(__1::)?pair<.*>"):
+        parts = await quiet.inspector.children(value, 0, 2)
+        return {"tuple": [await source(subject.part(each)) for each in parts]}
     if not shown and value.form and (value.length or 0) <= MOST_CHILDREN:
         if value.form == "map":
             pairs = await quiet.inspector.entries(value)

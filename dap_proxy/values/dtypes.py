@@ -43,10 +43,21 @@ def _cast(code: Any) -> Callable[[bytes], Sequence[Any]]:
     return lambda data: memoryview(data).cast(code).tolist()
 
 
-def _bfloat16(data: bytes) -> Sequence[float]:
+def _widened(data: bytes) -> bytes:
+    """A bfloat16 is the upper half of a float32."""
     wide = bytearray(2 * len(data))
     wide[2::4], wide[3::4] = data[::2], data[1::2]
-    return memoryview(wide).cast("f").tolist()
+    return bytes(wide)
+
+
+def _bfloat16(data: bytes) -> Sequence[float]:
+    return memoryview(_widened(data)).cast("f").tolist()
+
+
+def as_floats(name: str, data: bytes) -> tuple[bytes, int] | None:
+    """The elements as C's floats or doubles, and the size of one, if that takes no arithmetic."""
+    size = {"float32": 4, "float64": 8}.get(name)
+    return (data, size) if size else (_widened(data), 4) if name == "bfloat16" else None
 
 
 def _float8_e4m3fn(byte: int) -> float:

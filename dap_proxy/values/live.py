@@ -8,7 +8,7 @@ import attrs
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.protocol.wire import Json
-from dap_proxy.values import cpp_view, rows
+from dap_proxy.values import cpp_view, holders, rows
 from dap_proxy.values.tree import LINE_SECONDS, LOOK_SECONDS, MOST_CHILDREN, Context, Node, Variable
 from dap_proxy.values.view import Shown, variable
 
@@ -39,7 +39,11 @@ async def viewed(context: Context, data: Json) -> Variable:
     found, array = from_agent(data), None
     if found.node and "address" in data and data["type"] in _ARRAY_CLASSES:
         array = cpp_view.plain_array(context, data["address"])
-    if array is None:
+    elif "address" in data and data["type"] in holders.TYPES and found.node and not context.hexadecimal:
+        line = holders.line(context, context.objects.describe(data["address"]).text, must_be_exact=True)
+        return attrs.evolve(found, text=line or found.text)
+    # PyTorch can print a nested tensor, or one inside `torch.func.grad`, whose memory is not understood.
+    if array is None or not array.array:
         return found
     array = attrs.evolve(array, facts=[*array.facts, attrs.evolve(found, name="[Python view]")])
     shown = variable(found.name, found.type, (await completed(context, [array]))[0] or array)

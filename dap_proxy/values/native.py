@@ -7,6 +7,8 @@ import attrs
 from attrs import frozen
 
 from dap_proxy.control.inspector import known_registers
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols.frames import NativeFrame
@@ -123,7 +125,12 @@ class Locals(Node):
 
     async def named(self, context: Context) -> Sequence[Variable]:
         inspector, frame = context.inspector, self.frame
-        values = await inspector.variables(frame, context.hexadecimal)
+        try:
+            values = await inspector.variables(frame, context.hexadecimal)
+        except Ended:
+            raise
+        except UserError as error:
+            return [Variable("[no variables]", str(error))]
         returned = await inspector.returned(frame, context.hexadecimal)
         values = [returned, *values] if returned else values
         ready = [value for value in values if not inspector.is_unset(frame, value)]
@@ -145,6 +152,9 @@ def machine_state(frame: NativeFrame) -> Node:
 async def evaluate(context: Context, frame: NativeFrame, text: str, purpose: str) -> Variable:
     """A hover never calls a function. The console shows what is there even if it is not initialized."""
     inspector = context.inspector
+    if purpose == "hover" and frame.place is None:
+        # The debugger would take seconds to read a large library, and find no variable in it.
+        raise UserError(f"{text} is not known here, since this function has no debug information.")
     if purpose in ("hover", "watch") and re.fullmatch(r"\w+", text):
         for value in await inspector.variables(frame, only=[text]):
             if inspector.is_unset(frame, value):

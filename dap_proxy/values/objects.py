@@ -1,7 +1,6 @@
 """Python objects that are known by address: from memory, and from Python only for what memory cannot say."""
 
 import contextlib
-import re
 from collections.abc import Sequence
 
 import attrs
@@ -11,15 +10,12 @@ from dap_proxy.cpython.heap import Kind
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.target.safety import Unsafe
-from dap_proxy.values import cpp_view, instances, live
+from dap_proxy.values import cpp_view, holders, instances, live
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Node, Variable
 from dap_proxy.values.view import Shown, variable
 
 # Containers longer than this are paged by the editor, as `agent.values` has it.
 _PAGED_FROM = 100
-# How the text from memory shows an object that may print otherwise: by its address, or as a subclass.
-_INEXACT = re.compile(r" object at 0x|\b(?!(?:set|frozenset|bytearray)\()\w+\(")
-_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 
 
 def show(context: Context, address: int, may_run: bool = True) -> Shown:
@@ -36,10 +32,12 @@ def show(context: Context, address: int, may_run: bool = True) -> Shown:
         attributes = [Variable("[Python view]", found.text, kind.name, _Attributes(address))] * may_run
         return attrs.evolve(array, facts=[*array.facts, *attributes], python=python)
     may_run = may_run and is_whole
-    before_repr = "" if may_run and _INEXACT.search(_QUOTED.sub("", found.text)) else None
+    before_repr = "" if may_run and not holders.is_exact(found.text) else None
     if kind.kind in containers.CONTAINERS:
         length = found.length if (found.length or 0) > _PAGED_FROM else None
         items = _Items(address, length is not None, may_run) if found.expandable else None
+        if line := holders.line(context, found.text, may_run):
+            return Shown(line, items, length, python=python)
         return Shown(found.text, items, length, python=python, before_repr=before_repr)
     expands = found.expandable or (
         kind.kind is Kind.OTHER and (may_run or instances.is_native(context, lineage))

@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import define
 
+from dap_proxy.arch import tally
 from dap_proxy.values.dtypes import Dtype
 
 # A line has statistics for an array up to this many elements, until its request has read the second number.
@@ -52,10 +53,26 @@ class Statistics:
             return
         count = len(numbers)
         mean = total / count if math.isfinite(total) else sum(it / count for it in numbers)
-        low, high = min(numbers), max(numbers)
+        self._merge(count * repeats, min(numbers), max(numbers), mean)
+
+    def add_floats(self, data: bytes, size: int, repeats: int) -> bool:
+        """Far faster than `add`. False if that is needed after all, as for a sum that overflows."""
+        try:
+            found = tally.of_floats(data, size)
+        except OSError:
+            return False
+        if not math.isfinite(found.total):
+            return False
+        self.nan += found.nan * repeats
+        self.infinite += (found.not_finite - found.nan) * repeats
+        if count := len(data) // size - found.not_finite:
+            self._merge(count * repeats, found.low, found.high, found.total / count)
+        return True
+
+    def _merge(self, count: int, low: Any, high: Any, mean: float) -> None:
         self.low, self.high = (min(self.low, low), max(self.high, high)) if self.finite else (low, high)
-        self.finite += count * repeats
-        share = count * repeats / self.finite
+        self.finite += count
+        share = count / self.finite
         self.mean = self.mean * (1 - share) + mean * share
 
     def text(self, dtype: Dtype, hexadecimal: bool = False) -> str:

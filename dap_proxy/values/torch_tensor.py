@@ -62,6 +62,11 @@ def of_implementation(context: Context, address: int) -> Shown:
         return Shown("undefined tensor", python={"value": None})
     if "Tensor" not in kind or not context.memory.integer(address + 8, 4):
         return Shown(f"<invalid tensor at {address:#x}>")
+    wrap = context.libraries.exported(_WRAP)
+    python = {"torch": address, "wrap": wrap} if wrap else None
+    if "Nested" in kind:
+        # Its parts differ in shape, and the sizes that all tensors have mean nothing.
+        return Shown("nested tensor", python=python)
     fits = [found for at in range(HEADER + 24, HEADER + 80, 8) if (found := _fields(context, address + at))]
     if len(fits) != 1:
         return Shown(f"<{kind} at {address:#x}: its memory fits no layout that the debugger knows>")
@@ -69,14 +74,12 @@ def of_implementation(context: Context, address: int) -> Shown:
     if array.device != "cpu":
         array = attrs.evolve(array, withheld="no data" if array.device == "meta" else "in device memory")
     elif kind != "c10::TensorImpl":
-        array = attrs.evolve(array, withheld=f"elements of {kind} are not read")
+        array = attrs.evolve(array, withheld=f"elements of {kind.partition('<')[0]} are not read")
     elif math.prod(array.shape):
         try:
             array = _with_keys(_with_data(context, address, array, offset), keys)
         except UserError as error:
             array = attrs.evolve(array, withheld=str(error))
-    wrap = context.libraries.exported(_WRAP)
-    python = {"torch": address, "wrap": wrap} if wrap else None
     if kind in _DENSE and (array.device not in ("cpu", "meta") or not dtypes.named(array.dtype)):
         array = attrs.evolve(array, python=python)
     return attrs.evolve(rows.show(context, array), python=python)

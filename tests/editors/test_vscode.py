@@ -296,6 +296,23 @@ def test_child_processes_open_as_sessions(new_window, project, default_backend, 
         window.see(".repl .monaco-list-row", "total 14")
 
 
+def test_pause_all_stops_every_process_and_names_the_deadlock(new_window, project, default_backend):
+    program = Source(shutil.copy(Source("editors/stuck_workers.py"), project.folder))
+    entry = {"name": "Stuck", "type": "python-cpp", "request": "launch", "console": "internalConsole"}
+    write_launch_file(project, [entry | {"program": str(program.path)}])
+
+    with new_window() as window:
+        window.start("Stuck")
+        window.see(".repl .monaco-list-row", "all have started")
+        window.make_room_for_the_stack()
+        window.command("Python+C++: Pause All")
+        paused = window.page.locator(".debug-call-stack .monaco-list-row .state").filter(has_text="Paused")
+        paused.nth(2).wait_for()
+        window.see(".repl .monaco-list-row", "Deadlock: MainThread waits for itself.")
+        window.shoot("pause-all")
+        window.stop()
+
+
 def test_starting_from_a_native_tab_and_from_the_title_bar(new_window, project):
     (project.folder / ".env").write_text("GREETING=héllo\n")
     with new_window() as window:

@@ -48,3 +48,24 @@ def test_the_glues_variables_can_be_opened(debug, folder):
     for _ in range(2):
         level = [it for each in level if each["variablesReference"] for it in debug.children(each).values()]
     assert debug.finish() == 0
+
+
+def test_pyo3s_handles_and_rusts_containers(debug, folder):
+    code = "import shapes; print(shapes.gather({'key': 1}, [2, 'three'], [1, 2.5], 'héllo'))"
+    debug.run_to(Source(folder / "lib.rs").at("gather"), code=code, path=[folder])
+    shown = debug.locals()
+
+    expected = {"held": "{'key': 1}", "borrowed": "[2, 'three']", "all": "{2, 'three'}"}
+    expected |= {
+        "numbers": "{1, 2.5}",
+        "text": '"héllo"',
+        "words": '{"héllo", ""}',
+        "some": "{'key': 1}",
+        "none": "None",
+    }
+    assert {name: shown[name] for name in expected} == expected
+    assert shown["counter"].startswith("<builtins.Counter object at 0x")
+    assert debug.evaluate(
+        "py held['key'], borrowed[0], all, sum(numbers), words, counter.count, some, none"
+    ) == ("(1, 2, [2, 'three'], 3.5, ['héllo', ''], 3, {'key': 1}, None)")
+    assert debug.finish() == 0

@@ -35,7 +35,7 @@ def test_tensors_read_as_the_program_prints_them(debug, seed):
     debug.wait_stop(SLOW)
 
     shown = debug.variables()
-    *plain, huge, meta, sparse, shrunk = debug.children(shown["all"], filter="indexed").values()
+    *plain, huge, meta, sparse, shrunk, nested = debug.children(shown["all"], filter="indexed").values()
     for variable, expected in zip(plain, views.printed(debug), strict=True):
 
         def same(text, wanted, error=PRECISION.get(expected["dtype"], 0)):  # noqa: B008
@@ -47,6 +47,7 @@ def test_tensors_read_as_the_program_prints_them(debug, seed):
     assert meta["value"] == "float32 (2, 3) meta <no data>"
     assert "SparseTensorImpl are not read" in sparse["value"]
     assert "storage is too small" in shrunk["value"]
+    assert nested["value"] == "nested tensor"
     assert "fits no layout" in shown["odd"]["value"]
 
     first = "float32 (3, 2) cpu min=0.0 max=5.0 mean=2.5 nan=0 inf=0 [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]"
@@ -68,7 +69,7 @@ def test_tensors_read_as_the_program_prints_them(debug, seed):
     named = (
         "py len(all), both[1].sum().item(), maybe is first, nothing, float(accessor.sum()), numbers, symbolic"
     )
-    assert debug.evaluate(named) == f"({len(plain) + 4}, 30.0, True, None, 15.0, [4, 5], 3)"
+    assert debug.evaluate(named) == f"({len(plain) + 5}, 30.0, True, None, 15.0, [4, 5], 3)"
     assert debug.evaluate("py (doubled - first).sum().item(), sizes, whole") == "(15.0, [3, 2], 7)"
     assert debug.evaluate("py first is given") == "True"
 
@@ -86,4 +87,44 @@ def test_tvm_expression_reads_as_python_prints_it(debug):
     debug.wait_output("ffi.Array")
 
     assert debug.locals()["object"] == debug.output().splitlines()[0]
+    assert debug.finish() == 0
+
+
+@pytest.mark.parametrize("compiler", [toolchain.GCC, toolchain.CLANG], ids=str)
+def test_a_tvm_object_behind_the_streams_of_a_code_generator(debug, compiler):
+    sources = [Source(f"values/generator/{name}.cpp") for name in ("source", "language", "host")]
+    flags = [*views.tvm_flags(), "-DWITH_TVM"]
+    library = toolchain.library("tvm_host", *sources, compiler=compiler, flags=flags) / "libtvm_host.so"
+    code = (
+        "import tvm.ir.supply, tvm_ffi\n"
+        "names = tvm.ir.supply.UniqueNameSupply()\n"
+        f"tvm_ffi.load_module({str(library)!r}).generate_with(names)"
+    )
+    debug.launch(code=code, python=toolchain.frameworks_python(), breakpoints=[sources[-1].at("emit")])
+    debug.wait_stop(SLOW)
+
+    expected = "ir.UniqueNameSupply: " + debug.evaluate("py repr(names)")[1:-1]
+    assert debug.evaluate("this->name_supply_") == expected
+    assert debug.values(debug.variables()["this"])["name_supply_"] == expected
+    assert debug.locals()["out"] == '"int main("'
+    assert debug.evaluate("py name_supply_.same_as(names), out") == "(True, 'int main(')"
+    assert debug.finish() == 0
+
+
+@pytest.mark.backend("gdb")
+def test_frames_below_pytorchs_are_shown_without_reading_its_symbols(debug):
+    program, python = Source("views/torch_views.py"), toolchain.frameworks_python()
+    debug.launch(program, "1", python=python, path=[build()], breakpoints=[TENSORS.at("hook")])
+    debug.wait_stop(SLOW)
+    frames = debug.frames()
+    theirs = next(each for each in frames if each.name.startswith("torch::autograd::Engine::"))
+    ours = [each for each in frames if each.place and each.place.path == TENSORS.path][-1]
+
+    assert "no debug information" in views.refusal(debug, "unknown", theirs, "hover")
+    assert "No symbol" in views.refusal(debug, "unknown", theirs, "watch")
+    assert "No symbol" in views.refusal(debug, "unknown", ours, "hover")
+    assert debug.locals(ours)["first"].startswith("float32 (3, 2) cpu min=0.0 max=5.0")
+    assert not any("libtorch_cpu" in str(each) for each in debug.client.events("progressStart"))
+    debug.set_breakpoints(TENSORS)
+    assert debug.step_out().reason == "step"
     assert debug.finish() == 0

@@ -15,10 +15,13 @@ def probe(python: Path = toolchain.PYTHON) -> list[Path]:
     return [toolchain.extension("probe", PROBE, python=python)]
 
 
-def tvm_library() -> Path:
+def tvm_flags() -> list[str]:
     root = toolchain.package_file("apache-tvm-ffi", "tvm_ffi")
-    flags = [f"-I{root}/include", f"-L{root}/lib", "-ltvm_ffi"]
-    return toolchain.library("with_tvm", TVM, flags=flags) / "libwith_tvm.so"
+    return [f"-I{root}/include", f"-L{root}/lib", "-ltvm_ffi"]
+
+
+def tvm_library() -> Path:
+    return toolchain.library("with_tvm", TVM, flags=tvm_flags()) / "libwith_tvm.so"
 
 
 def printed(debug):

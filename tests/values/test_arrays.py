@@ -71,6 +71,8 @@ def test_one_nan_shows_and_large_statistics_are_a_click_away(debug):
     assert "size" in debug.children(debug.children(variables["cube"], filter="named")["[Python view]"])
     assert debug.evaluate("cube", context="clipboard") == str(numpy.arange(24).reshape(2, 3, 4).tolist())
     assert variables["words"]["value"] == "U5 (2,) cpu ['a', 'héllo']"
+    inside = f"{{'<Tensor object at 0x1>': [{variables['square']['value']}, 1]}}"
+    assert debug.evaluate("{'<Tensor object at 0x1>': [square, 1]}") == inside
 
 
 def test_an_element_is_set_and_watched(debug):

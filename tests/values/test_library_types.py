@@ -86,6 +86,18 @@ def test_counts_keys_and_halves(debug):
     assert refusal(debug, 'ages["bob"]') == 'ages has no key "bob".'
     assert "number of elements" in refusal(debug, "pointer,-1")
     assert "needs a pointer" in refusal(debug, "total,3")
+    assert debug.evaluate("py pair") == "(1, 'a')"
+
+
+def test_a_name_from_another_scope_is_unknown(debug):
+    run_to(debug, TYPES.at("look"))
+
+    assert [debug.evaluate(name, context="hover") for name in ("far::away", "(int)Color::green")] == [
+        "3",
+        "1",
+    ]
+    assert all("away" in refusal(debug, name, context="hover") for name in ("away", "c10::away"))
+    assert "green" in refusal(debug, "green", context="hover")
 
 
 def test_assignments_are_those_that_the_program_sees(debug):
@@ -152,7 +164,6 @@ def test_members_behind_a_stream_in_a_base_from_another_unit(debug, marker):
         assert members == {"declarations": '""', "stream": stream, "indent": "7", "version": "11"}
 
 
-@pytest.mark.backend("gdb")
 def test_fortran_arrays_keep_their_bounds(debug):
     source = Source("values/bounds.f90")
     command = [toolchain.tool("gfortran"), "-g", "-shared", "-fPIC", source, "-o", "bounds.so"]
@@ -160,6 +171,11 @@ def test_fortran_arrays_keep_their_bounds(debug):
     run_to(debug, source.at("look"), path=built / "bounds.so")
     variables = debug.variables()
 
+    if debug.backend == "lldb":
+        (note,) = variables.values()
+        assert note["value"] == refusal(debug, "plain") == refusal(debug, "py plain")
+        assert note["value"].startswith("lldb cannot read Fortran's variables. Use gdb")
+        return
     assert debug.values(variables["plain"]) == {"(1)": "10", "(2)": "20", "(3)": "30"}
     assert debug.values(variables["shifted"]) == {"(-1)": "11", "(0)": "21", "(1)": "31"}
     assert debug.values(variables["grown"]) == {"(2)": "5", "(3)": "6"}
@@ -169,7 +185,13 @@ def test_fortran_arrays_keep_their_bounds(debug):
 def test_rusts_vectors_and_strings(debug):
     source = Source("values/owned.rs")
     run_to(debug, source.at("look"), path=toolchain.rust_library("owned", source) / "libowned.so")
-    expected = {"numbers": "{1, 2.5}", "text": '"héllo"', "words": '{"héllo", ""}', "part": '"llo"'}
+    expected = {
+        "numbers": "{1, 2.5}",
+        "text": '"héllo"',
+        "words": '{"héllo", ""}',
+        "part": '"llo"',
+        "maybe": "3",
+    }
     shown = debug.locals()
 
     assert {name: shown[name] for name in expected} == expected

@@ -49,6 +49,21 @@ def test_windows_and_statistics(seed):
     assert found.mean == pytest.approx(array.mean(dtype="f8"))
 
 
+@pytest.mark.parametrize("name", ["f4", "f8"])
+@pytest.mark.parametrize("seed", range(10))
+def test_floats_that_are_not_finite_are_only_counted(name, seed):
+    choose = numpy.random.default_rng(seed)
+    array = choose.choice([-2.5, 0.125, 7, numpy.nan, numpy.inf, -numpy.inf], choose.integers(1, 40)).astype(
+        name
+    )
+    *_, found = described(array).tally(OwnMemory(array))
+
+    finite = array[numpy.isfinite(array)].tolist()
+    assert (found.nan, found.infinite) == (numpy.isnan(array).sum(), numpy.isinf(array).sum())
+    assert (found.low, found.high) == (min(finite, default=None), max(finite, default=None))
+    assert found.mean * len(finite) == pytest.approx(sum(finite))
+
+
 def test_a_mean_whose_sum_overflows():
     array = numpy.array([1e308, 1e308, numpy.nan, -numpy.inf])
     *_, found = described(array).tally(OwnMemory(array))

@@ -47,6 +47,7 @@ _SEARCHES_INDEX_ONLY = 16
 
 class Gdb(Debugger):
     name = "gdb"
+    knows_fortran = True
 
     def __init__(self, path: str, changed: Signal) -> None:
         super().__init__(path, changed)
@@ -372,6 +373,10 @@ class Gdb(Debugger):
 
     async def note_generated_code(self, span: range) -> None:
         await self._ask("generated_code", start=span.start, stop=span.stop)
+
+    async def pass_over(self, frames: Sequence[tuple[Registers, Registers]]) -> bool:
+        await self._ask("pass_over", frames=frames)
+        return True
 
     def load_ahead(self, library: Library, address: int) -> None:
         for operation, arguments in (self._loading(library), ("describe", {"addresses": [address]})):

@@ -50,7 +50,7 @@ class Contents(NamedTuple):
     is_strided: bool = False
     # Whether `[index]` in an expression gives an item.
     is_indexable: bool = False
-    # Follows the line, as the use count of a shared pointer does.
+    # Follows the line, as the use count of a shared pointer does. For an optional, the line if it is empty.
     remark: str = ""
 
 

@@ -50,11 +50,11 @@ def member(datum: Datum | None, *path: str) -> Datum | None:
     return member(own[0] if own else next(filter(None, inner), None), *path[1:])
 
 
-def _pointers(datum: Datum) -> Iterator[Datum]:
+def pointers(datum: Datum) -> Iterator[Datum]:
     if datum.shape is Shape.POINTER:
         yield datum
     for field in datum.fields() if datum.shape is Shape.STRUCT else ():
-        yield from _pointers(field.value)
+        yield from pointers(field.value)
 
 
 def held_pointer(datum: Datum) -> Datum | None:
@@ -63,8 +63,8 @@ def held_pointer(datum: Datum) -> Datum | None:
         return None
     if both := member(datum, "_M_t"):
         # libstdc++'s unique_ptr has the deleter first.
-        return next(reversed(list(_pointers(both))), None)
-    return next(_pointers(member(datum, "_M_ptr") or member(datum, "__ptr_") or datum), None)
+        return next(reversed(list(pointers(both))), None)
+    return next(pointers(member(datum, "_M_ptr") or member(datum, "__ptr_") or datum), None)
 
 
 def _use_count(datum: Datum) -> int | None:
@@ -96,6 +96,17 @@ def _optional(datum: Datum) -> Contents | None:
     return Contents(Form.OPTIONAL, lambda start: iter(held[start:]))
 
 
+def _rust_option(datum: Datum) -> Contents | None:
+    """A Rust enum has one field, which is named after the variant that it holds."""
+    name, variant, _ = next(datum.fields(), ("", None, False))
+    held = [("[contained value]", it) for it in [member(variant, "__0")] if it and name == "Some"]
+    return (
+        Contents(Form.OPTIONAL, lambda start: iter(held[start:]), remark="None")
+        if held or name == "None"
+        else None
+    )
+
+
 def _counted(pointer: Datum, length: int) -> Contents:
     if not 0 <= length < _MOST_ITEMS:
         raise Failure("not a valid vector")
@@ -115,7 +126,7 @@ def _vector(datum: Datum) -> Contents | None:
 def _rust_parts(vector: Datum | None) -> tuple[int, int] | None:
     """The address and the count. The names of the members between differ from release to release."""
     buffer, length = member(vector, "buf"), member(vector, "len")
-    pointer = buffer and next(_pointers(buffer), None)
+    pointer = buffer and next(pointers(buffer), None)
     return (int(pointer.number()), int(length.number())) if pointer and length else None
 
 
@@ -140,6 +151,8 @@ def contents(datum: Datum) -> Contents | None:
         )
     elif name == "optional":
         found = _optional(datum)
+    elif datum.tag.startswith("core::option::Option<"):
+        found = _rust_option(datum)
     elif name in POINTERS:
         found = _smart_pointer(datum)
     elif name == "tuple" and (printed := datum.contents()):

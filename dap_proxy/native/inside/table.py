@@ -168,7 +168,7 @@ class _Line:
             # The proxy reads all the numbers of an array much faster.
             is_left = is_top and self._limits is _WHOLE and record.get("axes")
             pieces = self._pieces(datum, held, 0 if is_left else depth)
-            if summary and not standard.family(datum.tag):
+            if summary and not (standard.family(datum.tag) or (held and held.form is Form.OPTIONAL)):
                 pieces.insert(0, summary + " = ")
             record["text"] = _text(pieces)
             if not all(isinstance(each, str) for each in pieces):
@@ -209,7 +209,7 @@ class _Line:
     def _wrapped(self, held: Contents, depth: int) -> list[str | Record]:
         inner = next((item for _, item in held.items(0)), None)
         if held.form is Form.OPTIONAL:
-            return [self._inner(inner, depth)] if inner else ["nullopt (no contained value)"]
+            return [self._inner(inner, depth)] if inner else [held.remark or "nullopt (no contained value)"]
         if inner is None or not inner.number():
             return [f"nullptr {held.remark}".strip()]
         shown = (depth and inner.most_derived().element(0)) or inner

@@ -43,6 +43,7 @@ _PASSIVE = ("forget",)
 
 class Lldb(Debugger):
     name = "lldb"
+    knows_fortran = False
 
     def __init__(self, path: str, changed: Signal) -> None:
         super().__init__(path, changed)

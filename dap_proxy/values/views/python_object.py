@@ -19,12 +19,14 @@ _OTHER_HANDLES = (
     r"THPPointer<(_object|_frame|Py\w+|THP\w+)>"
     r"|boost::python::handle<.*>|pyo3::instance::(Py|Bound|Borrowed)<.*>"
 )
+# Before `Bound`, a `&PyList` of PyO3's is the object's own address.
+_PYO3_REFERENCE = r"pyo3::types::\w+::Py\w+"
 _BOOST_BASE = "boost::python::api::object_base"
 
 
 async def show(subject: Subject) -> Shown | None:
     value = subject.value
-    if value.pointer is not None and subject.is_a(_STANDARD):
+    if value.pointer is not None and subject.is_a(f"{_STANDARD}|{_PYO3_REFERENCE}"):
         return await _object(subject.context, value.pointer)
     if value.pointer is not None and _HEADER in value.layout:
         return attrs.evolve(await _object(subject.context, value.pointer), is_secondary=True)

@@ -45,6 +45,10 @@ struct Money {
 
 volatile long sink;
 
+namespace far {
+int away = 3;
+}
+
 struct Printer {
     virtual ~Printer() = default;
     std::ostringstream stream;

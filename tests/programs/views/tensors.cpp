@@ -40,6 +40,15 @@ static PyObject* inspect(PyObject*, PyObject* list) {
     for (Py_ssize_t index = 0; index < PyList_GET_SIZE(list); ++index) {
         tensors.push_back(THPVariable_Unpack(PyList_GET_ITEM(list, index)));
     }
+    at::Tensor first = tensors[0], leaf = first.detach().requires_grad_();
+    leaf.register_hook([](const at::Tensor&) {
+        sink = 1;  // @hook
+    });
+    if (tensors.size() > 1) {
+        Py_BEGIN_ALLOW_THREADS;
+        leaf.sum().backward();
+        Py_END_ALLOW_THREADS;
+    }
     look(tensors[0], tensors[0].sizes(), tensors, PyList_GET_ITEM(list, 0));
     Py_RETURN_NONE;
 }

@@ -42,7 +42,8 @@ def main():
     huge, shrunk = torch.empty(1 << 28), torch.ones(4)
     huge[-1] = 7
     shrunk.untyped_storage().resize_(4)
-    special = [huge, torch.empty(2, 3, device="meta"), torch.eye(2).to_sparse(), shrunk]
+    nested = torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])
+    special = [huge, torch.empty(2, 3, device="meta"), torch.eye(2).to_sparse(), shrunk, nested]
     print(json.dumps([facts(each) for each in plain]), flush=True)
     tensors.inspect(plain + special)  # @call
 

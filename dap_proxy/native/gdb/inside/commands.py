@@ -334,7 +334,9 @@ class Operations:
 
     def forget(self) -> None:
         _values.forget()
+        unwinder.know([])
 
+    pass_over = staticmethod(unwinder.know)
     pinned_settings = staticmethod(pinned.state)
     restore_settings = staticmethod(pinned.restore)
 

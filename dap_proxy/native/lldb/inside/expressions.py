@@ -25,6 +25,8 @@ from .arithmetic import BASIC, data, promoted
 from .frames import Failure, newest, register
 from .shapes import number, referent, shape, underlying
 
+_MOST_NAMESAKES = 100
+
 
 def _valid(value: lldb.SBValue) -> lldb.SBValue:
     if not value.IsValid():
@@ -55,20 +57,41 @@ def _content(optional: Datum) -> lldb.SBValue:
     return _unwrapped(held)
 
 
+def _is_meant(name: str, qualified: str, function: str) -> bool:
+    """Whether a name stands for a qualified one inside a function, without any `using`."""
+    qualified, function = (it.replace("(anonymous namespace)::", "") for it in (qualified, function))
+    scope = ("::" + qualified.removeprefix("::")).removesuffix("::" + name)
+    return not scope or bool(re.search(rf"(^|[ *&]){re.escape(scope[2:])}::", function.partition("(")[0]))
+
+
+def _is_base(member: str, kind: lldb.SBType) -> bool:
+    """Whether a static member is one of this class or of its bases."""
+    bases = (
+        kind.GetDirectBaseClassAtIndex(at).GetType() for at in range(kind.GetNumberOfDirectBaseClasses())
+    )
+    return member.rpartition("::")[0] == kind.GetName() or any(_is_base(member, each) for each in bases)
+
+
 def global_name(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
     """A variable of the library at the place, or else an enumerator of its compilation unit."""
+    function = "" if name.startswith("::") else place.GetFunction().GetName() or ""
     name = name.removeprefix("::")
-    found = list(place.GetModule().FindGlobalVariables(target, name, 2))
+    candidates = place.GetModule().FindGlobalVariables(target, name, _MOST_NAMESAKES)
+    found = [each for each in candidates if _is_meant(name, each.GetName(), function)]
     if len(found) == 1:
         return found[0]
-    scope, _, last = name.rpartition("::")
+    last = name.rpartition("::")[2]
     kinds = [] if found else place.GetCompileUnit().GetTypes(lldb.eTypeClassEnumeration)
     values = {
         member.GetValueAsSigned()
         for kind in kinds
-        if scope in kind.GetName()
         for member in kind.GetEnumMembers()
         if member.GetName() == last
+        for scope in (
+            kind.GetName(),
+            *[kind.GetName().rpartition("::")[0]] * (not kind.IsScopedEnumerationType()),
+        )
+        if _is_meant(name, f"{scope}::{last}", function)
     }
     return Number(values.pop(), "long") if len(values) == 1 else None
 
@@ -235,7 +258,14 @@ class Evaluator:
         if tree := syntax.parse(text):
             with contextlib.suppress(TooHard, OverflowError):
                 return _Walk(self._target, [frame], {}).value(tree)
-        return self._compiled(frame, text, may_call)
+        value = self._compiled(frame, text, may_call)
+        symbol = value.GetAddress().GetSymbol().GetName() or ""
+        if not may_call and text.isidentifier() and symbol.endswith(f"::{text}"):
+            # lldb takes a global of any namespace for a name that it does not find, which a hover must not.
+            owner = frame.FindVariable("this").GetType().GetPointeeType()
+            if not _is_meant(text, symbol, frame.GetFunctionName() or "") and not _is_base(symbol, owner):
+                raise Failure(f"{text} is not declared in this scope. There is {symbol}.")
+        return value
 
     def _compiled(self, frame: lldb.SBFrame, text: str, may_call: bool) -> lldb.SBValue:
         for name in values.aliases.keys() & re.findall(r"\w+", text):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -180,9 +181,33 @@ class Value(Datum):
                 yield None, self._node_item(node, 8)
             (node,) = struct.unpack("Q", self.read(node, 8))
 
+    def _variant(self) -> Datum | None:
+        """What a Rust enum holds. lldb has a union of its variants, each named after its discriminant."""
+        if self._kind.GetFieldAtIndex(0).GetName() != "$variants$":
+            return None
+        variants = {
+            it.name.removeprefix("$variant$"): it.value
+            for it in Value(self.value.GetChildAtIndex(0)).fields()
+        }
+        marks = (standard.member(each, "$discr$") for each in variants.values())
+        mark, default = next(filter(None, marks), None), standard.member(variants.get(""), "value")
+        if mark is None:
+            return default
+        number = int(mark.number())
+        # lldb keeps 32 bits of a discriminant, and so cannot tell a capacity of 0 from a niche at 2**63.
+        if (
+            default
+            and mark.size == 8
+            and all(it.address != mark.address for it in standard.pointers(default))
+        ):
+            return None
+        return standard.member(variants.get(str(number)), "value") or default
+
     def fields(self) -> Iterator[Field]:
         if self.shape is Shape.STRUCT and layouts.is_lost(self._kind):
             yield Field("[members]", Note(f"<{layouts.COMPLAINT}>"))
+        elif self.shape is Shape.STRUCT and (variant := self._variant()):
+            yield Field(re.sub(r"<.*", "", variant.tag.removeprefix(self.tag)).rpartition("::")[2], variant)
         elif self.shape is Shape.STRUCT:
             own = {
                 self._kind.GetFieldAtIndex(it).GetName() or "" for it in range(self._kind.GetNumberOfFields())

@@ -9,3 +9,13 @@ extern "C" int generate() {
     host.run();  // @generate
     return host.version;
 }
+
+#ifdef WITH_TVM
+void generate_with(tvm::ffi::ObjectRef names) {
+    Host host;
+    host.name_supply_ = NameSupply(names);
+    host.run();
+}
+
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(generate_with, generate_with);
+#endif
