@@ -302,6 +302,7 @@ def test_pause_all_stops_every_process_and_names_the_deadlock(new_window, projec
     write_launch_file(project, [entry | {"program": str(program.path)}])
 
     with new_window() as window:
+        window.go_to(Place(program.path, 1))
         window.start("Stuck")
         window.see(".repl .monaco-list-row", "all have started")
         window.make_room_for_the_stack()
