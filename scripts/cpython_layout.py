@@ -15,6 +15,7 @@ from pathlib import Path
 # For each field: from which minor version on it is which "struct member", or C expression after "=".
 # None means that the field is gone.
 FIELDS: dict[str, dict[int, str | None]] = {
+    "shift": {10: "=sizeof(PyObject) - 16"},
     "runtime_initialized": {10: "_PyRuntimeState initialized"},
     "runtime_finalizing": {10: "_PyRuntimeState _finalizing"},
     "runtime_interpreters": {10: "_PyRuntimeState interpreters.head"},
@@ -99,6 +100,16 @@ FIELDS: dict[str, dict[int, str | None]] = {
     "debug_thread_ident": {13: "_Py_DebugOffsets thread_state.thread_id"},
     "debug_thread_tid": {13: "_Py_DebugOffsets thread_state.native_thread_id"},
 }
+# Only a free-threaded build has these.
+FREE_THREADED: dict[str, dict[int, str | None]] = {
+    "runtime_world_lock": {14: "_PyRuntimeState stoptheworld_mutex"},
+    "runtime_world": {14: "_PyRuntimeState stoptheworld"},
+    "interp_world": {14: "PyInterpreterState stoptheworld"},
+    "thread_status": {14: "PyThreadState state"},
+    "thread_critical_section": {14: "PyThreadState critical_section"},
+    "frame_copy": {14: "Frame tlbc_index"},
+    "code_copies": {14: "PyCodeObject co_tlbc"},
+}
 
 _PROLOGUE = """
 #define Py_BUILD_CORE 1
@@ -119,7 +130,8 @@ typedef _PyInterpreterFrame Frame;
 #endif
 """
 _QUESTION = (
-    "import json, sys, sysconfig; print(json.dumps([sys.version_info[1], sysconfig.get_path('include')]))"
+    "import json, sys, sysconfig; "
+    "print(json.dumps([sys.version_info[1], sysconfig.get_path('include'), 't' in sys.abiflags]))"
 )
 
 
@@ -132,9 +144,10 @@ def _expression(history: dict[int, str | None], minor: int) -> str | None:
 
 def measure(python: Path) -> dict[str, int]:
     """The offset of every field in that interpreter, or -1 where it has no such field."""
-    minor, include = json.loads(subprocess.check_output([python, "-c", _QUESTION]))
+    minor, include, is_free = json.loads(subprocess.check_output([python, "-c", _QUESTION]))
+    fields = FIELDS | {name: history if is_free else {} for name, history in FREE_THREADED.items()}
     prints = [
-        f'printf("%ld\\n", (long)({_expression(history, minor) or -1}));' for history in FIELDS.values()
+        f'printf("%ld\\n", (long)({_expression(history, minor) or -1}));' for history in fields.values()
     ]
     source = _PROLOGUE + "int main(void) {\n" + "\n".join(prints) + "\n}\n"
     with tempfile.TemporaryDirectory() as folder:
@@ -142,7 +155,7 @@ def measure(python: Path) -> dict[str, int]:
         subprocess.run(
             ["gcc", "-w", f"-I{include}", "-xc", "-", "-o", probe], input=source.encode(), check=True
         )
-        return dict(zip(FIELDS, map(int, subprocess.check_output([probe]).split()), strict=True))
+        return dict(zip(fields, map(int, subprocess.check_output([probe]).split()), strict=True))
 
 
 def main() -> None:

@@ -169,7 +169,8 @@ class Agent:
                 if self._nans:
                     self._nans.enter()
                 self._busy.discard(ident)
-            self._shared[words.RUN_HANDLERS] |= ident == self._main_ident
+            if ident == self._main_ident:
+                self._shared[words.RUN_HANDLERS] = 1
 
     def _serve(self, connection: Connection, message: Json | None) -> Json | None:
         """Answers requests. Gives the order to go on, or None if the proxy is gone."""
@@ -214,9 +215,11 @@ class Agent:
         """The proxy reads the reply after the call, so it has to stay alive."""
         ident, was_busy = get_ident(), self.is_busy()
         self._busy.add(ident)
+        self.engine.lone_thread = ident
         try:
             self._last_reply = dumps(self._answer(loads(request)))
         finally:
+            self.engine.lone_thread = 0
             if not was_busy:
                 self._busy.discard(ident)
         return self._last_reply
@@ -241,8 +244,8 @@ class Agent:
 
         def watch() -> None:
             while not running.acquire(timeout=_POLL_SECONDS):
-                names = [frame.f_code.co_name for frame in frames.chain(_current_frames().get(ident))]
-                if "_interruptibly" in names and connection.has_hung_up():
+                stack = frames.chain(_current_frames().get(ident)) if connection.has_hung_up() else ()
+                if any(frame.f_code.co_name == "_interruptibly" for frame in stack):
                     self.native.call("PyThreadState_SetAsyncExc", ident, id(Cancelled))
 
         with running:

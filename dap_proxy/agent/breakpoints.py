@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posix
 import sys
+from itertools import count
 
 from . import rules, templates
 from .copies import read
@@ -97,7 +98,8 @@ class Breakpoint:
         self.doubt = ""
         # Why it has no line, or why it is not expected to stop there.
         self.obstacle = ""
-        self._hits = 0
+        # Without a GIL, `+=` would lose some.
+        self._hits = count(1)
         self._counts = rules.hit_test(spec["hitCondition"])
         self._condition = spec["condition"].strip()
         self._log = rules.log_parts(spec["logMessage"]) if spec["logMessage"] else None
@@ -140,8 +142,7 @@ class Breakpoint:
         except Exception as error:
             self._agent.log(f"The breakpoint condition {self._condition!r} failed: {error_text(error)}\n")
             return True
-        self._hits += 1
-        if not self._counts(self._hits):
+        if not self._counts(next(self._hits)):
             return False
         if self._log is not None:
             parts = [self._shown(part, frame) if at % 2 else part for at, part in enumerate(self._log)]

@@ -42,7 +42,7 @@ def _parse(entries: Iterable[bytes]) -> dict[str, str]:
 
 
 def _is_python(path: str) -> bool:
-    return path.rpartition("/")[2].rstrip("0123456789.") == "python"
+    return path.rpartition("/")[2].removesuffix("t").rstrip("0123456789.") == "python"
 
 
 class Children:

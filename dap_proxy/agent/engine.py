@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from .agent import Agent
     from .breakpoints import Breakpoint
+    from .monitoring import Monitoring
+    from .native import Native
+    from .tracing import Tracing
 
     StepKind = Literal["in", "over", "out", "entry"]
 
@@ -89,6 +92,20 @@ def _is_other_debuggers_thread() -> bool:
     return bool(getattr(thread, "is_pydev_daemon_thread", False))
 
 
+def _new_source(engine: Engine, native: Native) -> Monitoring | Tracing:
+    if "t" in sys.abiflags:
+        from .parallel import ParallelMonitoring
+
+        return ParallelMonitoring(engine, native)
+    if sys.version_info >= (3, 12):
+        from .monitoring import Monitoring
+
+        return Monitoring(engine, native)
+    from .tracing import Tracing
+
+    return Tracing(engine, native)
+
+
 class Engine:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
@@ -105,11 +122,9 @@ class Engine:
         self.returned: tuple[FrameType | None, dict[str, object]] = None, {}
         # Rises at each `refresh`. A verdict from before that must not switch an event off.
         self.generation = 0
-        if sys.version_info >= (3, 12):
-            from .monitoring import Monitoring as Source
-        else:
-            from .tracing import Tracing as Source
-        self._source = Source(self, agent.native)
+        # The thread that runs an injected call, and so must not wait for another.
+        self.lone_thread = 0
+        self._source = _new_source(self, agent.native)
 
     # What the source must deliver
 
@@ -160,7 +175,8 @@ class Engine:
             self.reset()
             return True
         if (step := self._step) and (step.serial != self._shared[words.STEP] or step.has_lost_thread()):
-            self._step, self.returned = None, (None, {})
+            if self._step is step:
+                self._step, self.returned = None, (None, {})
             self.refresh(restart=False)
         return False
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import sys
+from itertools import count
 from sys import _current_frames, _getframe
 
 from . import templates
@@ -88,7 +89,7 @@ class Frames:
         self._native = native
         self._finished: dict[int, FrameType] = {}
         self._owners: dict[int, list[int]] = {}
-        self._count = 0
+        self._numbers = count(1)
 
     def find(self, ident: int, wanted: Key) -> FrameType:
         code, ordinal = wanted
@@ -192,11 +193,11 @@ class Frames:
         live, left, details = set(chain(current)), [], _details(error, traceback, _MOST_CAUSES)
         while traceback:
             if (frame := traceback.tb_frame) not in live:
-                self._count += 1
-                self._finished[self._count] = frame
-                self._owners.setdefault(_thread.get_ident(), []).append(self._count)
+                number = next(self._numbers)
+                self._finished[number] = frame
+                self._owners.setdefault(_thread.get_ident(), []).append(number)
                 code = frame.f_code
-                left.append([self._count, code.co_name, code.co_filename, traceback.tb_lineno or 0])
+                left.append([number, code.co_name, code.co_filename, traceback.tb_lineno or 0])
             traceback = traceback.tb_next
         # The proxy knows an exception that began in C++ by the address of its message.
         arguments = [id(each) for each in vars(BaseException)["args"].__get__(error)[:_MOST_ARGUMENTS]]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PACKAGE = "_dap_proxy_agent"
 _FOLDER = __file__.rpartition("/")[0]
 # The agent gets its own instances of these, which a library such as gevent has not patched.
-_OWN_INSTANCES = ("_ctypes", "_json", "_socket", "_thread", "atexit", "posix")
+_OWN_INSTANCES = ("_ctypes", "_json", "_socket", "_thread", "atexit", "itertools", "posix")
 _Module = type(sys)
 _import = builtins.__import__
 _modules: "dict[str, Any]" = {"__future__": _Module("__future__")}

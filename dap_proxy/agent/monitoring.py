@@ -86,13 +86,17 @@ class Monitoring:
             self._take_tool()
         if self._tool is None:
             return
-        _api.set_events(self._tool, wanted)
+        if wanted != _api.get_events(self._tool):
+            _api.set_events(self._tool, wanted)
         self._follow(frame.f_code if (frame := self._engine.instructions_of) else None)
         if restart and wanted:
-            for ident in _current_frames() if self._engine.breakpoints.has_lines else ():
-                for code in {id(it.f_code): it.f_code for it in chain(_current_frames().get(ident))}.values():
-                    self._watch(code)
+            running = self._running_code() if self._engine.breakpoints.has_lines else []
+            for code in {id(each): each for each in running}.values():
+                self._watch(code)
             _api.restart_events()
+
+    def _running_code(self) -> list[CodeType]:
+        return [it.f_code for ident in _current_frames() for it in chain(_current_frames().get(ident))]
 
     def _take_tool(self) -> None:
         self._tool = next((tool for tool in _TOOLS if _api.get_tool(tool) is None), None)
@@ -103,8 +107,9 @@ class Monitoring:
             _api.register_callback(self._tool, event, callback)
 
     def _switch(self, code: CodeType, events: int, is_on: bool) -> None:
-        others = _api.get_local_events(self._tool, code) & ~events
-        _api.set_local_events(self._tool, code, others | events * is_on)
+        before = _api.get_local_events(self._tool, code)
+        if before != (after := before & ~events | events * is_on):
+            _api.set_local_events(self._tool, code, after)
 
     def _follow(self, code: CodeType | None) -> None:
         before, self._followed = self._followed, code
@@ -116,19 +121,21 @@ class Monitoring:
         if ANY_LINE in lines or (lines and not lines_of(code).isdisjoint(lines)):
             self._switch(code, _LINES, True)
 
-    # No other thread can run between the comparison of the generations and the return.
+    def _verdict(self, is_wanted: bool, generation: int, code: CodeType, place: int) -> object:
+        """With a GIL, no other thread can run between the comparison of the generations and the return."""
+        return _VERDICTS[is_wanted | (generation != self._engine.generation)]
 
     def _on_start(self, code: CodeType, offset: int) -> object:
         engine = self._engine
         generation = engine.generation
         self._watch(code)
         is_wanted = code.co_name in engine.breakpoints.functions and engine.on_call(_getframe(1))
-        return _VERDICTS[is_wanted | (generation != engine.generation)]
+        return self._verdict(is_wanted, generation, code, offset)
 
     def _on_resume(self, code: CodeType, offset: int) -> object:
         generation = self._engine.generation
         self._watch(code)
-        return _VERDICTS[generation != self._engine.generation]
+        return self._verdict(False, generation, code, offset)
 
     def _on_throw(self, code: CodeType, offset: int, error: BaseException) -> None:
         self._watch(code)
@@ -136,24 +143,24 @@ class Monitoring:
     def _on_line(self, code: CodeType, line: int) -> object:
         engine = self._engine
         generation = engine.generation
-        return _VERDICTS[engine.on_line(_getframe(1), code, line) | (generation != engine.generation)]
+        return self._verdict(engine.on_line(_getframe(1), code, line), generation, code, -line)
 
     def _on_jump(self, code: CodeType, source: int, destination: int) -> object:
         """A loop on one line comes back to it without a LINE event."""
         if destination > source:
-            return _VERDICTS[False]
+            return self._verdict(False, self._engine.generation, code, source)
         engine = self._engine
         generation, line = engine.generation, _line_at(code, destination)
         # The frame cannot tell where the jump comes from: on 3.12 it is at the destination already.
         is_wanted = (
             line is not None and line == _line_at(code, source) and engine.on_line(_getframe(1), code, line)
         )
-        return _VERDICTS[is_wanted | (generation != engine.generation)]
+        return self._verdict(is_wanted, generation, code, source)
 
     def _on_return(self, code: CodeType, offset: int, value: object) -> object:
         engine = self._engine
         generation = engine.generation
-        return _VERDICTS[engine.on_return(_getframe(1), value) | (generation != engine.generation)]
+        return self._verdict(engine.on_return(_getframe(1), value), generation, code, offset)
 
     def _on_raise(self, code: CodeType, offset: int, error: BaseException) -> None:
         self._engine.on_raise(_getframe(1), error, error.__traceback__)

@@ -83,9 +83,10 @@ class Native:
         original function and the arguments, and may plan another call, which is made after it has returned.
         So no frame of the agent's shows in a traceback.
         """
-        if type(builtin) is not type(len) or self.word(id(builtin) + _VECTORCALL) == self.facts["redirect"]:
+        start = id(builtin) + self.facts["shift"]
+        if type(builtin) is not type(len) or self.word(start + _VECTORCALL) == self.facts["redirect"]:
             return
-        definition, owner, module = (self.word(id(builtin) + at) for at in (_DEFINITION, _SELF, _MODULE))
+        definition, owner, module = (self.word(start + at) for at in (_DEFINITION, _SELF, _MODULE))
         original, shared = self.call_for_object("PyCFunction_NewEx", definition, owner, module), self.shared
 
         def plan(*arguments: Any, **keywords: Any) -> Plan:
@@ -102,7 +103,7 @@ class Native:
             self.set_word(copy + at, 0 if at == _FLAGS else self.word(definition + at))
         self.set_word(copy + _DEFINITION_SIZE, self.reference(plan))
         # One write, since another thread may call the function between two.
-        fields = self._view(id(builtin) + _DEFINITION, _VECTORCALL + 8 - _DEFINITION).cast("Q")
+        fields = self._view(start + _DEFINITION, _VECTORCALL + 8 - _DEFINITION).cast("Q")
         new = memoryview(bytearray(fields)).cast("Q")
         new[0], new[-1] = copy, self.facts["redirect"]
         fields[:] = new

@@ -32,12 +32,10 @@ class Pool:
 
     def take(self) -> Connection:
         """Raises OSError."""
-        for connection in self._idle.copy():
-            if connection in self._idle:
-                self._idle.remove(connection)
-                if connection.is_intact():
-                    return connection
-                self.open.discard(connection)
+        while connection := self._take_idle():
+            if connection.is_intact():
+                return connection
+            self.open.discard(connection)
         connection = self._connect()
         self.open.add(connection)
         # Until the proxy has answered, a message could be lost in the program's exit.
@@ -45,6 +43,13 @@ class Pool:
             self.drop(connection)
             raise ConnectionRefusedError
         return connection
+
+    def _take_idle(self) -> Connection | None:
+        """In one operation, since threads may come at once."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
 
     def _connect(self) -> Connection:
         try:

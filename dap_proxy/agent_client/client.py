@@ -164,7 +164,11 @@ class AgentClient:
         """Lets a thread that has greeted the session run on into its wait, where it can be borrowed."""
         target = self._target
         for _ in range(_SETTLING_ATTEMPTS):
-            if target.gil_holder() is None and await hazard(target, tid) is None:
+            if (
+                target.gil_holder() is None
+                and not target.is_attached(tid)
+                and await hazard(target, tid) is None
+            ):
                 return
             await target.loop.run(Until(bool), RETRY_SECONDS)
             await target.threads.halt()
@@ -206,9 +210,9 @@ class AgentClient:
             raise Unsafe(Hazard.NO_INTERPRETER)
         if stop and stop.report and stop.tid in self.parked:
             holder = target.gil_holder()
-            if not target.threads.is_kept(holder):
+            if not (self._has_unparked_threads() if target.lacks_gil else target.threads.is_kept(holder)):
                 return await self._requests.send(request, tid if tid in self.parked else stop.tid)
-            tid = holder or 0
+            tid = holder or tid
         await target.threads.halt()
         with self._off_if_denied():
             thread = await self.safe_point.choose(tid, stop)
@@ -219,6 +223,16 @@ class AgentClient:
             if self.state is AgentState.WANTED:
                 await self._join(thread)
             return None if request.operation == "join" else await self._requests.call(request, thread)
+
+    def _has_unparked_threads(self) -> bool:
+        """Without a GIL a request may stop the world, and would wait for a thread that we come to hold."""
+        target = self._target
+        others = [
+            tid for tid in target.thread_states() if tid not in self.parked and target.live.has_thread(tid)
+        ]
+        if target.interpreter and others and target.interpreter.world_stopper():
+            return True
+        return not target.attached().keys().isdisjoint(others) or not all(map(target.live.syscall, others))
 
     async def _join(self, tid: int) -> None:
         assert self._installation

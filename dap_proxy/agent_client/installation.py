@@ -23,7 +23,7 @@ _SYMBOLS = (
     *("Py_AddPendingCall", "PyObject_IsTrue"),
     *("environ", "fcntl", "getrlimit", "malloc", "realpath", "setrlimit"),
 )
-_OFFSETS = ("frame_object_data", "frame_variables", "frame_locals")
+_OFFSETS = ("frame_object_data", "frame_variables", "frame_locals", "shift")
 _SOURCE = """
 try:
     import _frozen_importlib_external as importing, marshal
@@ -95,7 +95,7 @@ class Installation:
         facts = {
             **{name: target.calls.address(name) for name in _SYMBOLS},
             **{name: getattr(target.interpreter.layout, name) for name in _OFFSETS},
-            **{name: made.address(name) for name in ("redirect", "retrace", "unreachable")},
+            **{name: made.address(name) for name in ("redirect", "retrace", "running_code", "unreachable")},
             "guard_definition": made.address("header") + natives.GUARD_DEFINITION,
             "shared": made.start,
             "bundle": self._bundle,

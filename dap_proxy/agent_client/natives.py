@@ -23,11 +23,13 @@ from dap_proxy.arch.assembler import (
 )
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.cpython import calling
+from dap_proxy.cpython.frames import OWNED_BY_EVALUATOR, TAG_BITS
 from dap_proxy.cpython.layout import ABSENT, Layout
 
 # Each takes one page. The shared words come before the first.
 PARTS = (
     *("header", "call", "guard", "redirect", "finalized", "unreachable", "helper", "safe_point"),
+    "running_code",
     *("trace", "chains", "hook_state", "retrace", "set_trace", "set_specific"),
 )
 SHARED_BYTES = 8 * words.COUNT + PAGE - 1 & -PAGE
@@ -80,6 +82,7 @@ class Natives:
             "unreachable": function(0),
             "safe_point": function(0),
             "helper": self._helper(),
+            **({"running_code": self._running_code()} if self._layout.is_free_threaded else {}),
             **(self._tracing() if self.traces else {}),
         }
         assert max(map(len, parts.values())) <= PAGE
@@ -114,6 +117,30 @@ class Natives:
             self._c("PyGILState_Release", state),
         )
 
+    def _running_code(self) -> bytes:
+        """A list of the code of every frame. Python cannot walk another thread's frames while that runs."""
+        layout = self._layout
+        found, interpreter, state, frame = local_variables(4)
+        is_pythons = frame.at(layout.frame_owner, 1).below(OWNED_BY_EVALUATOR)
+        walk = repeat(
+            frame,
+            when(is_pythons, self._c("PyList_Append", found, frame.at(layout.frame_code) & ~TAG_BITS)),
+            frame.set(frame.at(layout.frame_previous)),
+        )
+        return function(
+            0,
+            found.set(self._c("PyList_New", 0)),
+            when(found.equals(0), returns(0)),
+            interpreter.set(self._c("PyInterpreterState_Get")),
+            self._c("_PyEval_StopTheWorld", interpreter),
+            state.set(interpreter.at(layout.interp_threads)),
+            repeat(
+                state, frame.set(state.at(layout.thread_frame)), walk, state.set(state.at(layout.thread_next))
+            ),
+            self._c("_PyEval_StartTheWorld", interpreter),
+            returns(found),
+        )
+
     def _set_tracing(self, state: Expression, depth: Operand) -> Expression:
         """While the depth is above 0, no tracer, profiler or monitoring tool gets events from the thread."""
         counter = state.at(self._layout.thread_tracing, 4)
@@ -139,7 +166,9 @@ class Natives:
         ident, main = state.at(layout.thread_ident), self._runtime.at(layout.runtime_main_thread)
         recursion, room = state.at(layout.thread_recursion, 4), _EXTRA_FRAMES * calling.room_per_frame(layout)
         evaluator = self._c("_PyInterpreterState_GetEvalFrameFunc", state.at(layout.thread_interp))
-        vectorcall = (target + target.at(calling.TYPE).at(calling.VECTORCALL_OFFSET)).at()
+        vectorcall = (
+            target + target.at(calling.TYPE + layout.shift).at(calling.VECTORCALL_OFFSET + layout.shift)
+        ).at()
 
         def set_compiler(callback: Operand) -> Expression:
             """torch.compile hooks the evaluator, and keeps its callback for each thread."""
@@ -196,7 +225,7 @@ class Natives:
     def _redirect(self) -> bytes:
         """The vectorcall of a built-in function that `agent.native.Native.redirect` has changed."""
         builtin, arguments, count, names, plan, result = local_variables(6)
-        planner = builtin.at(calling.DEFINITION).at(calling.DEFINITION_SIZE)
+        planner = builtin.at(calling.DEFINITION + self._layout.shift).at(calling.DEFINITION_SIZE)
         items = [plan.at(self._layout.tuple_items + 8 * index) for index in range(3)]
         return function(
             4,

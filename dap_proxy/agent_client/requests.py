@@ -81,19 +81,14 @@ class Requests:
 
     async def send(self, request: Request, tid: int) -> Any:
         """To a parked thread."""
-        target, parked = self._target, self._parked
+        parked = self._parked
         number, was_holding = (
             parked.request(tid, request.operation, request.arguments),
             parked.keeps_bystanders,
         )
 
         def is_over() -> object:
-            holder = target.gil_holder() if target.threads.pending else None
-            return (
-                parked.replies[number]
-                or tid not in parked
-                or (holder != tid and target.threads.is_kept(holder))
-            )
+            return parked.replies[number] or tid not in parked or self._is_held_up(tid)
 
         try:
             await self._supervise(request, tid, None, is_over)
@@ -106,8 +101,23 @@ class Requests:
                 if was_holding and not parked.keeps_bystanders:
                     self.hold_others(tid)
         if reply is None:
-            raise Unsafe(Hazard.GIL_TAKEN if tid in parked else Hazard.NO_INTERPRETER)
+            raise Unsafe(self._rivalry if tid in parked else Hazard.NO_INTERPRETER)
         return self._result(reply)
+
+    @property
+    def _rivalry(self) -> Hazard:
+        return Hazard.WORLD_STOPPING if self._target.lacks_gil else Hazard.GIL_TAKEN
+
+    def _rivals(self, tid: int) -> set[int]:
+        """Those that this thread may wait for: the GIL's holder, or whoever keeps the world from stopping."""
+        target = self._target
+        if target.interpreter and target.lacks_gil and not target.interpreter.world_stopper():
+            return set()
+        return target.attached().keys() - {0, tid}
+
+    def _is_held_up(self, tid: int) -> bool:
+        threads = self._target.threads
+        return bool(threads.pending) and any(map(threads.is_kept, self._rivals(tid)))
 
     async def call(self, request: Request, tid: int) -> Any:
         """On a halted thread that `SafePoint.choose` has given. It loads the agent first, if need be."""
@@ -165,7 +175,8 @@ class Requests:
         return reply["result"]
 
     def _bytes(self, address: int) -> str:
-        process = self._target.process
+        process, interpreter = self._target.process, self._target.interpreter
+        address += interpreter.layout.shift if interpreter else 0
         return process.read(
             address + calling.BYTES_DATA, process.integer(address + calling.BYTES_SIZE)
         ).decode()
@@ -206,8 +217,8 @@ class Requests:
             if blocked == _TICKS_BLOCKED or is_stuck or (ticks == _TICKS_POLLING and not isolation):
                 only = await self._let_others_run(tid, isolation, everyone=bool(interruptions))
             is_evaluating = bool(self._evaluation(tid)) if verdict else False
-            if verdict and not isolation and not is_evaluating and target.gil_holder() not in (None, 0, tid):
-                raise Unsafe(Hazard.GIL_TAKEN)
+            if verdict and not isolation and not is_evaluating and self._rivals(tid):
+                raise Unsafe(self._rivalry)
             if verdict and (is_evaluating or anyio.current_time() > patience):
                 interruptions += 1
                 if interruptions > _MOST_INTERRUPTIONS:
@@ -234,7 +245,7 @@ class Requests:
             self.release_others(but=tid)
             return None
         await target.threads.halt()
-        isolation.share_gil()
+        isolation.share(with_python=everyone)
         python_threads = target.thread_states().keys() - {tid}
         return None if everyone else [each for each in target.process.threads() if each not in python_threads]
 
@@ -255,7 +266,7 @@ class Requests:
         ):
             return
         obstacle = await hazard(target, tid)
-        if target.gil_holder() == tid and (gently or obstacle):
+        if target.is_attached(tid) and (gently or obstacle):
             # A thread that is just taking or dropping the GIL has no current state.
             getter = target.libraries.exported("PyThreadState_GetUnchecked")
             current = (value(getter) if getter else function("_PyThreadState_UncheckedGet"))()
@@ -291,7 +302,7 @@ class Requests:
         await target.native.set_registers(tid, {**evaluator.registers, cpu.RESULT: 0})
         await target.calls.call(
             tid,
-            *([] if target.gil_holder() == tid else [function("PyEval_RestoreThread")(state.address)]),
+            *([] if target.is_attached(tid) else [function("PyEval_RestoreThread")(state.address)]),
             function("PyErr_SetNone")(self._installation.read(words.CANCELLED)),
             alone=only is not None,
         )

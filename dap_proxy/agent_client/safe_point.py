@@ -1,20 +1,22 @@
 """Finds or makes a thread that may run Python while the native debugger holds the program.
 
-Everything here rests on the GIL: a thread that has it, outside the interpreter's own code, knows that every
-other Python thread stands at a safe point.
+A thread that has the GIL, outside the interpreter's own code, knows that every other Python thread stands
+at a safe point. Without a GIL, `gathering.py` has to bring that about.
 """
 
 import signal
 
 import anyio
 
+from dap_proxy.agent_client import gathering
 from dap_proxy.agent_client.installation import Installation
 from dap_proxy.arch import cpu
 from dap_proxy.arch.assembler import local_variables, when
 from dap_proxy.cpython.interpreter import Interpreter, Patch
+from dap_proxy.cpython.world import Status
 from dap_proxy.errors import UserError
 from dap_proxy.native.spawning import STOP_SIGNALS
-from dap_proxy.target.events import Stop
+from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.run_loop import Until
 from dap_proxy.target.safety import Hazard, Unsafe, hazard
 from dap_proxy.target.sites import Hook
@@ -27,15 +29,25 @@ ASYNCHRONOUS_SIGNALS = (2**64 - 1 - sum(1 << it - 1 for it in STOP_SIGNALS)).to_
 )
 RETRY_SECONDS = 0.002
 _SIGSET_WORDS = 16
+_WAITS = (cpu.Syscall.FUTEX, cpu.Syscall.RESTART_SYSCALL)
 
 
 class Isolation:
-    """Hides the frozen threads from the GIL, and keeps signal handlers out, while one thread runs Python."""
+    """Hides the frozen threads from the interpreter, and keeps signal handlers out, while one runs Python."""
 
     def __init__(self, target: Target, interpreter: Interpreter, tid: int) -> None:
         self._process = target.live
-        self._gil = self._apply(interpreter.private_gil(target.thread_states().get(tid)))
-        self._main_thread = self._apply(interpreter.main_thread(0))
+        own, world = target.thread_states().get(tid), interpreter.world
+        self._interpreter, self._state = interpreter, own
+        others = [state.address for state in interpreter.threads() if state != own] if world else []
+        if world:
+            # The call may turn the GIL on, which a thread then takes only after it has been detached.
+            self._apply([world.asking_to_yield(it.address) for it in interpreter.attached() if it != own])
+        self._gil = self._apply(interpreter.private_gil(own))
+        self._others = self._apply(world.hiding(others) if world else [])
+        self._own = self._apply(
+            interpreter.main_thread(0) + (world.freeing(own.address) if world and own else [])
+        )
 
     def _apply(self, patches: list[Patch]) -> list[Patch]:
         undo = [Patch(patch.address, self._process.read(patch.address, len(patch.data))) for patch in patches]
@@ -43,13 +55,16 @@ class Isolation:
             self._process.write(patch.address, patch.data)
         return undo
 
-    def share_gil(self) -> None:
-        self._apply(self._gil)
-        self._gil = []
+    def share(self, with_python: bool) -> None:
+        """For before other threads run: the native ones, or all."""
+        self._apply(self._gil + self._others * with_python)
+        self._gil, self._others = [], [] if with_python else self._others
 
     def end(self) -> None:
-        self.share_gil()
-        self._apply(self._main_thread)
+        self._apply(self._own)
+        self.share(with_python=True)
+        if self._state:
+            self._apply(self._interpreter.looking_for_signals(self._state))
 
 
 class SafePoint:
@@ -84,9 +99,7 @@ class SafePoint:
     def is_reached(self) -> bool:
         """The helper has the GIL, and waits at its breakpoint."""
         target = self._target
-        return bool(
-            self.helper and target.threads.is_kept(self.helper) and target.gil_holder() == self.helper
-        )
+        return bool(self.helper and target.threads.is_kept(self.helper) and target.is_attached(self.helper))
 
     def dismiss(self) -> None:
         for event in self._target.threads.pending:
@@ -112,7 +125,7 @@ class SafePoint:
         target, function = self._target, self._target.calls.function
         natives = (await self.installation(tid)).natives
         if self._hook is None or self._hook.address != natives.address("safe_point"):
-            self._hook = Hook(natives.address("safe_point"), _ignore)
+            self._hook = Hook(natives.address("safe_point"), gathering.ignore)
             await target.sites.add(self._hook)
         error, thread, clock, mask, *_ = local_variables(3 + _SIGSET_WORDS)
         # The helper inherits the mask, so the program's signals never land on it.
@@ -153,6 +166,8 @@ class SafePoint:
 
     def _has_asked(self) -> bool:
         interpreter, call = self._target.interpreter, self._target.live.syscall(self.helper)
+        if interpreter and interpreter.world_stopper():
+            return True
         return bool(
             interpreter
             and call
@@ -167,6 +182,8 @@ class SafePoint:
             raise Unsafe(Hazard.NO_INTERPRETER)
         if stop and (stop.signal or stop.hidden_frames):
             raise Unsafe(Hazard.CRASHED)
+        if target.lacks_gil:
+            return await self._choose_without_gil(tid, stop)
         if self.is_reached:
             return self.helper
         if interpreter.collecting():
@@ -186,6 +203,50 @@ class SafePoint:
             raise Unsafe(obstacle)
         return thread
 
+    # Without a GIL
 
-async def _ignore(tid: int) -> None:
-    pass
+    def _staying(self, stop: Stop | None) -> list[int]:
+        """The thread that the editor shows as stopped at a certain place in native code, if any."""
+        return [stop.tid] if stop and not stop.report and stop.reason is not StopReason.PAUSE else []
+
+    async def prepare(self, stop: Stop) -> None:
+        """Before a stop is shown, so that no thread has to move once the user has seen where it is."""
+        target = self._target
+        if not (stop.report or stop.signal or stop.hidden_frames) and target.lacks_gil:
+            await gathering.gather(target, self._staying(stop) + [self.helper] * self.is_reached)
+
+    async def _obstacle(self, tid: int, stop: Stop | None) -> Hazard | None:
+        target, interpreter = self._target, self._target.interpreter
+        assert interpreter and interpreter.world
+        if interpreter.is_in_subinterpreter(tid):
+            return Hazard.SUBINTERPRETER
+        state, call = target.thread_states().get(tid), await target.calls.syscall_of(tid)
+        is_suspended = state and interpreter.world.status(state.address) == Status.SUSPENDED
+        # Such a thread may be halfway through attaching.
+        if (is_suspended and call and call.number in _WAITS) or (
+            state and state == interpreter.world_stopper()
+        ):
+            return Hazard.WORLD_STOPPING
+        is_vouched_for = bool(stop and stop.between_calls and stop.tid == tid)
+        return await hazard(target, tid, is_vouched_for or await gathering.is_at_safe_point(target, tid))
+
+    async def _choose_without_gil(self, tid: int, stop: Stop | None) -> int:
+        target, staying = self._target, self._staying(stop)
+        for each in staying:
+            if (obstacle := await self._obstacle(each, stop)) and target.is_attached(each):
+                raise Unsafe(obstacle)
+        if not await gathering.gather(target, staying + [self.helper] * self.is_reached):
+            raise Unsafe(Hazard.BUSY_THREAD)
+        if not target.lacks_gil:
+            # A thread has begun an import meanwhile.
+            return await self.choose(tid, stop)
+        wanted = [each for each in (tid, stop.tid if stop else 0) if each]
+        obstacle = None
+        for each in [*wanted, *target.attached()]:
+            if not (obstacle := await self._obstacle(each, stop)):
+                return each
+        if not self.is_reached and obstacle is not Hazard.ALLOCATOR:
+            await self.reach(1, alone=True)
+        if not self.is_reached:
+            raise Unsafe(obstacle or Hazard.WORLD_STOPPING)
+        return self.helper

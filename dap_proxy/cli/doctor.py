@@ -13,7 +13,7 @@ from dap_proxy.breakpoints import unbound
 from dap_proxy.cli import restrictions, trial
 from dap_proxy.cli.screen import Screen, Style, in_options
 from dap_proxy.cli.serve import start_log
-from dap_proxy.cpython.layout import LAYOUTS
+from dap_proxy.cpython.layout import FREE_THREADED_LAYOUTS, LAYOUTS
 from dap_proxy.cpython.version import SUPPORTED
 from dap_proxy.errors import UserError
 from dap_proxy.native import choice
@@ -66,7 +66,8 @@ class Doctor:
             said = done.stderr.decode(errors="replace").strip()[-300:]
             self.tell(Style.BAD, "interpreter", f"{python} did not run Python code. Check --python. {said}")
             return None
-        if not facts["is_cpython_with_gil"] or tuple(facts["version"]) not in LAYOUTS:
+        layouts = FREE_THREADED_LAYOUTS if facts["is_free_threaded"] else LAYOUTS
+        if not facts["is_cpython"] or tuple(facts["version"]) not in layouts:
             self.tell(Style.BAD, "interpreter", f"{text}, but {SUPPORTED} is needed.")
             return None
         self.tell(Style.GOOD, "interpreter", text)

@@ -147,6 +147,7 @@ class Overview:
         states = dict.fromkeys(_STATES.get(each.state, each.state.value) for _, each in group.members)
         facts = [wording.waiting(process, thread) or " or ".join(states)]
         facts += ["holds the GIL"] * (thread.tid == process.gil_holder)
+        facts += ["attached"] * (thread.tid in process.attached)
         yield paint(f"{self._who(processes)}, {threads}: {'; '.join(facts)}", Style.STRONG)
         frames = list(group.frames) if self._all_frames else _unfolded(group.frames)
         for each in frames if self._all_frames else _shortened(frames):

@@ -26,7 +26,8 @@ def main():  # type: () -> None
     facts = {
         "name": "free-threaded " * is_free + kind + " " + platform.python_version(),
         "version": sys.version_info[:2],
-        "is_cpython_with_gil": kind == "CPython" and not is_free,
+        "is_cpython": kind == "CPython",
+        "is_free_threaded": is_free,
         "error": "",
     }
     try:

@@ -132,7 +132,7 @@ class Runner:
             if not report and self.phase is Phase.PYTHON_STOP and not threads.is_kept(tid):
                 frames = await stack.upto(None)
                 has_variables = any(isinstance(it, NativeFrame) and it.kind is Kind.USER for it in frames)
-                if has_variables and target.gil_holder() != tid and not await target.waits_for_gil(tid):
+                if has_variables and not target.is_attached(tid) and not await target.waits_for_gil(tid):
                     threads.show(tid)
             self._stacks[tid] = stack
         return self._stacks[tid]
@@ -255,6 +255,7 @@ class Runner:
             await self.target.sites.disengage()
             await self.target.traps.remove_all()
             await self.triage.nans.set_running(False)
+            await self.agent.safe_point.prepare(stop)
         self.stop = stop
         self._on_stop(stop)
 

@@ -42,7 +42,7 @@ async def interrupt(runner: Runner) -> bool:
         if not target.live.catches(main, signal.SIGINT):
             await agent.raise_in_main_thread(stop)
         else:
-            if stop and not stop.report and not target.gil_holder():
+            if stop and not stop.report and not target.is_attached(main) and not target.gil_holder():
                 # A thread that was borrowed has yet to re-enter the call that the signal must break off.
                 await target.loop.run(
                     Until(bool, [main] if await target.calls.syscall_of(main) else ()), _REENTRY_SECONDS

@@ -10,6 +10,7 @@ from dap_proxy.process.memory import Unreadable
 
 _INLINE_VALUES = 1 << 2
 _MANAGED_DICT = 1 << 4
+# A free-threaded build has no links of the collector before an object, which is what its header gains.
 _MANAGED_DICT_OFFSET = -24
 _VALUES_OFFSET_3_11 = -32
 _VALUES_VALID = 3
@@ -74,7 +75,10 @@ def _stored_items(heap: Heap, address: int, kind: Type, count: int) -> list[tupl
         mapping = memory.integer(address + kind.dict_offset)
     elif kind.dict_offset < 0:
         # The offset counts from the end of an object of variable size.
-        size = kind.basic_size + abs(memory.integer(address + OB_SIZE, signed=True)) * kind.item_size
+        size = (
+            kind.basic_size
+            + abs(memory.integer(address + heap.shift + OB_SIZE, signed=True)) * kind.item_size
+        )
         mapping = memory.integer(address + (size + 7 & ~7) + kind.dict_offset)
     else:
         mapping = 0
@@ -84,7 +88,7 @@ def _stored_items(heap: Heap, address: int, kind: Type, count: int) -> list[tupl
 def _managed_storage(heap: Heap, address: int, kind: Type) -> tuple[int, int]:
     """The addresses of the instance's dict and of its bare values. At most one is not zero."""
     memory, minor = heap.memory, heap.layout.minor
-    mapping = memory.integer(address + _MANAGED_DICT_OFFSET)
+    mapping = memory.integer(address + _MANAGED_DICT_OFFSET + heap.shift)
     if minor == 12:
         return (0, mapping + 1) if mapping & 1 else (mapping, 0)
     if mapping:

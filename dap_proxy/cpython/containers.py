@@ -47,7 +47,7 @@ class _Table:
 
 
 def length(heap: Heap, address: int, kind: Kind) -> int:
-    return heap.length(address + (_SET_USED if kind in SETS else OB_SIZE))
+    return heap.length(address + heap.shift + (_SET_USED if kind in SETS else OB_SIZE))
 
 
 def sequence_items(heap: Heap, address: int, kind: Kind, start: int, count: int) -> list[int]:
@@ -55,14 +55,14 @@ def sequence_items(heap: Heap, address: int, kind: Kind, start: int, count: int)
     if kind is Kind.TUPLE:
         items = address + heap.layout.tuple_items
     else:
-        items, allocated = heap.memory.words(address + _LIST_ITEMS, 2)
+        items, allocated = heap.memory.words(address + heap.shift + _LIST_ITEMS, 2)
         if size > allocated:
             raise Corrupt(address)
     return list(heap.memory.words(items + 8 * start, max(0, min(count, size - start))))
 
 
 def set_items(heap: Heap, address: int, start: int, count: int, scan: int = MAX_SCAN) -> list[int]:
-    used, mask, entries = heap.memory.words(address + _SET_USED, 3)
+    used, mask, entries = heap.memory.words(address + heap.shift + _SET_USED, 3)
     if mask & (mask + 1) or not used <= mask < MAX_LENGTH:
         raise Corrupt(address)
     count = min(count, used - start)
@@ -125,7 +125,7 @@ def dict_items(
 ) -> list[tuple[int, int]]:
     memory, layout = heap.memory, heap.layout
     data = memory.read(address, layout.dict_values + 8)
-    used, keys = word_at(data, OB_SIZE), word_at(data, layout.dict_keys)
+    used, keys = word_at(data, OB_SIZE + heap.shift), word_at(data, layout.dict_keys)
     if split_values := word_at(data, layout.dict_values):
         return split_items(heap, keys, split_values)[start : start + count]
     table = _entries(heap, keys)

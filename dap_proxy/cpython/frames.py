@@ -15,7 +15,7 @@ from dap_proxy.process.memory import Unreadable
 TAG_BITS = 3
 _OWNED_BY_GENERATOR = 1
 # This owner and those above it mark the evaluator's entry frames, from 3.12.
-_OWNED_BY_EVALUATOR = 3
+OWNED_BY_EVALUATOR = 3
 _YIELD_FROM = 72
 _MAX_FRAMES = 2_000_000
 _MAX_LINE_TABLE = 1 << 22
@@ -55,6 +55,16 @@ def chain(memory: Reader, address: int, link: int, size: int, limit: int) -> Ite
         seen.add(address)
         yield address, data
         address = word_at(data, link)
+
+
+def instruction_offset(heap: Heap, frame: bytes) -> int:
+    """In bytes, from 3.11. In a free-threaded build each thread runs a copy of the bytecode."""
+    layout = heap.layout
+    code = word_at(frame, layout.frame_code) & ~TAG_BITS
+    start = code + layout.code_instructions
+    if layout.frame_copy != ABSENT and (copy := int_at(frame, layout.frame_copy)):
+        start = heap.memory.integer(heap.memory.integer(code + layout.code_copies) + 8 * (1 + copy))
+    return word_at(frame, layout.frame_instruction) - start
 
 
 class StackWalk:
@@ -152,7 +162,7 @@ class StackWalk:
         )
         waiting: list[tuple[int, bytes]] = []
         for address, data in self._raw_frames(innermost):
-            if data[layout.frame_owner] < _OWNED_BY_EVALUATOR:
+            if data[layout.frame_owner] < OWNED_BY_EVALUATOR:
                 waiting.append((address, data))
             elif address != base:
                 yield from ((*frame, address) for frame in waiting)
@@ -167,7 +177,7 @@ class StackWalk:
         if layout.minor == 10:
             offset = 2 * int_at(data, layout.frame_instruction)
         else:
-            offset = word_at(data, layout.frame_instruction) - code_address - layout.code_instructions
+            offset = instruction_offset(self._heap, data)
             if offset < code.first_traceable and data[layout.frame_owner] != _OWNED_BY_GENERATOR:
                 return None
         line = line_at(code.line_table, layout.minor, code.first_line, offset)

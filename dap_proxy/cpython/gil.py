@@ -5,11 +5,14 @@ Everything here raises Unreadable if the runtime's own pointers are bad.
 
 import attrs
 
+from dap_proxy.cpython.calling import SIGNALS_AND_CALLS_PENDING
 from dap_proxy.cpython.layout import ABSENT, Layout
 from dap_proxy.cpython.reader import Reader
 
 # A bit of a thread state's `eval_breaker`, from 3.13.
 _DROP_REQUEST = 1
+# In a free-threaded build, the bit that asks it to suspend itself.
+PLEASE_STOP = 1 << 5
 
 
 @attrs.frozen
@@ -74,7 +77,13 @@ class Gil:
             patches.append(self._without_drop_request(thread))
         return patches
 
+    def looking_for_signals(self, thread: int) -> list[Patch]:
+        if not self._breaker_per_thread:
+            return []
+        address = thread + self._layout.thread_eval_breaker
+        return [Patch(address, bytes([self._memory.integer(address, 1) | SIGNALS_AND_CALLS_PENDING]))]
+
     def _without_drop_request(self, thread: int) -> Patch:
         """One byte only: an undo must not revert the instrumentation version in the rest of the word."""
         address = thread + self._layout.thread_eval_breaker
-        return Patch(address, bytes([self._memory.integer(address, 1) & ~_DROP_REQUEST]))
+        return Patch(address, bytes([self._memory.integer(address, 1) & ~(_DROP_REQUEST | PLEASE_STOP)]))

@@ -28,6 +28,9 @@ _TYPE_SUBCLASS = 1 << 31
 _REFCOUNT_LIMIT = 1 << 33
 # From 3.14 the top 16 bits of the count's word are flags, of which only low ones are in use.
 _OBJECT_FLAGS = 0xFF << 48
+# A free-threaded build counts the references of the owning thread apart from those of all others.
+LOCAL_COUNT = 12
+_COUNTS, _SHARED_FLAG_BITS = struct.Struct(f"<{LOCAL_COUNT}xIq"), 2
 MAX_LENGTH = 1 << 40
 _MAX_TYPE_DEPTH = 200
 _READ_AHEAD = 256
@@ -91,6 +94,7 @@ class Heap:
     def __init__(self, memory: Reader, layout: Layout) -> None:
         self.memory = memory
         self.layout = layout
+        self.shift = layout.shift
         self._count_mask = ~_OBJECT_FLAGS if layout.minor >= 14 else -1
         self._static_types: dict[int, Type] = {}
         self._heap_types: dict[int, Type] = {}
@@ -101,16 +105,22 @@ class Heap:
 
     def type_of(self, address: int) -> Type:
         """The type of the live object at `address`."""
-        return self.type_in(self.memory.read(address, BODY), address)
+        return self.type_in(self.memory.read(address, BODY + self.shift), address)
 
     def type_in(self, data: bytes, address: int) -> Type:
         """The type of the live object whose first bytes, read from `address`, are `data`."""
         self._check_alive(data, address)
-        return self.type_at(word_at(data, OB_TYPE))
+        return self.type_at(word_at(data, OB_TYPE + self.shift))
 
     def _check_alive(self, data: bytes, address: int) -> None:
-        if address % 8 or len(data) < BODY or not 0 < word_at(data, 0) & self._count_mask < _REFCOUNT_LIMIT:
+        if address % 8 or len(data) < BODY + self.shift or not self._has_references(data):
             raise Corrupt(address)
+
+    def _has_references(self, header: bytes) -> bool:
+        if not self.shift:
+            return 0 < word_at(header, 0) & self._count_mask < _REFCOUNT_LIMIT
+        local, shared = _COUNTS.unpack_from(header)
+        return bool(local + (shared >> _SHARED_FLAG_BITS) > 0)
 
     def type_at(self, address: int, depth: int = 0) -> Type:
         known = self._static_types.get(address) or self._heap_types.get(address)
@@ -126,7 +136,7 @@ class Heap:
         kind = None if flags & _HEAP_TYPE else _KINDS.get(name)
 
         # `type` and its base `object` refer to each other, so the walk ends at `type`.
-        metatype = word_at(data, OB_TYPE)
+        metatype = word_at(data, OB_TYPE + self.shift)
         base = None
         if kind is Kind.TYPE:
             if metatype != address or not flags & _TYPE_SUBCLASS:
@@ -166,7 +176,7 @@ class Heap:
         data = self.memory.read_some(address, _READ_AHEAD)
         if len(data) < size or self.type_in(data, address).kind is not kind:
             raise Corrupt(address)
-        if word_at(data, OB_SIZE) > MAX_LENGTH:
+        if word_at(data, OB_SIZE + self.shift) > MAX_LENGTH:
             raise Corrupt(address)
         return data
 
@@ -179,11 +189,12 @@ class Heap:
         """The first `limit` characters of a str."""
         layout = self.layout
         data = self._start_of(address, Kind.STR, layout.str_ascii_data)
-        state = data[_STR_STATE]
+        # A free-threaded build gives a whole byte to the two bits that come first.
+        state = data[_STR_STATE + self.shift + 1] << 2 if self.shift else data[_STR_STATE]
         width, compact, is_ascii = state >> 2 & 7, state & 0x20, state & 0x40
         if width not in (1, 2, 4):
             raise Corrupt(address)
-        size = min(word_at(data, OB_SIZE), limit) * width
+        size = min(word_at(data, OB_SIZE + self.shift), limit) * width
         if compact:
             raw = self._part(
                 address, data, layout.str_ascii_data if is_ascii else layout.str_compact_data, size
@@ -200,19 +211,19 @@ class Heap:
 
     def byte_string(self, address: int, limit: int) -> bytes:
         """The first `limit` bytes of a bytes object."""
-        data = self._start_of(address, Kind.BYTES, BYTES_DATA)
-        return self._part(address, data, BYTES_DATA, min(word_at(data, OB_SIZE), limit))
+        data = self._start_of(address, Kind.BYTES, start := BYTES_DATA + self.shift)
+        return self._part(address, data, start, min(word_at(data, OB_SIZE + self.shift), limit))
 
     def byte_array(self, address: int, limit: int) -> bytes:
-        size = min(self.length(address + OB_SIZE), limit)
-        return self.memory.read(self.memory.integer(address + _BYTEARRAY_START), size)
+        size = min(self.length(address + self.shift + OB_SIZE), limit)
+        return self.memory.read(self.memory.integer(address + self.shift + _BYTEARRAY_START), size)
 
     def doubles(self, address: int, count: int) -> tuple[float, ...]:
         """The value of a float, or the two parts of a complex."""
-        return struct.unpack(f"<{count}d", self.memory.read(address + BODY, 8 * count))
+        return struct.unpack(f"<{count}d", self.memory.read(address + self.shift + BODY, 8 * count))
 
     def _sign_and_digits(self, address: int) -> tuple[int, int]:
-        tag = self.memory.integer(address + OB_SIZE, signed=True)
+        tag = self.memory.integer(address + self.shift + OB_SIZE, signed=True)
         if self.layout.minor >= 12:
             sign, count = 1 - (tag & 3), tag >> 3
         else:
@@ -225,7 +236,7 @@ class Heap:
         _, count = self._sign_and_digits(address)
         if not count:
             return 0
-        top = self.memory.integer(address + _INT_DIGITS + 4 * (count - 1), 4)
+        top = self.memory.integer(address + self.shift + _INT_DIGITS + 4 * (count - 1), 4)
         return (count - 1) * _DIGIT_BITS + top.bit_length()
 
     def integer(self, address: int, max_bits: int) -> int | None:
@@ -235,7 +246,7 @@ class Heap:
             return None
         value = 0
         for digit in reversed(
-            struct.unpack(f"<{count}I", self.memory.read(address + _INT_DIGITS, 4 * count))
+            struct.unpack(f"<{count}I", self.memory.read(address + self.shift + _INT_DIGITS, 4 * count))
         ):
             if digit >> _DIGIT_BITS:
                 raise Corrupt(address)

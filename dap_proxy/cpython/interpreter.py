@@ -9,13 +9,14 @@ from collections.abc import Callable
 from dap_proxy.cpython.frames import Frame, StackWalk
 from dap_proxy.cpython.gil import Gil, Patch
 from dap_proxy.cpython.heap import Heap
-from dap_proxy.cpython.layout import LAYOUTS, with_published_offsets
+from dap_proxy.cpython.layout import layouts_for, with_published_offsets
 from dap_proxy.cpython.locks import Locks
 from dap_proxy.cpython.objects import Objects
 from dap_proxy.cpython.reader import Reader
 from dap_proxy.cpython.threads import Threads, ThreadState
 from dap_proxy.cpython.variables import frame_globals, frame_locals
 from dap_proxy.cpython.version import Symbols, find_version
+from dap_proxy.cpython.world import Status, World
 from dap_proxy.errors import UserError
 from dap_proxy.process.memory import Memory, Unreadable
 
@@ -42,10 +43,13 @@ class Interpreter:
         self.version = version
         self._runtime = runtime
         self._memory = Reader(memory)
-        self.layout = with_published_offsets(LAYOUTS[version], self._memory, runtime)
+        self.layout = with_published_offsets(
+            layouts_for(self._memory, runtime)[version], self._memory, runtime
+        )
         self._heap = Heap(self._memory, self.layout)
         self._threads = Threads(self._memory, self.layout, runtime, pid, outer_id)
         self._gil = Gil(self._memory, self.layout, runtime)
+        self.world = World(self._memory, self.layout, runtime) if self.layout.is_free_threaded else None
         self.objects = Objects(self._heap)
         self.locks = Locks(self._heap)
 
@@ -101,10 +105,31 @@ class Interpreter:
     def gil_holder(self) -> ThreadState | None:
         """Who holds the main interpreter's GIL, or None if it is not locked."""
         try:
-            holder = self._gil.holder()
+            holder = self._gil.holder() if self.has_gil() else None
         except Unreadable:
             return None
         return None if holder is None else self._threads.at(holder)
+
+    def has_gil(self) -> bool:
+        """A free-threaded build has one during an extension's import, and if that or the user needs it."""
+        return not self.world or any(self._memory.read_some(self.gil_range().start, 4))
+
+    def attached(self) -> list[ThreadState]:
+        """The threads that may run Python now. With a GIL, that is its holder."""
+        if self.has_gil() or not self.world:
+            return [holder] if (holder := self.gil_holder()) else []
+        try:
+            return [state for state in self.threads() if self.world.status(state.address) == Status.ATTACHED]
+        except Unreadable:
+            return []
+
+    def world_stopper(self) -> ThreadState | None:
+        """The thread that is stopping all others, or has done so."""
+        try:
+            stopper = self.world and self.world.stopper()
+        except Unreadable:
+            return None
+        return self._threads.at(stopper[0]) if stopper else None
 
     def is_gil_wanted(self) -> bool:
         """Whether a waiting thread has asked the holder to give the GIL up at its next chance."""
@@ -134,6 +159,10 @@ class Interpreter:
         `thread` is None for a caller that has no thread state yet.
         """
         return self._gil.make_private(thread.address if thread else None)
+
+    def looking_for_signals(self, thread: ThreadState) -> list[Patch]:
+        """From 3.13 a signal's flag is in a byte that `private_gil` changes, so an undo may lose it."""
+        return self._gil.looking_for_signals(thread.address)
 
     def main_thread(self, ident: int) -> list[Patch]:
         """Choose the thread that runs signal handlers and the main thread's pending calls. 0 is none."""

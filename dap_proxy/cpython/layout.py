@@ -1,7 +1,8 @@
 """Where the fields of CPython's structs lie, for each minor version on x86-64.
 
 scripts/cpython_layout.py names the C member behind each field and prints these tables. Offsets that are the
-same in every version (an object's header, a list's items) stand next to the code that reads them.
+same in every version (an object's header, a list's items) stand next to the code that reads them, which adds
+`Layout.shift`.
 """
 
 import attrs
@@ -17,6 +18,8 @@ class Layout:
     """Byte offsets, named `struct_member`. The `debug_` ones lie in `_Py_DebugOffsets`."""
 
     minor: int
+    # How much later all fields from an object's type on lie, since a free-threaded build has a longer header.
+    shift: int = 0
     runtime_initialized: int
     runtime_finalizing: int
     runtime_interpreters: int
@@ -96,6 +99,17 @@ class Layout:
     debug_thread_frame: int = ABSENT
     debug_thread_ident: int = ABSENT
     debug_thread_tid: int = ABSENT
+    runtime_world_lock: int = ABSENT
+    runtime_world: int = ABSENT
+    interp_world: int = ABSENT
+    thread_status: int = ABSENT
+    thread_critical_section: int = ABSENT
+    frame_copy: int = ABSENT
+    code_copies: int = ABSENT
+
+    @property
+    def is_free_threaded(self) -> bool:
+        return bool(self.shift)
 
 
 # fmt: off
@@ -186,9 +200,35 @@ _3_15 = attrs.evolve(
     type_qualname=880, type_shared_keys=888,
     debug_gc_collecting=760, debug_thread_ident=240, debug_thread_tid=248,
 )
+_3_14T = attrs.evolve(
+    _3_14, shift=16,
+    runtime_world_lock=10544, runtime_world=10552,
+    interp_world=10848,
+    gil_holder=16, gil_locked=24, gil_cond=40, gil_size=216,
+    thread_status=44, thread_critical_section=176,
+    frame_copy=72, frame_owner=78,
+    code_flags=64, code_first_line=84, code_filename=128, code_name=136, code_qualname=144,
+    code_line_table=152, code_names=112, code_kinds=120, code_first_traceable=208, code_copies=224,
+    code_instructions=232,
+    type_name=40, type_basic_size=48, type_item_size=56, type_flags=184, type_members=256, type_base=272,
+    type_dict=280, type_dict_offset=304, type_qualname=888, type_shared_keys=896,
+    str_ascii_data=56, str_compact_data=72,
+    tuple_items=48,
+    dict_keys=48, dict_values=56,
+    function_qualname=56,
+    exception_args=40,
+)
 # fmt: on
 
 LAYOUTS = {(3, layout.minor): layout for layout in (_3_10, _3_11, _3_12, _3_13, _3_14, _3_15)}
+FREE_THREADED_LAYOUTS = {(3, layout.minor): layout for layout in (_3_14T,)}
+_DEBUG_FREE_THREADED = 16
+
+
+def layouts_for(memory: Memory, runtime: int) -> dict[tuple[int, int], Layout]:
+    """Those of this runtime's kind of build, by version."""
+    data = memory.read_some(runtime, _DEBUG_FREE_THREADED + 1)
+    return FREE_THREADED_LAYOUTS if data.startswith(DEBUG_COOKIE) and data[-1] else LAYOUTS
 
 
 def with_published_offsets(layout: Layout, memory: Memory, runtime: int) -> Layout:

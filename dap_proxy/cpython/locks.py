@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dap_proxy.cpython.frames import TAG_BITS, Frame
+from dap_proxy.cpython.frames import TAG_BITS, Frame, instruction_offset
 from dap_proxy.cpython.heap import BODY, OB_SIZE, Heap, Kind
 from dap_proxy.process.memory import Unreadable
 
@@ -39,17 +39,20 @@ class Locks:
         with contextlib.suppress(Unreadable):
             if kind := _TYPES.get(self._heap.type_of(address).name):
                 return Lock(
-                    address, kind, self._memory.integer(address + _RLOCK_OWNER) if kind == "RLock" else 0
+                    address,
+                    kind,
+                    self._memory.integer(address + self._heap.shift + _RLOCK_OWNER) if kind == "RLock" else 0,
                 )
         return None
 
+    def awaited(self, semaphore: int) -> int:
+        """From 3.13 each waiter brings its own semaphore, after the address of what it waits for."""
+        return int.from_bytes(self._memory.read_some(semaphore - 8, 8), "little")
+
     def behind(self, semaphore: int, pointers: Iterable[int]) -> Lock | None:
         """The lock that a thread waits for on a semaphore. `pointers` are what its newest frames hold."""
-        # A lock that is a PyMutex has no semaphore. Each waiter brings one, after the address of the mutex.
-        if self._layout.minor >= 13:
-            mutex = int.from_bytes(self._memory.read_some(semaphore - 8, 8), "little")
-            if lock := self._at(mutex - BODY):
-                return lock
+        if self._layout.minor >= 13 and (lock := self._at(self.awaited(semaphore) - BODY - self._heap.shift)):
+            return lock
         wanted = semaphore.to_bytes(8, "little")
         owners = (each for each in pointers if self._memory.read_some(each + BODY, 8) == wanted)
         return next(filter(None, map(self._at, owners)), None)
@@ -70,12 +73,12 @@ class Locks:
         kind = heap.type_of(method)
         if (
             kind.kind is Kind.BUILTIN
-            and heap.c_string(memory.integer(memory.integer(method + BODY))) == "__exit__"
+            and heap.c_string(memory.integer(memory.integer(method + heap.shift + BODY))) == "__exit__"
         ):
-            return memory.integer(method + _METHOD_SELF)
+            return memory.integer(method + heap.shift + _METHOD_SELF)
         if (
             kind.name == "method_descriptor"
-            and heap.string(memory.integer(method + _DESCRIPTOR_NAME)) == "__exit__"
+            and heap.string(memory.integer(method + heap.shift + _DESCRIPTOR_NAME)) == "__exit__"
         ):
             return following
         return 0
@@ -89,10 +92,14 @@ class Locks:
             depth = max((level for (level,) in _BLOCK.iter_unpack(blocks)), default=0)
             start = memory.integer(frame.address + _VALUES)
         else:
-            table = self._heap.byte_string(memory.integer(frame.code + _CODE_EXCEPTION_TABLE), _MAX_TABLE)
-            instruction = memory.integer(frame.address + layout.frame_instruction)
-            depth = _handler_depth(table, (instruction - frame.code - layout.code_instructions) // 2)
-            variables = memory.integer(memory.integer(frame.code + layout.code_names) + OB_SIZE)
+            table = self._heap.byte_string(
+                memory.integer(frame.code + layout.shift + _CODE_EXCEPTION_TABLE), _MAX_TABLE
+            )
+            offset = instruction_offset(self._heap, memory.read(frame.address, layout.frame_variables))
+            depth = _handler_depth(table, offset // 2)
+            variables = memory.integer(
+                memory.integer(frame.code + layout.code_names) + layout.shift + OB_SIZE
+            )
             start = frame.address + layout.frame_variables + 8 * variables
         return memory.words(start, min(max(depth, 0), _MOST_VALUES))
 

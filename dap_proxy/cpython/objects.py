@@ -4,7 +4,8 @@ import attrs
 
 from dap_proxy.cpython import containers
 from dap_proxy.cpython.attributes import attributes
-from dap_proxy.cpython.heap import OB_TYPE, Heap, Kind, Type
+from dap_proxy.cpython.heap import BODY, OB_TYPE, Heap, Kind, Type
+from dap_proxy.cpython.slots import Slots
 from dap_proxy.cpython.text import Printer, invalid
 from dap_proxy.process.memory import Unreadable
 
@@ -28,6 +29,11 @@ class Description:
 class Objects:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
+        self.slots = Slots(heap.memory, heap.shift)
+
+    def body(self, address: int) -> int:
+        """Where an object's own fields start, after the header that all objects have."""
+        return address + self._heap.shift + BODY
 
     def is_object(self, address: int) -> bool:
         """Whether this is a live, fully built object, and so is all that its description shows of it."""
@@ -59,7 +65,7 @@ class Objects:
         heap = self._heap
         heap.refresh()
         try:
-            name = heap.type_at(heap.memory.integer(address + OB_TYPE)).name
+            name = heap.type_at(heap.memory.integer(address + heap.shift + OB_TYPE)).name
         except Unreadable:
             return ""
         return "" if self.lineage(address) else name

@@ -1,7 +1,7 @@
 """The exception that native code has set on a thread, and that Python has yet to see."""
 
-from dap_proxy.cpython.heap import OB_SIZE, OB_TYPE
-from dap_proxy.cpython.layout import LAYOUTS
+from dap_proxy.cpython.heap import LOCAL_COUNT, OB_SIZE, OB_TYPE
+from dap_proxy.cpython.layout import Layout
 from dap_proxy.cpython.threads import ThreadState
 from dap_proxy.process.memory import Memory
 
@@ -15,10 +15,10 @@ MOST_ARGUMENTS = 8
 class PendingError:
     """Its methods raise Unreadable."""
 
-    def __init__(self, memory: Memory, version: tuple[int, int], thread: ThreadState) -> None:
+    def __init__(self, memory: Memory, layout: Layout, thread: ThreadState) -> None:
         self._memory = memory
-        self._layout = LAYOUTS[version]
-        self._field = thread.address + _VALUE[version[1]]
+        self._layout = layout
+        self._field = thread.address + _VALUE[layout.minor]
 
     def is_set(self) -> bool:
         # To 3.11 the type comes first, and the value may be absent.
@@ -26,20 +26,26 @@ class PendingError:
 
     def new_message(self) -> int | None:
         """The address of its message, if that was made for it and it has passed through no Python frame."""
-        word, minor = self._memory.integer, self._layout.minor
+        word, minor, shift = self._memory.integer, self._layout.minor, self._layout.shift
         value = word(self._field)
         if not value or (minor < 12 and word(self._field + 8)):
             return None
         if self._is(value, _EXCEPTION):
-            if word(value + (32 if minor == 10 else 40)):
+            if word(value + shift + (32 if minor == 10 else 40)):
                 return None
-            value = word(value + _ARGUMENTS)
+            value = word(value + shift + _ARGUMENTS)
         arguments = [value]
         if self._is(value, _TUPLE):
-            count = min(word(value + OB_SIZE), MOST_ARGUMENTS)
+            count = min(word(value + shift + OB_SIZE), MOST_ARGUMENTS)
             arguments = [word(value + self._layout.tuple_items + 8 * index) for index in range(count)]
-        return next((each for each in arguments if self._is(each, _STR) and word(each, 4) == 1), None)
+        return next(
+            (each for each in arguments if self._is(each, _STR) and word(self.count_of(each), 4) == 1), None
+        )
+
+    def count_of(self, address: int) -> int:
+        """Where an object that this thread has made counts its references, in 32 bits."""
+        return address + LOCAL_COUNT * self._layout.is_free_threaded
 
     def _is(self, address: int, flag: int) -> bool:
         word = self._memory.integer
-        return bool(word(word(address + OB_TYPE) + self._layout.type_flags) & flag)
+        return bool(word(word(address + self._layout.shift + OB_TYPE) + self._layout.type_flags) & flag)

@@ -83,10 +83,10 @@ class Printer:
                 name = heap.string(heap.memory.integer(address + heap.layout.function_qualname))
                 return f"<function {name} at {address:#x}>"
             case Kind.BUILTIN:
-                definition = heap.memory.integer(address + BODY)
+                definition = heap.memory.integer(address + heap.shift + BODY)
                 return f"<built-in function {heap.c_string(heap.memory.integer(definition))}>"
             case Kind.MODULE:
-                return f"<module {self._string_in(address + BODY, '__name__') or '?'!r}>"
+                return f"<module {self._string_in(address + heap.shift + BODY, '__name__') or '?'!r}>"
         return f"<{kind.name} object at {address:#x}>"
 
     def _class_name(self, kind: Type) -> str:

@@ -53,7 +53,7 @@ def _bound_slots(heap: Heap, frame: Frame) -> Iterator[tuple[str, int, int]]:
         if value and kind & _CELL_OR_FREE:
             with contextlib.suppress(Unreadable):
                 if heap.type_of(value).kind is Kind.CELL:
-                    value = heap.memory.integer(value + BODY)
+                    value = heap.memory.integer(value + heap.shift + BODY)
         if value:
             yield heap.string(name), kind, value
 

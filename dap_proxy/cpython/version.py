@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable
 
-from dap_proxy.cpython.layout import DEBUG_COOKIE, LAYOUTS
+from dap_proxy.cpython.layout import FREE_THREADED_LAYOUTS, LAYOUTS, layouts_for
+from dap_proxy.cpython.reader import Reader
+from dap_proxy.cpython.world import has_known_layout
 from dap_proxy.errors import UserError
 from dap_proxy.process.memory import Memory
 
 Symbols = Callable[[str], int | None]
 
-_DEBUG_FREE_THREADED = 16
-SUPPORTED = "CPython {}.{} to {}.{} with the GIL".format(*min(LAYOUTS), *max(LAYOUTS))
+SUPPORTED = "CPython {}.{} to {}.{} (free-threaded: {})".format(
+    *min(LAYOUTS), *max(LAYOUTS), " or ".join(f"3.{minor}" for _, minor in FREE_THREADED_LAYOUTS)
+)
 _REMEDY = f"Use {SUPPORTED}."
 
 
@@ -29,10 +32,10 @@ def find_version(memory: Memory, symbol: Symbols, path: str) -> tuple[int, int]:
         raise UserError(f"{path} is {age}, which is not supported. {_REMEDY}")
 
     minor, major = memory.read(number + 2, 2)
-    if (major, minor) not in LAYOUTS:
-        raise UserError(f"{path} is Python {major}.{minor}, which is not supported. {_REMEDY}")
-    if memory.read(runtime, 8) == DEBUG_COOKIE and memory.integer(runtime + _DEBUG_FREE_THREADED):
-        raise UserError(
-            f"{path} is a free-threaded Python {major}.{minor}, which is not supported. {_REMEDY}"
-        )
+    layouts = layouts_for(memory, runtime)
+    name = f"{'Python' if layouts is LAYOUTS else 'a free-threaded Python'} {major}.{minor}"
+    if (major, minor) not in layouts:
+        raise UserError(f"{path} is {name}, which is not supported. {_REMEDY}")
+    if layouts is not LAYOUTS and not has_known_layout(Reader(memory), layouts[major, minor], runtime):
+        raise UserError(f"{path} is {name} whose internals are laid out in a way that is not supported.")
     return (major, minor)

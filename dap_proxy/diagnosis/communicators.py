@@ -3,7 +3,6 @@
 import itertools
 import re
 
-from dap_proxy.cpython.heap import BODY
 from dap_proxy.diagnosis.reading import Capture, Reader, describe
 from dap_proxy.diagnosis.records import Group, Origin
 
@@ -39,7 +38,7 @@ def of(reader: Reader, capture: Capture) -> Group | None:
         # mpi4py's methods may work on a private copy, and its object begins with the handle.
         lineage = reader.interpreter.objects.lineage
         handles = [
-            int.from_bytes(reader.process.read_some(word + BODY, 8), "little")
+            int.from_bytes(reader.process.read_some(reader.interpreter.objects.body(word), 8), "little")
             for word in _words(reader, capture, entry + 1, len(newest))
             if any(kind.name == "mpi4py.MPI.Comm" for kind in lineage(word))
         ]

@@ -10,15 +10,22 @@ _GIL_REMEDY = (
     "so that the thread you wait for can take it."
 )
 _JOIN_REMEDY = "Do not wait for a thread's end while it needs something that you hold."
+_DETACH_REMEDY = (
+    "Detach before you wait in native code (Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release), or use a "
+    "PyMutex. Without a GIL, a garbage collection still waits for every attached thread."
+)
+_REMEDIES = {WaitKind.GIL: _GIL_REMEDY, WaitKind.WORLD_STOP: _DETACH_REMEDY, WaitKind.JOIN: _JOIN_REMEDY}
 _ORDER_REMEDY = "Take the locks in the same order in every thread."
 _SELF_REMEDY = "Do not take the lock again while you hold it, or use a recursive one such as threading.RLock."
 
 
 def is_stuck(thread: Thread) -> bool:
-    """Whether only the owners can end its wait. A thread that wants the GIL wakes to ask for it again."""
+    """Whether only the owners can end its wait. One that wants the GIL, or a stop, wakes to ask again."""
     wait = thread.wait
     if not wait or wait.has_timeout or not thread.stays:
         return False
+    if wait.kind is WaitKind.WORLD_STOP:
+        return True
     return thread.is_asleep if wait.kind is WaitKind.GIL else thread.state is State.BLOCKED
 
 
@@ -48,12 +55,6 @@ def find(process: Process) -> Iterator[Finding]:
             summary, remedy = f"Deadlock: {names} waits for itself.", _SELF_REMEDY
         else:
             summary = f"Deadlock: {names} wait for each other."
-            remedy = (
-                _GIL_REMEDY
-                if WaitKind.GIL in kinds
-                else _JOIN_REMEDY
-                if WaitKind.JOIN in kinds
-                else _ORDER_REMEDY
-            )
+            remedy = next((text for kind, text in _REMEDIES.items() if kind in kinds), _ORDER_REMEDY)
         details = tuple(wording.sentence(process, thread) for thread in threads)
         yield Finding("deadlock", summary, details, remedy, tuple((process, each) for each in threads))

@@ -33,7 +33,7 @@ def _key(process: Process, thread: Thread) -> object:
     )
     # Ranks may be in different collectives on one line.
     call = collectives.call_in(thread.frames)
-    return _bare(frames), call, thread.is_asleep, wait, thread.tid == process.gil_holder
+    return _bare(frames), call, thread.is_asleep, wait, thread.tid in (process.gil_holder, *process.attached)
 
 
 def _common(members: Sequence[Member]) -> tuple[Frame, ...]:
@@ -45,7 +45,7 @@ def _common(members: Sequence[Member]) -> tuple[Frame, ...]:
 
 def is_idle(process: Process, thread: Thread) -> bool:
     """Whether it sleeps as a pool's thread does: for no other thread, and under no code of the program's."""
-    if thread.tid == process.pid or thread.tid == process.gil_holder or not thread.is_asleep:
+    if thread.tid in (process.pid, process.gil_holder, *process.attached) or not thread.is_asleep:
         return False
     if thread.wait and (thread.wait.owners or thread.wait.kind is WaitKind.GIL):
         return False

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Sequence
 
 from dap_proxy.cpython import interpreter as cpython
-from dap_proxy.cpython.heap import BODY
 from dap_proxy.diagnosis.records import Group, Rank
 from dap_proxy.process.memory import Memory
 
@@ -51,7 +50,9 @@ class Groups:
     def rank(self) -> Rank | None:
         """The size that is stored beside the rank must be right, or the layout is not the one known here."""
         for address, group in list(self._groups.items())[:1]:
-            native = int.from_bytes(self._memory.read_some(address + BODY, 8), "little")
+            native = int.from_bytes(
+                self._memory.read_some(self._interpreter.objects.body(address), 8), "little"
+            )
             data = self._memory.read_some(native, _PROCESS_GROUP.size).ljust(_PROCESS_GROUP.size, b"\0")
             number, size = _PROCESS_GROUP.unpack(data)
             if size == len(group.ranks) and number in group.ranks:

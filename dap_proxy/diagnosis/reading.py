@@ -118,6 +118,15 @@ class Reader:
         holder = self.interpreter and self.interpreter.gil_holder()
         return holder.tid if holder and holder.tid else None
 
+    def attached(self) -> tuple[int, ...]:
+        """Empty where a GIL decides that."""
+        interpreter = self.interpreter
+        return (
+            tuple(it.tid for it in interpreter.attached())
+            if interpreter and not interpreter.has_gil()
+            else ()
+        )
+
     def python_frames(self, tid: int) -> list[cpython.Frame]:
         interpreter = self.interpreter
         states = self.states.get(tid, ())
@@ -180,6 +189,8 @@ class Reader:
             tuple(threads),
             is_python=bool(interpreter),
             gil_holder=self.gil_holder(),
+            lacks_gil=bool(interpreter and not interpreter.has_gil()),
+            attached=self.attached(),
             is_collecting=bool(interpreter and interpreter.collecting()),
             is_finalizing=bool(interpreter and interpreter.finalizing()),
             has_subinterpreters=bool(interpreter and interpreter.count() > 1),

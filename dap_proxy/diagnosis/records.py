@@ -48,6 +48,9 @@ class WaitKind(str, enum.Enum):
     MUTEX = "mutex"
     LOCK = "lock"
     JOIN = "join"
+    # Without a GIL: for the attached threads to suspend themselves, and for their stop to end.
+    WORLD_STOP = "world-stop"
+    WORLD_START = "world-start"
     # A condition variable, a future, a semaphore or a barrier in native code, none of which has an owner.
     SIGNAL = "signal"
 
@@ -120,6 +123,9 @@ class Process:
     is_halted: bool = False
     is_python: bool = False
     gil_holder: int | None = None
+    # A free-threaded build, while its GIL is off, has any number of threads attached.
+    lacks_gil: bool = False
+    attached: tuple[int, ...] = ()
     is_collecting: bool = False
     is_finalizing: bool = False
     # Each may have a GIL of its own, and `gil_holder` is the main interpreter's.

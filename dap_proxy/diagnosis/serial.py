@@ -87,9 +87,9 @@ def processes_from_json(report: Json, host: str) -> list[Process]:
         raise ValueError(f"it has version {report['version']}, not {VERSION}")
     found = []
     for data in report["processes"]:
-        fields = {name: data[name] for name in attrs.fields_dict(Process)}
+        fields = {name: data[name] for name in attrs.fields_dict(Process) if name in data}
         rank = data["rank"] and Rank(*(data["rank"][name] for name in Rank._fields))
         threads = tuple(map(_thread, data["threads"]))
         fields.update(host=host, command=tuple(data["command"]), rank=rank, threads=threads, crash=None)
-        found.append(Process(**fields))
+        found.append(Process(**{**fields, "attached": tuple(data.get("attached", ()))}))
     return found

@@ -36,6 +36,8 @@ class Waits:
     def of(self, tid: int) -> Wait | None:
         capture, reader = self._captures[tid], self._reader
         call = capture.call
+        if for_world := self._for_world(tid, call):
+            return for_world
         # A wait with a timeout that a stop has interrupted goes on under another number.
         if not call or call.number not in (cpu.Syscall.FUTEX, cpu.Syscall.RESTART_SYSCALL):
             return None
@@ -59,6 +61,18 @@ class Waits:
             signal = Wait(WaitKind.SIGNAL, "another thread") if is_own else None
             wait = self._native_join(call) or (self._python(tid, address) if is_interpreters else signal)
         return wait._replace(has_timeout=bool(timeout)) if wait else None
+
+    def _for_world(self, tid: int, call: SyscallState | None) -> Wait | None:
+        interpreter = self._reader.interpreter
+        if not (interpreter and interpreter.world and (stopper := interpreter.world_stopper())):
+            return None
+        if tid == stopper.tid:
+            others = tuple(each for each in self._reader.attached() if each != tid)
+            return Wait(WaitKind.WORLD_STOP, "the world to stop", others) if others else None
+        words = (interpreter.world.status_address(it.address) for it in self._reader.states.get(tid, ()))
+        if call and interpreter.locks.awaited(call.first_argument) in words:
+            return Wait(WaitKind.WORLD_START, "the world to start again", (stopper.tid,))
+        return None
 
     def _mutex(self, call: SyscallState) -> Wait:
         address, operation = call.arguments[:2]

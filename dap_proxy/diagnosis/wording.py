@@ -45,6 +45,10 @@ def waiting(process: Process, thread: Thread) -> str:
     owners = listed([name(process, tid) for tid in wait.owners])
     if wait.kind is WaitKind.JOIN:
         text = f"waits for {owners or 'another thread'} to end"
+    elif wait.kind is WaitKind.WORLD_STOP:
+        text = f"waits for {wait.what}, which needs {owners} to detach"
+    elif wait.kind is WaitKind.WORLD_START:
+        text = f"is suspended, since {owners} is stopping the world"
     elif wait.owners == (thread.tid,):
         text = f"waits for {wait.what}, which it holds itself"
     else:

@@ -93,7 +93,7 @@ class Origins:
     def _pending(self, state: ThreadState | None) -> PendingError | None:
         interpreter = self._target.interpreter
         error = (
-            PendingError(self._target.process, interpreter.version, state) if interpreter and state else None
+            PendingError(self._target.process, interpreter.layout, state) if interpreter and state else None
         )
         return error if error and error.is_set() else None
 
@@ -114,16 +114,13 @@ class Origins:
         self._catches.append(anyio.current_time())
         record = (await target.native.registers(tid))[cpu.ARGUMENTS[0]]
         with contextlib.suppress(Unreadable):
-            thrown, holder = (
-                cxx.thrown_object(process, record),
-                target.interpreter and target.interpreter.gil_holder(),
-            )
-            if thrown not in self._thrown or not holder or holder.tid != tid:
+            thrown, attached = cxx.thrown_object(process, record), target.attached()
+            if thrown not in self._thrown or tid not in attached:
                 return
-            error = self._pending(holder)
+            error = self._pending(attached[tid])
             if error and (message := error.new_message()) and cxx.was_thrown(process, thrown):
                 # A second reference keeps the string for good, so that no other object gets its address.
-                process.write(message, (2).to_bytes(4, "little"))
+                process.write(error.count_of(message), (2).to_bytes(4, "little"))
                 _keep(self._translated, message, self._thrown[thrown])
 
     def of(self, arguments: Sequence[int]) -> Throw | None:

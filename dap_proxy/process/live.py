@@ -182,11 +182,15 @@ class LiveProcess(Process):
     def is_dormant(self, tid: int) -> bool:
         """Whether a halted thread, if it were resumed, would only go on waiting for another one."""
         call = self.syscall(tid)
-        if not call or call.number != Syscall.FUTEX:
-            return False
-        word, operation, expected, timeout = call.arguments[:4]
-        is_endless_wait = operation & 0x7F in _FUTEX_WAITS and not timeout
-        return is_endless_wait and self.read_some(word, 4) == (expected % 2**32).to_bytes(4, "little")
+        return bool(
+            call and call.number == Syscall.FUTEX and not call.arguments[3] and self.is_asleep_in(call)
+        )
+
+    def is_asleep_in(self, futex: SyscallState) -> bool:
+        """Whether a futex call is a wait whose word has not changed yet."""
+        word, operation, expected = futex.arguments[:3]
+        is_unchanged = self.read_some(word, 4) == (expected % 2**32).to_bytes(4, "little")
+        return operation & 0x7F in _FUTEX_WAITS and is_unchanged
 
     def _has_signal(self, tid: int, field: bytes, signal: int) -> bool:
         mask = re.search(rb"^%s:\s*(\w+)" % field, self._file(f"task/{tid}/status"), re.MULTILINE)

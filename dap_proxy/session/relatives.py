@@ -8,7 +8,7 @@ from dap_proxy.diagnosis import ranks
 from dap_proxy.diagnosis.records import Process
 from dap_proxy.process import procfs
 
-_INTERPRETER = re.compile(rb"/(lib)?python3[\d.]*(\.so[\d.]*)?( \(deleted\))?$", re.MULTILINE)
+_INTERPRETER = re.compile(rb"/(lib)?python3[\d.]*t?(\.so[\d.]*)?( \(deleted\))?$", re.MULTILINE)
 
 
 def _rank(pid: int) -> int | None:

@@ -28,7 +28,12 @@ class Intrusions:
     def _collects(self) -> bool:
         """A garbage collection may start on any line, and calls the types' native code."""
         interpreter = self._target.interpreter
-        return bool(interpreter and interpreter.collecting() and self._target.gil_holder() == self._tid)
+        if not interpreter or not interpreter.collecting():
+            return False
+        if self._target.lacks_gil and len(self._target.attached()) > 1:
+            # Other threads run while the collector calls finalizers, and nothing says which one that is.
+            return False
+        return self._target.is_attached(self._tid)
 
     def has_one(self, here: MachineFrame, origin: MachineFrame | None) -> bool:
         """`origin` is the native frame that the step has started in."""

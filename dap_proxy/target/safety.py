@@ -15,7 +15,7 @@ _ALLOCATOR = re.compile(
     r"_*(GI_+)?(libc_|int_|je_|tc_|mi_)?(malloc|calloc|realloc|free|cfree|memalign|posix_memalign|aligned_alloc)\b"
     r"|sysmalloc|_?Py(Mem|Object)_(Raw|Debug)*(Malloc|Calloc|Realloc|Free)"
 )
-_MEMORY_CALLS = {Syscall.MMAP, Syscall.MPROTECT, Syscall.MUNMAP, Syscall.BRK, Syscall.MREMAP, Syscall.MADVISE}
+MEMORY_CALLS = {Syscall.MMAP, Syscall.MPROTECT, Syscall.MUNMAP, Syscall.BRK, Syscall.MREMAP, Syscall.MADVISE}
 _DEPTH = 24
 _PYTHON_STACK_BYTES = 192 << 10
 
@@ -30,6 +30,8 @@ class Hazard(enum.Enum):
     INTERPRETER = "the thread is stopped inside the interpreter"
     SUBINTERPRETER = "the thread runs a sub-interpreter"
     GIL_TAKEN = "another thread holds the GIL"
+    BUSY_THREAD = "another thread is busy inside the interpreter"
+    WORLD_STOPPING = "a thread is stopping the world, as for a garbage collection"
     COLLECTING = "a garbage collection is under way"
     CRASHED = "the program has crashed"
     NO_INTERPRETER = "the interpreter is not running"
@@ -49,7 +51,7 @@ async def hazard(target: Target, tid: int, between_calls: bool = False) -> Hazar
     frames = list(itertools.islice(backtrace(target.process, target.libraries, registers), _DEPTH))
     syscall, top = await target.calls.syscall_of(tid), frames[0]
     names = (frame.library.name_at(frame.lookup_pc) for frame in frames if frame.library)
-    if (syscall and syscall.number in _MEMORY_CALLS) or any(it and _ALLOCATOR.match(it) for it in names):
+    if (syscall and syscall.number in MEMORY_CALLS) or any(it and _ALLOCATOR.match(it) for it in names):
         return Hazard.ALLOCATOR
     if target.live.stack_room(tid, top.sp) < _PYTHON_STACK_BYTES:
         return Hazard.SMALL_STACK

@@ -178,6 +178,17 @@ class Target:
         holder = self.interpreter and self.interpreter.gil_holder()
         return holder.tid if holder else None
 
+    def attached(self) -> dict[int, ThreadState]:
+        """The threads that may run Python now: the GIL's holder, or any number if there is no GIL."""
+        return {state.tid: state for state in self.interpreter.attached()} if self.interpreter else {}
+
+    def is_attached(self, tid: int) -> bool:
+        return tid in self.attached()
+
+    @property
+    def lacks_gil(self) -> bool:
+        return bool(self.interpreter and not self.interpreter.has_gil())
+
     async def waits_for_gil(self, tid: int) -> bool:
         """Whether a halted thread is in a futex call on the GIL, or about to make it again."""
         gil = self.interpreter.gil_range() if self.interpreter else range(0)

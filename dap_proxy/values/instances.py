@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from dap_proxy.cpython import slots
-from dap_proxy.cpython.heap import BODY, Type
+from dap_proxy.cpython.heap import Type
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.memory import Unreadable
 from dap_proxy.symbols.code import kind_of
@@ -20,10 +19,10 @@ from dap_proxy.values.tree import Context
 _NEAREST_FRAMES = 16
 
 _PYBIND11_BASE = "pybind11_object"
-_PYBIND11_INSTANCE = struct.Struct(f"<{BODY}xQ24xB")
+_PYBIND11_INSTANCE = struct.Struct("<Q24xB")
 _SIMPLE_LAYOUT = 2
 _SEARCHED_BYTES, _MOST_CLASSES, _MOST_BASES = 256, 100_000, 64
-_NANOBIND_INSTANCE = struct.Struct(f"<{BODY}xiB")
+_NANOBIND_INSTANCE = struct.Struct("<iB")
 _STATE, _DIRECT = 3, 4
 
 
@@ -62,7 +61,7 @@ async def is_in_constructor(context: Context, lineage: Sequence[Type]) -> bool:
     """Whether the thread is in an extension's `tp_new` or `tp_init` for this class."""
     if _pybind11_base(lineage) or (lineage and _is_nanobind(context, lineage)):
         return False
-    starts = {start for kind in lineage for start in slots.constructors(context.memory, kind.address)}
+    starts = {start for kind in lineage for start in context.objects.slots.constructors(kind.address)}
     libraries = {at: context.libraries.at(at) for at in starts}
     spans = [it.function(at) for at, it in libraries.items() if it and kind_of(it) is Kind.THIRD_PARTY]
     if not any(spans):
@@ -90,15 +89,17 @@ def _pybind11_base(lineage: Sequence[Type]) -> Type | None:
 
 def _pybind11_values(context: Context, address: int) -> int:
     """Where the pointer to the first C++ object is. Its holder follows, and then the next pointer."""
-    first, flags = _PYBIND11_INSTANCE.unpack(context.memory.read(address, _PYBIND11_INSTANCE.size))
-    return address + BODY if flags & _SIMPLE_LAYOUT else int(first)
+    first, flags = _PYBIND11_INSTANCE.unpack(
+        context.memory.read(context.objects.body(address), _PYBIND11_INSTANCE.size)
+    )
+    return context.objects.body(address) if flags & _SIMPLE_LAYOUT else int(first)
 
 
 def _pybind11(context: Context, address: int, lineage: Sequence[Type]) -> list[Bound]:
     memory, base = context.memory, _pybind11_base(lineage)
     assert base
     # The module that made the base class also made the table of classes.
-    maker = context.libraries.at(slots.new(memory, base.address))
+    maker = context.libraries.at(context.objects.slots.new(base.address))
     head = maker and probes.find_static(context, maker, _pybind11_classes)
     classes = dict(_entries(context, head)) if head else {}
     found, slot = [], _pybind11_values(context, address)
@@ -120,7 +121,7 @@ def _pybind11_classes(context: Context, pointer: int) -> int | None:
         with contextlib.suppress(Unreadable):
             for _, records in itertools.islice(_entries(context, head), 1):
                 kind = records and context.memory.integer(records[0])
-                if kind and _PYBIND11_BASE in slots.base_names(context.memory, kind):
+                if kind and _PYBIND11_BASE in context.objects.slots.base_names(kind):
                     return head
     return None
 
@@ -155,7 +156,9 @@ def _nanobind(context: Context, address: int, kind: Type) -> list[Bound]:
     if kind.address not in record[1:]:
         return []
     type_info = record[record.index(kind.address, 1) - 1]
-    offset, flags = _NANOBIND_INSTANCE.unpack(memory.read(address, _NANOBIND_INSTANCE.size))
+    offset, flags = _NANOBIND_INSTANCE.unpack(
+        memory.read(context.objects.body(address), _NANOBIND_INSTANCE.size)
+    )
     value = address + offset if flags & _DIRECT else memory.integer(address + offset)
     return [Bound(probes.type_name(context, type_info), value if flags & _STATE else 0, (type_info, *record))]
 
@@ -167,7 +170,7 @@ def functions(context: Context, kind: Type) -> dict[int, Library]:
     """Some functions of a class, as far as they are an extension's and have debug information."""
     return {
         address: library
-        for address in slots.functions(context.memory, kind.address)
+        for address in context.objects.slots.functions(kind.address)
         if (library := context.libraries.at(address))
         and kind_of(library) is Kind.THIRD_PARTY
         and library.lines.size

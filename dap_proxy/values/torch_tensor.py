@@ -9,7 +9,6 @@ import struct
 
 import attrs
 
-from dap_proxy.cpython.heap import BODY
 from dap_proxy.cpython.reader import Corrupt
 from dap_proxy.errors import UserError
 from dap_proxy.process.memory import Unreadable
@@ -50,7 +49,7 @@ async def show(subject: Subject) -> Shown | None:
 
 def of_object(context: Context, address: int) -> Shown:
     """Some releases keep a flag before the tensor."""
-    for pointer in context.memory.words(address + BODY, 2):
+    for pointer in context.memory.words(context.objects.body(address), 2):
         if "Tensor" in probes.dynamic_type(context, pointer):
             return of_implementation(context, pointer)
     raise Corrupt(address)

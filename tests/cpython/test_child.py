@@ -15,7 +15,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.process.memory import Memory
 from tests.harness import toolchain
 
-every_python = pytest.mark.parametrize("python", [*toolchain.VERSIONS, "debian"])
+every_python = pytest.mark.parametrize("python", [*toolchain.VERSIONS, "debian", "free-threaded"])
 
 # `stop(**facts)` reports the facts and its callers, and freezes the process until `Child.resume`.
 PRELUDE = """\
@@ -130,7 +130,7 @@ def test_the_version_is_found(python: str) -> None:
         (["Py_Initialize"], 6, 0, "/bin/python", "older than Python 3.10"),
         ([], 0, 0, "/bin/pypy", "does not export"),
         (["_PyRuntime", "Py_Version"], 16, 0, "/bin/python", "is Python 3.16"),
-        (["_PyRuntime", "Py_Version"], 14, 1, "/bin/python", "free-threaded Python 3.14"),
+        (["_PyRuntime", "Py_Version"], 13, 1, "/bin/python", "free-threaded Python 3.13"),
     ],
 )
 def test_an_unsupported_interpreter_is_named(
@@ -142,7 +142,6 @@ def test_an_unsupported_interpreter_is_named(
         find_version(memory, {name: addresses[name] for name in symbols}.get, path)
 
 
-@pytest.mark.parametrize("python", ["3.9", "free-threaded"])
-def test_a_real_unsupported_interpreter_is_refused(python: str) -> None:
-    with Child(python) as child, pytest.raises(UserError, match="not supported"):
+def test_a_real_unsupported_interpreter_is_refused() -> None:
+    with Child("3.9") as child, pytest.raises(UserError, match="not supported"):
         child.interpreter()

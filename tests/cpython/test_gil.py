@@ -27,9 +27,11 @@ def test_holder_collection_and_finalisation(python: str) -> None:
     with Child(python, source) as child:
         interpreter = child.interpreter()
         child.resume()
-        assert interpreter.gil_holder() == thread_of(interpreter, child.pid)
+        thread = thread_of(interpreter, child.pid)
+        assert interpreter.attached() == [thread]
+        assert interpreter.gil_holder() == (None if python == "free-threaded" else thread)
         child.resume()
-        assert interpreter.gil_holder() is None
+        assert interpreter.gil_holder() is None and not interpreter.attached()
         assert not interpreter.collecting()
         child.resume()
         assert interpreter.collecting() and interpreter.initialized()

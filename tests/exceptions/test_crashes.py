@@ -125,8 +125,10 @@ def test_address_sanitizer_stops_once(debug, case, options, name, cause, status)
     assert "ERROR: AddressSanitizer" in debug.output("stderr")
 
 
-def test_other_signals_reach_the_program(debug):
-    debug.run_to(FAULTS.at("balance"), CASES, "signals", path=faults())
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_other_signals_reach_the_program(debug, version):
+    python = toolchain.interpreter(version)
+    debug.run_to(FAULTS.at("balance"), CASES, "signals", python=python, path=faults(python=python))
 
     os.kill(debug.pid, signal.SIGINT)
     assert debug.evaluate("len('abc')", "signals") == "3"

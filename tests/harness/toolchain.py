@@ -20,7 +20,8 @@ import attrs
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / ".build"
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
-PYTHON = Path(sys.executable)
+# The interpreter that the tests debug, unless they name one.
+PYTHON = Path(os.environ.get("DAP_TEST_PYTHON", sys.executable))
 
 File = os.PathLike[str]
 
@@ -31,7 +32,7 @@ def _existing(path: Path, remedy: str = "scripts/setup") -> Path:
 
 
 def interpreter(name: str) -> Path:
-    """One of `interpreters()`, or of the unsupported ones: "3.9", "free-threaded" and "pypy"."""
+    """One of `interpreters()`, "free-threaded", or one of the unsupported "3.9" and "pypy"."""
     return _existing(
         Path("/usr/bin/python3") if name == "debian" else BUILD / "pythons" / name / "bin/python3"
     )

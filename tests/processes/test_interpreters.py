@@ -62,7 +62,7 @@ def test_python_then_cpp_then_callback(debug, name):
     assert debug.output("stderr") == ""
 
 
-@pytest.mark.parametrize("name", ["3.10", "3.12", "3.15", "debian"])
+@pytest.mark.parametrize("name", ["3.10", "3.12", "3.15", "debian", "free-threaded"])
 def test_steps_cross_the_boundary(debug, name):
     python = toolchain.interpreter(name)
     built = toolchain.pybind11_extension("chain", CHAIN, python=python)
@@ -110,9 +110,7 @@ def test_interpreter_behind_a_shim(debug, tmp_path):
 
 
 @one_backend
-@pytest.mark.parametrize(
-    ("name", "named"), [("3.9", "3.9"), ("free-threaded", "free-threaded"), ("pypy", "PyPy")]
-)
+@pytest.mark.parametrize(("name", "named"), [("3.9", "3.9"), ("pypy", "PyPy")])
 def test_unsupported_interpreter_is_refused_by_name(debug, name, named):
     python = toolchain.interpreter(name)
 

@@ -9,7 +9,7 @@ import sys
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _ADDRESS = os.environ.get("DAP_PROXY_ADDRESS")
 # The agent's syntax needs this version. The proxy decides about the newer ones.
-_OLDEST = (3, 10)
+_OLDEST, _OLDEST_FREE_THREADED = (3, 10), (3, 14)
 
 
 def _unsupported():
@@ -21,7 +21,8 @@ def _unsupported():
         return "Python " + version
     if sys.implementation.name != "cpython":
         return sys.implementation.name
-    return "free-threaded Python " + version if "t" in sys.abiflags else ""
+    is_too_old = "t" in sys.abiflags and sys.version_info[:2] < _OLDEST_FREE_THREADED
+    return "free-threaded Python " + version if is_too_old else ""
 
 
 def _refuse(address, name):

@@ -10,7 +10,11 @@ _TAKES_GIL = ("PyGILState_Ensure", "PyEval_RestoreThread", "PyEval_AcquireThread
 
 def find(process: Process) -> Iterator[Finding]:
     thread = process.thread(process.crash and process.crash.tid)
-    if not thread or not process.is_finalizing or thread.tid in (process.pid, process.gil_holder):
+    if (
+        not thread
+        or not process.is_finalizing
+        or thread.tid in (process.pid, process.gil_holder, *process.attached)
+    ):
         return
     names = [frame.function for frame in thread.native]
     is_ended = any(name.endswith("pthread_exit") for name in names) and any(

@@ -17,7 +17,8 @@ _API = re.compile(r"_?Py[A-Za-z]*_\w+$")
 
 def find(process: Process) -> Iterator[Finding]:
     thread = process.thread(process.crash and process.crash.tid)
-    if not thread or thread.tid == process.gil_holder or process.is_finalizing or process.has_subinterpreters:
+    is_exempt = process.is_finalizing or process.has_subinterpreters
+    if not thread or thread.tid in (process.gil_holder, *process.attached) or is_exempt:
         return
     inside = list(itertools.takewhile(lambda frame: frame.origin in _RUNTIMES, thread.native))
     if not inside or len(inside) == len(thread.native) or inside[-1].origin is not Origin.PYTHON:
@@ -34,11 +35,13 @@ def find(process: Process) -> Iterator[Finding]:
         if process.gil_holder
         else "no thread holds it"
     )
+    lack = "while its thread was detached" if process.lacks_gil else f"without the GIL: {holder}"
+    first = "Attach the thread" if process.lacks_gil else "Take the GIL"
     yield Finding(
         "api-without-gil",
-        f"{caller.function} called {entry if _API.match(entry) else 'the C API'} without the GIL: {holder}.",
+        f"{caller.function} called {entry if _API.match(entry) else 'the C API'} {lack}.",
         (),
-        "Take the GIL first (PyGILState_Ensure, py::gil_scoped_acquire), or move the call out of the region "
+        f"{first} first (PyGILState_Ensure, py::gil_scoped_acquire), or move the call out of the region "
         "that releases it.",
         ((process, thread),),
     )

@@ -44,6 +44,8 @@ async def threads(session: Session, arguments: Arguments) -> Json:
     target, is_ours = runner.target, runner.agent.safe_point.is_ours
     states, holder = target.thread_states(), target.gil_holder()
     shows_gil = runner.phase is Phase.NATIVE_STOP and holder and not is_ours(holder)
+    attached = target.attached() if runner.phase is Phase.NATIVE_STOP and target.lacks_gil else {}
+    stopper = target.interpreter.world_stopper() if target.interpreter and attached else None
     listed = []
     for tid in session.thread_events.update(runner):
         if tid not in names and tid in states and (name := _python_name(target, states[tid])):
@@ -51,7 +53,11 @@ async def threads(session: Session, arguments: Arguments) -> Json:
         name = names.get(tid) or f"{target.process.thread_name(tid)} ({tid})"
         if name.startswith("pydevd."):
             continue
-        if shows_gil and tid == holder:
+        if stopper and tid == stopper.tid:
+            name += " [stops the world]"
+        elif tid in attached:
+            name += " [attached]"
+        elif shows_gil and tid == holder:
             name += " [holds the GIL]"
         elif shows_gil and tid in states and await target.waits_for_gil(tid):
             name += " [waits for the GIL]"

@@ -1,0 +1,99 @@
+"""Without a GIL, brings the threads of a halted program to places where another thread may run Python.
+
+One that is frozen amid the interpreter's own code may hold any of its locks, or have an object half changed.
+So it runs on to the evaluator's next safe point, which is a few instructions of Python away. A thread that
+stands in an extension's code or sleeps stays where it is, since Python could be called from there too.
+"""
+
+import itertools
+from collections.abc import Collection
+
+import anyio
+
+from dap_proxy.arch import cpu
+from dap_proxy.arch.cpu import Syscall
+from dap_proxy.cpython.interpreter import ThreadState
+from dap_proxy.cpython.world import World
+from dap_proxy.process.backtrace import backtrace
+from dap_proxy.symbols.code import kind_of
+from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target.run_loop import Until
+from dap_proxy.target.safety import MEMORY_CALLS
+from dap_proxy.target.sites import Hook
+from dap_proxy.target.target import Target
+
+# The evaluator calls this at a safe point, if it has been asked to.
+_SAFE_POINT = "_Py_HandlePending"
+_ROUND_SECONDS = 0.005
+# How long the threads get. A detached one that takes more rounds than these is computing, and holds nothing.
+_SECONDS, _DETACHED_ROUNDS = 1, 3
+# On a loaded machine the time may be up before the threads have had a processor.
+_FEWEST_ROUNDS = 30
+_DEPTH = 16
+
+
+async def ignore(tid: int) -> None:
+    pass
+
+
+async def is_at_safe_point(target: Target, tid: int) -> bool:
+    return (await target.native.registers(tid))[cpu.PC] == target.calls.address(_SAFE_POINT)
+
+
+async def _is_at_rest(target: Target, world: World, state: ThreadState) -> bool:
+    if world.stopper() == (state.address, True):
+        return False
+    frames = backtrace(target.process, target.libraries, await target.native.registers(state.tid))
+    callers = (it for it in itertools.islice(frames, _DEPTH) if kind_of(it.library) is not Kind.SYSTEM)
+    caller = next(callers, None)
+    if not caller or not (kind_of(caller.library) is Kind.INTERPRETER or caller.pc in target.code.agents):
+        return True
+    if call := await target.calls.syscall_of(state.tid):
+        if call.number in (Syscall.FUTEX, Syscall.RESTART_SYSCALL):
+            # A thread that has been woken may have been handed a mutex.
+            return target.live.is_asleep_in(call)
+        return call.number not in (*MEMORY_CALLS, Syscall.SCHED_YIELD)
+    return await is_at_safe_point(target, state.tid)
+
+
+async def gather(target: Target, staying: Collection[int]) -> bool:
+    """Whether all threads but those that are staying are at rest now. Leaves the program halted."""
+    interpreter, threads = target.interpreter, target.threads
+    assert interpreter and interpreter.world
+    world, hook = interpreter.world, Hook(target.calls.address(_SAFE_POINT), ignore)
+    deadline, rounds = anyio.current_time() + _SECONDS, dict[int, int]()
+    restless: list[int] = []
+
+    def have_stopped() -> bool:
+        return all(map(threads.is_kept, restless))
+
+    try:
+        while True:
+            await threads.halt()
+            for event in threads.pending:
+                if event.tid in rounds and await target.loop.hooks_of(event) == [hook]:
+                    threads.dismiss(event)
+            restless = [
+                tid
+                for tid, state in target.thread_states().items()
+                if tid not in staying and target.process.has_thread(tid)
+                if rounds.get(tid, 0) < _DETACHED_ROUNDS or target.is_attached(tid)
+                if not await _is_at_rest(target, world, state)
+            ]
+            is_late = anyio.current_time() > deadline and max(rounds.values(), default=0) >= _FEWEST_ROUNDS
+            if is_late or have_stopped():
+                return not restless
+            if not rounds:
+                await target.sites.add(hook)
+                threads.generation += 1
+            states = target.thread_states()
+            for tid in restless:
+                rounds[tid] = rounds.get(tid, 0) + 1
+                patch = world.asking_to_yield(states[tid].address)
+                target.live.write(patch.address, patch.data)
+            await target.loop.run(Until(have_stopped, restless), _ROUND_SECONDS)
+    finally:
+        if rounds and not target.native.is_over:
+            with anyio.CancelScope(shield=True):
+                await threads.halt()
+                await target.sites.remove(hook)
