@@ -41,6 +41,13 @@ def _parse() -> Namespace:
     add("--repetitions", type=int, default=5, help="timed trials of each tool (default: 5)")
     add("--no-warm-up", action="store_true", help="skip the untimed trial that fills the caches")
     add("--timeout", type=float, default=300, help="seconds allowed for one trial (default: 300)")
+    add(
+        "--reading",
+        type=float,
+        default=0,
+        metavar="SECONDS",
+        help="how long a scaling row that starts from a Python stop first waits there (default: 0)",
+    )
     add("--shrink", type=int, default=1, metavar="N", help="divide the sizes of the scaling rows by N")
     add("--python", type=_path, default=peers / "python", help="the interpreter for the small programs")
     add("--seam", type=_command, default=str(peers / "seam"), help="Seam's executable")

@@ -9,15 +9,14 @@ from attrs import evolve
 from benchmarks import workloads
 from benchmarks.outcomes import Cannot, Failed, Readings
 from benchmarks.sessions import FIRST_FRAMES, Place, Program, Session, Stop
-from benchmarks.tools import DAP_PROXY, OURS, SEAM, proxy_debugger
+from benchmarks.tools import DAP_PROXY, MIXED, OURS, SEAM, UNDEBUGGED, proxy_debugger
 from benchmarks.turn import Clock, Row, Turn
-from benchmarks.waits import first_stop
+from benchmarks.waits import first_stop, running
 from benchmarks.wire import Json
 from benchmarks.workloads import at
 
 # Each worker has its own debuggers, so more at once would measure the machine's memory.
 WORKERS_AT_ONCE = 16
-READING_SECONDS = 1
 
 
 def _require(count: int, wanted: int, what: str) -> None:
@@ -26,10 +25,10 @@ def _require(count: int, wanted: int, what: str) -> None:
 
 
 def _run_to(turn: Turn, case: str, place: Place, levels: int = FIRST_FRAMES) -> tuple[Session, Stop, Clock]:
-    """The clock starts at Continue from a stop just before the case, where the user has read for a moment."""
+    """The clock starts at Continue from a stop just before the case."""
     program = workloads.small(turn.options, "sized.py", case, turn.size)
     session = turn.stopped_at(program, at("sized.py", "before"), place)
-    time.sleep(READING_SECONDS)
+    time.sleep(turn.options.reading)
     clock = Clock()
     session.resume()
     return session, session.stop_at(place, levels), clock
@@ -106,9 +105,10 @@ def output(turn: Turn) -> Readings:
     return {"": reading}
 
 
-def condition(case: str, file: str, turn: Turn) -> Readings:
-    last = turn.size - 1
-    _, stop, clock = _run_to(turn, case, at(file, "hot", f"index == {last}"))
+def condition(case: str, file: str, turn: Turn, by_count: bool = False) -> Readings:
+    last, place = turn.size - 1, at(file, "hot")
+    place = evolve(place, hits=turn.size) if by_count else evolve(place, condition=f"index == {last}")
+    _, stop, clock = _run_to(turn, case, place)
     reading = clock.read()
     if (index := stop.variables.get("index", {}).get("value")) != str(last):
         raise Failed(f"stopped with index {index}, not {last}")
@@ -146,6 +146,8 @@ def run(turn: Turn) -> Readings:
     return {"": reading}
 
 
+_RUNS = (*MIXED, UNDEBUGGED)
+
 ROWS = [
     Row("threads", "{} threads", threads, size=200),
     Row("stack", "Whole mixed stack of {} frames", stack, size=1000),
@@ -158,6 +160,23 @@ ROWS = [
         "python-condition", "{} false conditions, Python", partial(condition, "loop", "sized.py"), size=10_000
     ),
     Row("native-condition", "{} false conditions, C++", partial(condition, "spin", "small.cpp"), size=1000),
+    Row(
+        "native-hits",
+        "A hit count of {}, C++",
+        partial(condition, "spin", "small.cpp", by_count=True),
+        size=1000,
+    ),
+    Row(
+        "hot-condition",
+        "{} false conditions, C++",
+        partial(condition, "spin", "small.cpp"),
+        OURS,
+        size=4_000_000,
+    ),
+    Row("forks", "{} forked children in turn, which never stop", partial(running, "forks"), _RUNS, size=10),
+    Row("live-workers", "Start {} workers that live on", partial(running, "workers"), _RUNS, size=26),
+    Row("loads", "Load 20 libraries, with {} loaded", partial(running, "loads"), _RUNS, size=50),
+    Row("thread-starts", "Start and join {} threads in turn", partial(running, "threads"), _RUNS, size=200),
     Row("attach", "Attach to first C++ stop, {} threads", attach, size=10),
     Row("run", "`dap-proxy run` with {} stops", run, OURS, size=10),
 ]

@@ -1,10 +1,12 @@
 """A debug session as an editor drives it: over one adapter, or over debugpy's adapter and gdb."""
 
+import contextlib
 import json
 import re
 import socket
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from attrs import field, frozen
@@ -38,6 +40,8 @@ class Place:
     line: int | None = None
     function: str = ""
     condition: str = ""
+    # The number of the hit to stop at, or 0 for each.
+    hits: int = 0
 
     @property
     def native(self) -> bool:
@@ -97,6 +101,21 @@ class Session:
         self.dap.accept(request)
         return dict(request["arguments"]["configuration"])
 
+    def follow_children(self, new_session: Callable[[], "Session"], breakpoints: Sequence[Place]) -> None:
+        """From now on, starts a session for each child that asks for one, and leaves it running."""
+
+        def join(request: Json) -> None:
+            with contextlib.suppress(Failed, OSError):
+                self.dap.accept(request)
+                new_session().join(request["arguments"]["configuration"], breakpoints)
+
+        def follow() -> None:
+            with contextlib.suppress(Failed):
+                while request := self.dap.take("a child", lambda one: one.get("command") == "startDebugging"):
+                    threading.Thread(target=join, args=[request], daemon=True).start()
+
+        threading.Thread(target=follow, daemon=True).start()
+
     def join(self, configuration: Json, breakpoints: Sequence[Place]) -> None:
         """Becomes the session that another one asked for on behalf of a child process."""
         if address := configuration.get("connect"):
@@ -126,7 +145,9 @@ class Session:
     def _configure(self, keys: Json, breakpoints: Sequence[Place]) -> None:
         for path in dict.fromkeys(one.path for one in breakpoints if one.path):
             lines = [
-                {"line": one.line} | ({"condition": one.condition} if one.condition else {})
+                {"line": one.line}
+                | ({"condition": one.condition} if one.condition else {})
+                | ({"hitCondition": str(one.hits)} if one.hits else {})
                 for one in breakpoints
                 if one.path == path
             ]
@@ -225,6 +246,7 @@ class TwoDebuggers(PythonOnly):
         for one in breakpoints:
             if one.native:
                 condition = f"-c {json.dumps(one.condition)}" if one.condition else ""
+                condition += f" -i {one.hits - 1}" if one.hits else ""
                 location = f"{one.path}:{one.line}" if one.path else one.function
                 gdb.ask(f"-break-insert -f {condition} {json.dumps(location)}")
         gdb.ask("-exec-continue")

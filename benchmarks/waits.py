@@ -99,17 +99,33 @@ def step_into_tvm(turn: Turn) -> Readings:
 def running(work: str, turn: Turn) -> Readings:
     """The program times its own work, then reaches both breakpoints to show that they were set."""
     if work == "torch":
-        program, native = workloads.torch(turn.options, "running.py", work), TORCH_RAND
+        program, native = workloads.torch(turn.options, "running.py", work, 0), TORCH_RAND
     else:
-        program, native = workloads.small(turn.options, "running.py", work), at("small.cpp", "add")
+        libraries = [workloads.many_libraries(turn.size + 20)] if work == "loads" else []
+        program = workloads.small(turn.options, "running.py", work, turn.size, *libraries)
+        native = at("small.cpp", "add")
+    readings = {}
     if turn.tool == UNDEBUGGED:
         turn.run_undebugged(program)
     else:
-        session = turn.stopped_at(program, at("running.py", "after"), native)
+        places = [at("running.py", "after"), native]
+        session = turn.session(program)
+        session.launch(program, places)
+        session.follow_children(lambda: turn.session(program), places)
+        session.stop_at(places[0])
+        if work == "workers":
+            readings["memory of the debuggers"] = Reading(_debuggers_megabytes(program), "MB")
         if turn.tool != DEBUGPY:
             session.resume()
             session.stop_at(native)
-    return {"": Reading(float((turn.trial.folder / "seconds.txt").read_text()))}
+    return {"": Reading(float((turn.trial.folder / "seconds.txt").read_text())), **readings}
+
+
+def _debuggers_megabytes(program: Program) -> float:
+    debuggers = {
+        pid for pid in processes.descendants() if str(program.script) not in processes.command_line(pid)
+    }
+    return processes.resident_megabytes(debuggers)
 
 
 def stop_button(while_running: bool, turn: Turn) -> Readings:

@@ -1,6 +1,7 @@
 """The programs that the rows debug, and the places in them."""
 
 import hashlib
+import shutil
 import subprocess
 from argparse import Namespace
 from pathlib import Path
@@ -64,6 +65,17 @@ def many_functions(options: Namespace, count: int) -> tuple[Program, list[Place]
         _compile(source, library)
     places = [Place(path, 3 * n + 2) for path in (script, source) for n in numbers]
     return Program(options.python, script, [library]), places
+
+
+def many_libraries(count: int) -> Path:
+    """A folder with the libraries 0.so, 1.so and so on, which have no debug information."""
+    text = 'extern "C" int one() { return 1; }\n'
+    folder = _folder_for(text)
+    (folder / "one.cpp").write_text(text)
+    _compile(folder / "one.cpp", folder / "one.so", "-g0")
+    for number in range(count):
+        shutil.copy(folder / "one.so", folder / f"{number}.so")
+    return folder
 
 
 def torch(options: Namespace, script: str, *arguments: object) -> Program:

@@ -34,7 +34,8 @@ def check(core: Path, backend: str, sessions: contextlib.ExitStack) -> None:
 
     debug.client.wait_event("initialized")
     children = Children(debug, lambda: spare, [CORE.at("compute_call")], each_stop(Debug.places))
-    debug.run_to(CORE.at("init"), FAMILY, "fork", path=[core])
+    debug.launch(FAMILY, "fork", path=[core], breakpoints=[CORE.at("init"), CORE.at("compute_call")])
+    debug.wait_stop()
     print(f"{backend}: a launch stops at {debug.stop.where}", flush=True)
     assert debug.finish() == 0
     ((_, stops),) = children.all()

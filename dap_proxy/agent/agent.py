@@ -15,6 +15,7 @@ from . import frames, handshake, words
 from .children import Children
 from .connection import dumps, loads
 from .debugpy_api import DebugpyApi
+from .dormancy import Dormancy
 from .engine import Engine
 from .hooks import Hooks
 from .pool import Pool
@@ -58,6 +59,7 @@ class Agent:
         self._hooks = Hooks(self)
         self._debugpy_api = DebugpyApi(self)
         self._children = Children(native)
+        self._dormancy = Dormancy(self)
         self._options: Json = {}
         self._values: Values | None = None
         self._nans: TorchNans | None = None
@@ -111,13 +113,22 @@ class Agent:
         is_followed = goes_on and self._shared[words.ACTIVE] and self._children.addresses
         # New threads get the idents of those that the fork has left behind.
         self._busy &= {get_ident()}
+        is_adopted, self._shared[words.ADOPTED] = self._shared[words.ADOPTED], 0
+        if is_adopted and not self._shared[words.DORMANT]:
+            # It has stopped in an earlier handler of the fork, and has its own session by now.
+            return
         self._pool.reset("", 0)
-        self._leave()
+        if not (is_followed and is_adopted):
+            self._leave()
         if is_followed:
             launchers = (it for it in frames.chain(frame) if it.f_code.co_name == "_launch")
             processes = (self.frames.variables(it).get("process_obj") for it in launchers)
             role = handshake.role_after_fork(next(processes, None))
-            handshake.greet(self._children.addresses, {"argv": sys.orig_argv, "role": role})
+            if is_adopted:
+                self._dormancy.begin(role)
+                self._forget()
+            else:
+                handshake.greet(self._children.addresses, {"argv": sys.orig_argv, "role": role})
 
     # Stopping
 
@@ -135,7 +146,9 @@ class Agent:
         return None
 
     def tell(self, event: Json) -> None:
-        if connection := self._connect():
+        if self._dormancy.is_on:
+            self._dormancy.tell(self._children.addresses, event)
+        elif connection := self._connect():
             connection.exchange(event, wait=False)
             self._pool.give_back(connection)
 
@@ -151,6 +164,8 @@ class Agent:
     ) -> None:
         """Parks this thread until the proxy resumes it."""
         ident = get_ident()
+        if self._dormancy.is_on and ident not in self._busy and not self._wake(ident, report):
+            return
         if report["reason"] == "held" and len(self._pool.open) >= _MOST_CONNECTIONS:
             timer = allocate_lock()
             while self._shared[words.HOLD] and self._shared[words.ACTIVE]:
@@ -171,6 +186,17 @@ class Agent:
                 self._busy.discard(ident)
             if ident == self._main_ident:
                 self._shared[words.RUN_HANDLERS] = 1
+
+    def _wake(self, ident: int, report: Json) -> bool:
+        """Waits for a session of this child's own. False if there is nothing to stop for then."""
+        self._busy.add(ident)
+        try:
+            if is_finalizing() or not self._dormancy.end(self._children.addresses):
+                self._leave()
+            return self._dormancy.renumber(report)
+        finally:
+            self._busy.discard(ident)
+            self._shared[words.RUN_HANDLERS] |= ident == self._main_ident
 
     def _serve(self, connection: Connection, message: Json | None) -> Json | None:
         """Answers requests. Gives the order to go on, or None if the proxy is gone."""
@@ -275,12 +301,15 @@ class Agent:
             (lambda: None)()
 
     def _configure(self, breakpoints: list[Json], filters: list[str], options: Json | None = None) -> Any:
+        earlier = self.engine.breakpoints.all() if options and self._dormancy.is_on else []
         if options:
             self._join(options)
         self._hooks.stops_on_uncaught = "uncaught" in filters
         self.engine.filters = set(filters)
         self._watch_nans("nan" in filters)
         placed = self.engine.breakpoints.replace(breakpoints)
+        if options:
+            self._dormancy.carry_over(earlier, options["isDormant"])
         self.engine.refresh()
         return placed
 

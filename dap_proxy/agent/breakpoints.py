@@ -90,6 +90,8 @@ class Breakpoint:
     def __init__(self, agent: Agent, spec: Json) -> None:
         self._agent = agent
         self.id: int = spec["id"]
+        # What is the same for it in every session.
+        self.key = repr({**spec, "id": 0})
         self.function: str = spec.get("function", "")
         # Where it has landed. Later edits of the file do not move it.
         self.line: int | None = None
@@ -99,7 +101,7 @@ class Breakpoint:
         # Why it has no line, or why it is not expected to stop there.
         self.obstacle = ""
         # Without a GIL, `+=` would lose some.
-        self._hits = count(1)
+        self.hits = count(1)
         self._counts = rules.hit_test(spec["hitCondition"])
         self._condition = spec["condition"].strip()
         self._log = rules.log_parts(spec["logMessage"]) if spec["logMessage"] else None
@@ -142,7 +144,7 @@ class Breakpoint:
         except Exception as error:
             self._agent.log(f"The breakpoint condition {self._condition!r} failed: {error_text(error)}\n")
             return True
-        if not self._counts(next(self._hits)):
+        if not self._counts(next(self.hits)):
             return False
         if self._log is not None:
             parts = [self._shown(part, frame) if at % 2 else part for at, part in enumerate(self._log)]
@@ -192,6 +194,9 @@ class Breakpoints:
     @property
     def has_lines(self) -> bool:
         return bool(self._files or self._waiting)
+
+    def all(self) -> list[Breakpoint]:
+        return list(self._known.values())
 
     def _real_path(self, path: str) -> str:
         try:

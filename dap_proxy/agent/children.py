@@ -10,6 +10,7 @@ import _imp
 import posix
 import sys
 
+from . import words
 from .environment import (
     ADDRESS,
     UNBUFFERED,
@@ -127,6 +128,7 @@ class Children:
         parsed = None if given is None else {_path(name): _path(value) for name, value in given.items()}
         environment = self._passed_on(parsed, _path(path), bool(keywords.get("file_actions")))
         # After an exec the session goes on, and injects the agent by itself.
-        if original.__name__ != "execve" and (command := self._through_launcher(_path(path), argv)):
+        is_followed = original.__name__ == "execve" and not self._native.shared[words.DORMANT]
+        if not is_followed and (command := self._through_launcher(_path(path), argv)):
             path, argv = command[0], command
         return original, (path, argv, given if environment is None else environment), keywords

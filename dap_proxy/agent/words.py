@@ -18,8 +18,13 @@ WITHDRAWN = 5
 RUN_HANDLERS, RAISE_IN, RAISE = 6, 7, 8
 # For CPython 3.10 and 3.11: the agent's trace function or 0, and the bits of the events that it gets.
 TRACER, EVENTS = 9, 10
+# Whether the process is a child without a session, and whether the proxy has followed it through a fork
+# that the agent has yet to hear of.
+DORMANT, ADOPTED = 11, 12
 # The program's own C trace functions, each of which runs after ours. The first is none.
 CHAINS, CHAIN_COUNT = 16, 16
+# What a forked child's session would be called, as text that ends in a NUL.
+ROLE, ROLE_BYTES = 32, 128
 # A hash table of the places at which the trace function has said that it needs no more events.
 DISABLED, DISABLED_COUNT = 512, 4096
 COUNT = DISABLED + DISABLED_COUNT

@@ -12,6 +12,7 @@ import anyio
 from dap_proxy.agent import words
 from dap_proxy.agent_client import bundles
 from dap_proxy.agent_client.installation import Installation
+from dap_proxy.agent_client.natives import Natives
 from dap_proxy.agent_client.parked import ParkedThreads
 from dap_proxy.agent_client.requests import Request, Requests
 from dap_proxy.agent_client.safe_point import RETRY_SECONDS, SafePoint
@@ -173,6 +174,11 @@ class AgentClient:
             await target.loop.run(Until(bool), RETRY_SECONDS)
             await target.threads.halt()
 
+    @property
+    def words_address(self) -> int:
+        """That of the agent's shared words, or 0 while this session does not know it."""
+        return self._installation.natives.word_address(0) if self._installation else 0
+
     def main_thread(self) -> int:
         """The id of the thread that runs Python's signal handlers. In a host, it may not be the first."""
         target = self._target
@@ -250,12 +256,28 @@ class AgentClient:
         except UserError as error:
             self._fail(str(error))
             raise Unsafe(Hazard.NO_INTERPRETER) from error
+        await self._joined(self._installation)
+        await self._take_placements(wanted, placed)
+
+    async def inherit(self, words_address: int, is_current: bool) -> None:
+        """For a forked child. Its agent has the parent's breakpoints, which if current are the table's."""
+        target = self._target
+        assert target.interpreter
+        natives = Natives(words_address, target.interpreter.layout, target.calls.address)
+        self._installation = self.safe_point.installed = Installation(target, natives)
+        target.code.agents = natives.code_span
+        self._applied = self._wanted if is_current else None
+        await self._joined(self._installation)
+
+    async def _joined(self, installation: Installation) -> None:
+        target, natives = self._target, installation.natives
         self.state = AgentState.JOINED
-        self._installation.write(words.STEP, self.serial)
+        installation.write(words.STEP, self.serial)
         for part, on_hit in (("finalized", self._on_finalized), ("unreachable", self._on_unreachable)):
             if not target.sites.at(natives.address(part)):
-                await target.sites.add(Hook(natives.address(part), on_hit, is_routine=True))
-        await self._take_placements(wanted, placed)
+                await target.sites.add(
+                    Hook(natives.address(part), on_hit, is_routine=True, is_inherited=part != "finalized")
+                )
 
     async def look(self, operation: str, arguments: Json, tid: int, stop: Stop | None, seconds: float) -> Any:
         """A request about values. It ends early if the token of the lock's holder is cancelled."""

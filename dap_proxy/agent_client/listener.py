@@ -13,7 +13,6 @@ import anyio
 
 from dap_proxy.errors import UserError
 from dap_proxy.process import namespaces
-from dap_proxy.protocol.framing import frame
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
 
@@ -99,31 +98,32 @@ class Listener:
             channel.stream.close()
 
 
-def _send(connection: socket.socket, address: str, message: Json) -> None:
-    connection.connect("\0" + address)
-    if _peer(connection)[1] != os.geteuid():
-        raise PermissionError
-    connection.sendall(frame(message))
+class Call:
+    """A connection to another session's listener. Raises OSError if there is none."""
 
+    def __init__(self, address: str) -> None:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect("\0" + address)
+            if _peer(connection)[1] != os.geteuid():
+                raise PermissionError
+            fd = connection.detach()
+        self._channel = Channel("session", Stream(fd, fd))
 
-def send_to_session(address: str, message: Json) -> None:
-    """Leaves a message with another session's listener."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        try:
-            _send(connection, address, message)
-        except OSError as error:
-            raise UserError(
-                "The parent's debug session has ended, so this child runs on without one."
-            ) from error
+    async def ask(self, message: Json) -> Json | None:
+        """None if the session declines, or has ended."""
+        with contextlib.suppress(BadMessage, BrokenStream):
+            self._channel.send(message)
+            return await self._channel.receive()
+        return None
+
+    def tell(self, message: Json) -> None:
+        self._channel.send(message)
+
+    def close(self) -> None:
+        self._channel.stream.close()
 
 
 async def ask_session(address: str, message: Json) -> Json | None:
-    """Another session's answer. None if it declines, or has ended."""
-    connection = socket.socket(socket.AF_UNIX)
-    with connection, contextlib.suppress(OSError, BadMessage, BrokenStream):
-        _send(connection, address, message)
-        fd = connection.detach()
-        channel = Channel("session", Stream(fd, fd))
-        with contextlib.closing(channel.stream):
-            return await channel.receive()
+    with contextlib.suppress(OSError), contextlib.closing(Call(address)) as call:
+        return await call.ask(message)
     return None

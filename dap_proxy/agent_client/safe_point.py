@@ -8,6 +8,7 @@ import signal
 
 import anyio
 
+from dap_proxy.agent import words
 from dap_proxy.agent_client import gathering
 from dap_proxy.agent_client.installation import Installation
 from dap_proxy.arch import cpu
@@ -15,7 +16,7 @@ from dap_proxy.arch.assembler import local_variables, when
 from dap_proxy.cpython.interpreter import Interpreter, Patch
 from dap_proxy.cpython.world import Status
 from dap_proxy.errors import UserError
-from dap_proxy.native.spawning import STOP_SIGNALS
+from dap_proxy.native import spawning
 from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.run_loop import Until
 from dap_proxy.target.safety import Hazard, Unsafe, hazard
@@ -24,9 +25,7 @@ from dap_proxy.target.target import Target
 
 HELPER_NAME = "dap-proxy"
 # A `sigset_t` of all signals but those that an instruction causes.
-ASYNCHRONOUS_SIGNALS = (2**64 - 1 - sum(1 << it - 1 for it in STOP_SIGNALS)).to_bytes(8, "little") + bytes(
-    120
-)
+ASYNCHRONOUS_SIGNALS = spawning.ASYNCHRONOUS_SIGNALS.ljust(128, b"\0")
 RETRY_SECONDS = 0.002
 _SIGSET_WORDS = 16
 _WAITS = (cpu.Syscall.FUTEX, cpu.Syscall.RESTART_SYSCALL)
@@ -75,18 +74,18 @@ class SafePoint:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._installation: Installation | None = None
+        self.installed: Installation | None = None
         self._hook: Hook | None = None
         # The helper that is waited for, or 0, and all that there have been.
         self.helper = 0
         self._helpers: set[int] = set()
 
     async def installation(self, tid: int) -> Installation:
-        self._installation = self._installation or await Installation.find_or_make(self._target, tid)
-        return self._installation
+        self.installed = self.installed or await Installation.find_or_make(self._target, tid)
+        return self.installed
 
     def forget_interpreter(self) -> None:
-        self._installation, self.helper = None, 0
+        self.installed, self.helper = None, 0
 
     def has_started(self, tid: int) -> bool:
         return tid in self._helpers
@@ -107,10 +106,15 @@ class SafePoint:
                 self._target.threads.dismiss(event)
                 self.helper = 0
 
+    @property
+    def _is_forking(self) -> bool:
+        """A child's interpreter has yet to start its GIL anew, and to drop the states of other threads."""
+        return bool(self.installed and self.installed.read(words.ADOPTED))
+
     async def summon(self, alone: bool) -> None:
         """Starts the helper, unless every thread is inside the memory allocator. It halts the program."""
         target = self._target
-        if self.helper:
+        if self.helper or self._is_forking:
             return
         await target.threads.halt()
         for tid in target.process.threads():
@@ -124,8 +128,10 @@ class SafePoint:
     async def _start(self, tid: int, alone: bool) -> None:
         target, function = self._target, self._target.calls.function
         natives = (await self.installation(tid)).natives
+        if self._is_forking:
+            return
         if self._hook is None or self._hook.address != natives.address("safe_point"):
-            self._hook = Hook(natives.address("safe_point"), gathering.ignore)
+            self._hook = Hook(natives.address("safe_point"), gathering.ignore, is_inherited=False)
             await target.sites.add(self._hook)
         error, thread, clock, mask, *_ = local_variables(3 + _SIGSET_WORDS)
         # The helper inherits the mask, so the program's signals never land on it.

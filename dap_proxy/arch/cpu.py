@@ -61,6 +61,7 @@ class Syscall(enum.IntEnum):
     SEMOP = 65
     RT_SIGTIMEDWAIT = 128
     PRCTL = 157
+    RT_SIGSUSPEND = 130
     FUTEX = 202
     IO_GETEVENTS = 208
     RESTART_SYSCALL = 219

@@ -95,7 +95,10 @@ class _Body:
         self.has_floats = False
 
     def compile(self, word: Sequence[Any]) -> Expression:
-        parts = (self.compile(each) if isinstance(each, list | tuple) else each for each in word[1:])
+        parts = [self.compile(each) if isinstance(each, list | tuple) else each for each in word[1:]]
+        if word[0] == "integer" and word[-1][0] == "constant" and word[1] not in ("&&", "||"):
+            # It then goes straight into its register, and not by way of the stack.
+            parts[-1] = word[-1][1]
         self.has_floats |= word[0] in ("float", "convert")
         return getattr(self, "_" + word[0])(*parts)  # type: ignore[no-any-return]
 

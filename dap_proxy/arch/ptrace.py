@@ -1,25 +1,55 @@
-"""The kernel's `user_regs_struct`, as ptrace reads and writes it."""
+"""The kernel's `user_regs_struct`, as ptrace reads and writes it, and the state of a system call in it."""
 
 import errno
 import struct
 
 from dap_proxy.arch import cpu
+from dap_proxy.arch.cpu import Syscall
 
 _FIELDS = (
     *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi"),
     *("orig_rax", "rip", "cs", "eflags", "rsp", "ss", "fs_base", "gs_base", "ds", "es", "fs", "gs"),
 )
-LAYOUT = struct.Struct(f"<{len(_FIELDS)}Q")
-RESULT_OFFSET = 8 * _FIELDS.index(cpu.RESULT)
+_LAYOUT = struct.Struct(f"<{len(_FIELDS)}Q")
+SIZE = _LAYOUT.size
+_NO_SYSCALL = 2**64 - 1
+# What the kernel leaves as the result of a system call that it means to restart.
+RESTARTS = tuple(2**64 - code for code in (512, 513, 514, 516))
+# With this result it does so unless a signal handler runs first.
+RESTART_UNLESS_HANDLED = RESTARTS[2]
 
 
-def general_registers(data: bytes) -> dict[str, int]:
-    return {
-        name: value for name, value in zip(_FIELDS, LAYOUT.unpack(data), strict=True) if name in cpu.REGISTERS
-    }
+def unpack(data: bytes) -> dict[str, int]:
+    return dict(zip(_FIELDS, _LAYOUT.unpack(data), strict=True))
 
 
-def is_broken_off(data: bytes) -> bool:
+def pack(values: dict[str, int]) -> bytes:
+    return _LAYOUT.pack(*map(values.__getitem__, _FIELDS))
+
+
+def general_registers(values: dict[str, int]) -> dict[str, int]:
+    return {name: values[name] for name in (*cpu.REGISTERS, cpu.FLAGS)}
+
+
+def is_broken_off(values: dict[str, int]) -> bool:
     """Whether the thread was in a system call that the stop has made fail with EINTR."""
-    values = dict(zip(_FIELDS, LAYOUT.unpack(data), strict=True))
     return values["orig_rax"] in cpu.NEVER_RESTARTED and values[cpu.RESULT] == -errno.EINTR % 2**64
+
+
+def outside_syscall(changes: dict[str, int]) -> dict[str, int]:
+    """Keeps the kernel from restarting a system call at a new program counter."""
+    return {**changes, "orig_rax": _NO_SYSCALL} if cpu.PC in changes else changes
+
+
+def rewound(registers: dict[str, int], number: int) -> dict[str, int]:
+    """The registers with which a thread makes its interrupted system call again, as the kernel would."""
+    # This one is restarted through another system call, which knows how much of the timeout is left.
+    again = Syscall.RESTART_SYSCALL if registers[cpu.RESULT] == RESTARTS[-1] else number
+    return {**registers, cpu.SYSCALL_NUMBER: again, cpu.PC: registers[cpu.PC] - len(cpu.SYSCALL_INSTRUCTION)}
+
+
+def before_syscall(values: dict[str, int]) -> dict[str, int]:
+    """The general registers, rewound if the stop has interrupted a system call."""
+    is_interrupted = values["orig_rax"] != _NO_SYSCALL and values[cpu.RESULT] in RESTARTS
+    registers = general_registers(values)
+    return rewound(registers, values["orig_rax"]) if is_interrupted or is_broken_off(values) else registers

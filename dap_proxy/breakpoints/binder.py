@@ -209,6 +209,9 @@ class Binder:
     async def _on_hit(self, breakpoint: Breakpoint, binding: Binding, tid: int) -> Stop | None:
         if is_agents_work(self._target, tid, binding.address):
             return None
+        if not self._target.native.reads_symbols:
+            # The child's own session will judge the hit.
+            return Stop(StopReason.BREAKPOINT, tid)
         spec, frames = breakpoint.spec, await self._frames(tid)
         if spec.kind is BreakpointKind.FUNCTION:
             matching = [frame for frame in frames if is_named(frame.name, qualified(spec.name))]

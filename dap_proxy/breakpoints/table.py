@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from dap_proxy.agent import rules
 from dap_proxy.symbols.languages import is_python_file
@@ -86,6 +86,28 @@ class BreakpointTable:
         group = self._groups[kind, path] = [old.pop(it) if it in old else self._new(it) for it in specs]
         self.revision += 1
         return group
+
+    @property
+    def version(self) -> object:
+        return self.revision, dict(self.filters)
+
+    def _for_child(self) -> dict[int, BreakpointSpec]:
+        """An address is meant for one process."""
+        kinds = (BreakpointKind.LINE, BreakpointKind.FUNCTION)
+        return {each.id: each.spec for each in self if each.spec.kind in kinds}
+
+    def differs_from(self, parents: "BreakpointTable") -> bool:
+        return (self._for_child(), self.filters) != (parents._for_child(), parents.filters)
+
+    def mirror(self, parents: "BreakpointTable") -> None:
+        """Makes this the table of a child that has no session, and so hears nothing from the editor."""
+        own = {each.id: each for each in self}
+        copies = [
+            own.get(number) or evolve(self._new(spec), id=number)
+            for number, spec in parents._for_child().items()
+        ]
+        self._groups, self.filters = {(BreakpointKind.LINE, ""): copies}, dict(parents.filters)
+        self.revision += 1
 
     def _new(self, spec: BreakpointSpec) -> Breakpoint:
         try:

@@ -79,6 +79,9 @@ class Runner:
         # What the editor is looking at. None from the moment that it gives an order.
         self.stop: Stop | None = None
         self.is_leaving = False
+        self.table = table
+        # The version of the table that the native breakpoints follow.
+        self._version: object = None
         self._on_stop = on_stop
         self._order: Order | None = None
         # The thread that the editor wants to see paused, or 0 for any.
@@ -148,9 +151,15 @@ class Runner:
             self._greeter = Stop(StopReason.ENTRY, greeter)
         await self.update_breakpoints()
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the program lacks a change of the breakpoints."""
+        return self.agent.is_behind or self._version != self.table.version
+
     async def update_breakpoints(self) -> None:
         """Python breakpoints may have to wait for the GIL: see `agent.is_behind`."""
         if self.target.is_live and self.target.is_followed:
+            self._version = self.table.version
             await self.triage.binder.update()
             await self.triage.throws.update()
             await self.triage.nans.update()
@@ -195,6 +204,10 @@ class Runner:
             await self._stay_at(stop)
             order, self._order = self._order or Order(), None
             stop = await self._or_pause(self._carry_out(order, stop))
+
+    async def run_to_first_stop(self) -> None:
+        """In place of `drive`, for a child that no editor sees. The stop's thread is left where it is."""
+        await self._run_from_start(False)
 
     async def _stay_at(self, stop: Stop) -> None:
         goal = UntilOrder(self.target, self.agent, stop, lambda: self._order or self.is_leaving)

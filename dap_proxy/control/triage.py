@@ -36,6 +36,9 @@ class Triage:
 
     async def event(self, event: StopEvent) -> Stop | Arrival | None:
         target, tid = self._target, event.tid
+        if event.cause is StopCause.SIGNAL and not target.native.reads_symbols:
+            # The child's own session will judge the signal.
+            return Stop(StopReason.EXCEPTION, tid)
         if event.cause is StopCause.SIGNAL:
             if await target.traps.caused(event):
                 return await target.traps.on_signal(event)

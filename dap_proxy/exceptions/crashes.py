@@ -121,7 +121,7 @@ class Crashes:
     async def _watch_exit(self) -> None:
         if not self._watches_exit and (address := self._target.libraries.exported("_exit")):
             self._watches_exit = True
-            await self._target.sites.add(Hook(address, self._on_exit))
+            await self._target.sites.add(Hook(address, self._on_exit, is_inherited=False))
 
     async def _on_exit(self, tid: int) -> Stop | None:
         """A handler may print what it knows, and end the program without a signal."""

@@ -9,7 +9,7 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from attrs import frozen
@@ -122,6 +122,19 @@ class Origins:
                 # A second reference keeps the string for good, so that no other object gets its address.
                 process.write(error.count_of(message), (2).to_bytes(4, "little"))
                 _keep(self._translated, message, self._thrown[thrown])
+
+    def exported(self) -> list[Any]:
+        """As JSON, for the session that a dormant child is handed over to."""
+        return [
+            [message, throw.type, [[frame.registers, frame.lookup_pc] for frame in throw.machine]]
+            for message, throw in self._translated.items()
+        ]
+
+    def take_over(self, exported: list[Any]) -> None:
+        at = self._target.libraries.at
+        for message, name, frames in exported:
+            machine = [MachineFrame(registers, at(pc), pc, None) for registers, pc in frames]
+            self._translated[message] = Throw(name, machine)
 
     def of(self, arguments: Sequence[int]) -> Throw | None:
         """Takes the addresses of a Python exception's `args`."""

@@ -6,6 +6,7 @@ inside its debugger that answers `_ask`, with the operations that are named here
 """
 
 import abc
+import functools
 import signal
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -35,6 +36,7 @@ class Debugger(abc.ABC):
 
     name: str
     knows_fortran: bool
+    reads_symbols = True
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path
@@ -46,12 +48,17 @@ class Debugger(abc.ABC):
         # The signal that has ended the program, or 0.
         self.killed_by = 0
         self.failure: str | None = None
-        self.journal = Journal(syscalls.memfd_create("dap-proxy-journal"))
+        # `signal_details` of the signals that threads had stopped for under another tracer.
+        self.inherited_signals: dict[int, tuple[int, int]] = {}
         self.process: spawning.Spawned | None = None
         # Loaded libraries of which the debugger knows only the names in the units that it has met.
         self.partly_read: set[Library] = set()
         self._changed = changed
         self._registers: dict[int, Registers] = {}
+
+    @functools.cached_property
+    def journal(self) -> Journal:
+        return Journal(syscalls.memfd_create("dap-proxy-journal"))
 
     # For backends
 
@@ -64,7 +71,7 @@ class Debugger(abc.ABC):
             ) from error
         return Stream(*self.process.take_pipes())
 
-    def _report(self, event: StopEvent) -> None:
+    def report(self, event: StopEvent) -> None:
         self.events.append(event)
         self._changed.notify()
 
@@ -152,7 +159,7 @@ class Debugger(abc.ABC):
 
     async def signal_details(self, tid: int) -> tuple[int, int]:
         """`si_code` and `si_addr` of the signal that a thread has halted for."""
-        code, address = await self._ask("signal_details", tid=tid)
+        code, address = self.inherited_signals.pop(tid, None) or await self._ask("signal_details", tid=tid)
         return code, address
 
     async def set_registers(self, tid: int, values: Registers) -> None:

@@ -8,12 +8,22 @@ from __future__ import annotations
 import array
 import contextlib
 import os
+import struct
 import weakref
 from collections.abc import Iterable
 
 # The file starts with the id of a thread that is in a call of the debugger's, or 0. Each further word is the
 # address of an int3 and, in its low byte, what that has replaced.
 _WORD = 8
+
+
+def restore(pid: int, originals: Iterable[tuple[int, int]]) -> None:
+    """Puts back each byte in whose place there still is an int3."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        for address, byte in originals:
+            with contextlib.suppress(OSError):
+                if os.pread(memory.fileno(), 1, address) == b"\xcc":
+                    os.pwrite(memory.fileno(), bytes([byte]), address)
 
 
 class Journal:
@@ -52,9 +62,37 @@ class Journal:
     def remove_traps(self, pid: int) -> set[int]:
         """Gives their addresses. A thread that has sprung one stands a byte too far."""
         words = array.array("Q", os.pread(self.fd, os.fstat(self.fd).st_size, _WORD))
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
-            for word in words:
-                with contextlib.suppress(OSError):
-                    if os.pread(memory.fileno(), 1, word >> 8) == b"\xcc":
-                        os.pwrite(memory.fileno(), bytes([word & 0xFF]), word >> 8)
+        restore(pid, ((word >> 8, word & 0xFF) for word in words))
         return {word >> 8 for word in words}
+
+
+class TrapLog:
+    """The same for the children that the proxy traces by itself. Only the guardian reads it."""
+
+    _RECORD = struct.Struct("<IQB")
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        self._pids: set[int] = set()
+        weakref.finalize(self, os.close, fd)
+
+    def _append(self, records: Iterable[tuple[int, int, int]]) -> None:
+        os.pwrite(self.fd, b"".join(self._RECORD.pack(*it) for it in records), os.fstat(self.fd).st_size)
+
+    def note(self, pid: int, originals: dict[int, bytes]) -> None:
+        self._pids.add(pid)
+        self._append((pid, address, byte[0]) for address, byte in originals.items())
+
+    def forget(self, pid: int) -> None:
+        """The address 0 marks that."""
+        self._pids.discard(pid)
+        self._append([(pid, 0, 0)])
+        if not self._pids:
+            os.ftruncate(self.fd, 0)
+
+    def remove_traps(self) -> None:
+        traps: dict[int, list[tuple[int, int]]] = {}
+        for pid, address, byte in self._RECORD.iter_unpack(os.pread(self.fd, os.fstat(self.fd).st_size, 0)):
+            traps[pid] = [*traps.get(pid, ()), (address, byte)] if address else []
+        for pid, originals in traps.items():
+            restore(pid, originals)

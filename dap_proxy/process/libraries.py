@@ -199,6 +199,10 @@ class Libraries:
                 record = self._process.integer(record + 40) if self._process.integer(record, 4) >= 2 else 0
 
     @property
+    def is_loading(self) -> bool:
+        return self._process.integer(self._state, 4) == _RT_ADD
+
+    @property
     def is_unloading(self) -> bool:
         return any(self._process.integer(record + 24, 4) == _RT_DELETE for record in self._debug_records())
 
@@ -291,6 +295,11 @@ class Libraries:
             else self._open(mappings, link[1], link[0], link[2])
             for link in links
         }
+
+    def close(self, library: Library) -> None:
+        """For one that has been unloaded. Another process may still have it."""
+        if self._shared is None:
+            library.elf.close()
 
     def __iter__(self) -> Iterator[Library]:
         yield from self._fixed

@@ -161,6 +161,10 @@ class LiveProcess(Process):
             if not upper[2].endswith((b" [stack]", b" [vsyscall]"))
         ]
 
+    def main_stack(self) -> range:
+        stacks = (it for it in _MAPPING.findall(self._file("maps")) if it[2].endswith(b" [stack]"))
+        return next((range(int(low, 16), int(high, 16)) for low, high, _ in stacks), range(0))
+
     def stack_room(self, tid: int, sp: int) -> int:
         """The bytes that are free below a stack pointer: none on a signal handler's or a fiber's stack."""
         if sp not in self._stacks.get(tid, ()):

@@ -42,6 +42,10 @@ def stat(tid: int) -> Stat | None:
     )
 
 
+def is_alive(pid: int) -> bool:
+    return bool((found := stat(pid)) and not found.has_ended)
+
+
 def status(tid: int, field: str) -> list[str]:
     """The words of one line of the status file."""
     return read(f"{tid}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0].decode().split()

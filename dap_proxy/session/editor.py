@@ -10,7 +10,7 @@ from pathlib import PurePath, PurePosixPath, PureWindowsPath
 import anyio
 import anyio.abc
 
-from dap_proxy.errors import UserError
+from dap_proxy.errors import Moot, UserError
 from dap_proxy.protocol.wire import Channel, Json
 from dap_proxy.symbols.sources import Location
 from dap_proxy.waiting import Signal
@@ -58,7 +58,7 @@ class Editor:
                 "id": 1,
                 "format": "{_text}",
                 "variables": {"_text": str(outcome)},
-                "showUser": command in ("launch", "attach", "restart"),
+                "showUser": command in ("launch", "attach", "restart") and not isinstance(outcome, Moot),
             }
             response.update(success=False, message=str(outcome), body={"error": shown})
         else:

@@ -27,9 +27,9 @@ _POLL_SECONDS = 0.01
 
 
 class Guardian:
-    def __init__(self, address: str, editor: int, tally: int, journal: int) -> None:
+    def __init__(self, address: str, editor: int, tally: int, journal: int, trap_log: int) -> None:
         """`address` is the session's. For the descriptors, see `Stream.share` and `native.journal`."""
-        fds = [editor, tally, journal]
+        fds = [editor, tally, journal, trap_log]
         self._shell = subprocess.Popen(
             [
                 "/bin/sh",
@@ -96,9 +96,13 @@ def _see_off(debugger: int, journal_fd: int) -> None:
 
 
 def main() -> None:
-    editor, tally, journal, debugger, *doomed = map(int, sys.argv[3:])
+    editor, tally, journal, trap_log, debugger, *doomed = map(int, sys.argv[3:])
     if doomed:
         family.kill(doomed, sys.argv[2])
+    else:
+        from dap_proxy.native.journal import TrapLog
+
+        TrapLog(trap_log).remove_traps()
     _tell_editor(editor, tally)
     if debugger and not doomed:
         _see_off(debugger, journal)

@@ -6,6 +6,7 @@ import anyio
 from attrs import field, frozen
 
 from dap_proxy.agent_client.listener import Listener
+from dap_proxy.breakpoints.table import BreakpointTable
 from dap_proxy.cpython.version import SUPPORTED
 from dap_proxy.protocol.wire import Channel, Json
 from dap_proxy.session.arguments import Arguments
@@ -30,8 +31,10 @@ class Handshake:
         self,
         editor: Editor,
         config: Config,
+        table: BreakpointTable,
         changed: Signal,
         on_agent: Callable[[Channel], Awaitable[None]],
+        on_output: Callable[[str], Awaitable[None]],
         has_run_python: Callable[[], bool],
         on_failure: Callable[[str], None],
         on_button: Callable[[str], None],
@@ -45,10 +48,12 @@ class Handshake:
         # The process that a launch has started, which may be a shim for the interpreter.
         self.started = 0
         self.greeting: Greeting | None = None
-        self.children = Children(editor, config, self.addresses)
+        self.awaits_child = PARENT in config.given
+        self.children = Children(editor, config, self.addresses, table)
         self._config = config
         self._changed = changed
         self._on_agent = on_agent
+        self._on_output = on_output
         self._on_failure = on_failure
         self._on_button = on_button
         self._has_run_python = has_run_python
@@ -67,7 +72,11 @@ class Handshake:
         is_launcher, role = hello.get("launcher", bool, False), hello.get("role", str, "")
         runs_target = self._runs_target(hello.get("argv", list, []))
         if "claims" in message:
-            self.children.claim(hello.need("claims", int), hello.need("address", str))
+            await self.children.claim(channel, hello.need("claims", int), hello.need("address", str), pid)
+        elif "output" in message:
+            await self._on_output(hello.need("output", str))
+        elif "stops" in message and pid != self.pid:
+            await self.children.stops(channel, pid, hello.get("tid", int, pid), role)
         elif "button" in message:
             if self.launch:
                 channel.send({"taken": True})
@@ -88,7 +97,7 @@ class Handshake:
             await self._greeted(pid, Greeting(hello.get("tid", int, pid), is_launcher), True)
             channel.send({"go": True})
         elif self.pid and self._config["subProcess"] and (runs_target or not self._is_in_wrapper):
-            await self.children.offer(channel, pid, role)
+            await self.children.greeted(channel, pid, hello.get("tid", int, pid), role, is_launcher)
 
     def _runs_target(self, argv: list[object]) -> bool:
         """A shim may run the interpreter as its child."""
@@ -101,7 +110,7 @@ class Handshake:
 
     async def _greeted(self, pid: int, greeting: Greeting, is_wanted: bool) -> None:
         """Only the first greeting waits. By a later one, such as after an exec, the debugger is attached."""
-        if is_wanted and self.greeting is None and (self.launch or PARENT in self._config.given):
+        if is_wanted and self.greeting is None and (self.launch or self.awaits_child):
             self.listener.program, self.greeting = pid, greeting
             self._changed.notify()
             await greeting.go.wait()

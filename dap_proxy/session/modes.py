@@ -10,15 +10,16 @@ import anyio.abc
 from attrs import frozen
 
 from dap_proxy.agent_client.debugpy_adapter import Debugpy
-from dap_proxy.agent_client.listener import send_to_session
+from dap_proxy.agent_client.listener import Call
 from dap_proxy.control.runner import Phase, Runner
-from dap_proxy.errors import UserError
+from dap_proxy.errors import Moot, UserError
 from dap_proxy.exceptions import crashes
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.process import descriptors
 from dap_proxy.process.core import CoreFile
 from dap_proxy.process.live import NO_PATCHING, LiveProcess
 from dap_proxy.process.process import Process
+from dap_proxy.protocol.wire import Json
 from dap_proxy.session import attaching, ptrace, relatives
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
@@ -31,6 +32,7 @@ from dap_proxy.target.target import Target
 from dap_proxy.waiting import Signal, process_gone
 
 _START_SECONDS = 60
+_ORPHANED = "The parent's debug session has ended or given up, so this child runs on without one."
 
 
 @frozen
@@ -43,7 +45,7 @@ class Setting:
     program: Program
     changed: Signal
     # Ends a session that has not started yet, with this message.
-    fail_early: Callable[[str], None]
+    fail_early: Callable[[str | UserError], None]
 
     async def until(self, condition: Callable[[], object], otherwise: str) -> None:
         with anyio.move_on_after(_START_SECONDS):
@@ -70,6 +72,11 @@ class Mode(abc.ABC):
 
     async def wait(self) -> None:  # noqa: B027
         """Returns when the program is ready for the debugger."""
+
+    @property
+    def greeter(self) -> int:
+        """The thread that waits for this session, by the program's own id for it, or 0."""
+        return self._handshake.greeting.tid if self._handshake.greeting else 0
 
     async def connect(self, native: Debugger) -> Process:
         pid = self._handshake.pid
@@ -175,17 +182,52 @@ class AttachMode(Mode):
 
 
 class ChildMode(AttachMode):
-    """An attach to a process that waits for it, at the request of its parent's session."""
+    """An attach at the request of the parent's session, which hands a dormant child over.
+
+    Any other child is sent on to this session's listener, and waits there.
+    """
+
+    _parent: Call
+    _given: Json
 
     async def find(self, tasks: anyio.abc.TaskGroup) -> None:
         await super().find(tasks)
         self._handshake.listener.listen_beside(self._handshake.pid)
-        parent = str(self._setting.config.given[PARENT]).split(" ")[0]
-        send_to_session(parent, {"claims": self._handshake.pid, "address": self._handshake.listener.address})
+        try:
+            self._parent = Call(str(self._setting.config.given[PARENT]).split(" ")[0])
+        except OSError as error:
+            raise Moot(_ORPHANED) from error
+        self._parent.tell({"claims": self._handshake.pid, "address": self._handshake.listener.address})
         tasks.start_soon(self._watch_early_exit)
 
     async def wait(self) -> None:
-        await self._await_greeting()
+        handshake = self._handshake
+        given = await self._parent.ask({"ready": True})
+        if given is None:
+            raise Moot(_ORPHANED)
+        self._given, handshake.awaits_child = given, "threads" not in given
+        if handshake.awaits_child:
+            await self._await_greeting()
+
+    @property
+    def greeter(self) -> int:
+        """It cannot be borrowed for Python if a thread has stopped with the GIL."""
+        has_stop = any(thread["hit"] or thread["signal"] for thread in self._given.get("threads", ()))
+        return super().greeter or (0 if has_stop else self._given["greeter"])
+
+    async def connect(self, native: Debugger) -> Process:
+        from dap_proxy.native import handover
+
+        process = await super().connect(native)
+        await handover.take(native, self._given.get("threads", []))
+        self._parent.tell({"taken": True})
+        return process
+
+    async def let_go(self, runner: Runner) -> None:
+        runner.triage.throws.origins.take_over(self._given.get("origins", []))
+        if self._given["pauses"]:
+            runner.pause(0)
+        await super().let_go(runner)
 
     def follows_exec(self, target: Target) -> bool:
         """Only a Python child is traced. If another starts one later, that greets an ancestor's session."""
@@ -195,9 +237,11 @@ class ChildMode(AttachMode):
         return False
 
     async def _watch_early_exit(self) -> None:
-        await process_gone(self._handshake.pid)
+        # If the parent's session has not heard by the end that the child is taken, it takes the child back.
+        with contextlib.closing(self._parent):
+            await process_gone(self._handshake.pid)
         self._setting.fail_early(
-            f"The child process {self._handshake.pid} ended before its debug session had started."
+            Moot(f"The child process {self._handshake.pid} ended before its debug session had started.")
         )
 
 

@@ -1,8 +1,6 @@
 """One run of a program under the debuggers, from the launch or attach to its end."""
 
 import contextlib
-import functools
-import os
 import signal
 from collections.abc import Callable
 
@@ -10,7 +8,6 @@ import anyio
 import anyio.abc
 import anyio.lowlevel
 
-from dap_proxy.agent.rules import PythonRule
 from dap_proxy.agent_client.client import AgentState
 from dap_proxy.breakpoints import unbound
 from dap_proxy.breakpoints.table import BreakpointTable
@@ -20,30 +17,23 @@ from dap_proxy.control.runner import Leaving, Phase, Runner
 from dap_proxy.errors import UserError
 from dap_proxy.native import choice, health
 from dap_proxy.native.debugger import Debugger, Ended
-from dap_proxy.process.libraries import Libraries
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.process.process import Process
-from dap_proxy.protocol.wire import Channel, Json, log
+from dap_proxy.protocol.wire import Channel, log
 from dap_proxy.session import family, guardian, modes
+from dap_proxy.session.assembly import Assembly
 from dap_proxy.session.config import Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.handshake import Handshake
-from dap_proxy.session.hits import HitEvaluator
-from dap_proxy.session.launching import LAUNCHER
 from dap_proxy.session.program import Program
 from dap_proxy.session.reporter import Reporter
 from dap_proxy.session.setup import Setup
-from dap_proxy.symbols import provenance
-from dap_proxy.symbols.code import Code
-from dap_proxy.symbols.container import ContainerPaths
-from dap_proxy.symbols.sources import Sources
 from dap_proxy.target.events import Stop
 from dap_proxy.target.run_loop import Lock
-from dap_proxy.target.target import Target
 from dap_proxy.waiting import Signal, process_gone
 
 _END_SECONDS = 2
-_ORPHAN_SECONDS = 5
+_ORPHAN_SECONDS = 20
 _CANCEL_SECONDS = 0.1
 # How long a program gets to unwind after Stop.
 _UNWIND_SECONDS = 3
@@ -78,14 +68,20 @@ class Run:
         self._handshake = Handshake(
             editor,
             config,
+            table,
             self._changed,
             self._serve_agent,
+            self._reporter.log,
             lambda: self._has_run_python,
             self._fail_early,
             on_button,
         )
         self._mode = modes.mode_of(
             modes.Setting(editor, config, self._handshake, self._program, self._changed, self._fail_early)
+        )
+        handshake, self.children = self._handshake, self._handshake.children
+        self._assembly = Assembly(
+            config, self._setup, handshake.listener, handshake.addresses, self._mode.owns_program
         )
         self._native: Debugger | None = None
         self._guardian: guardian.Guardian | None = None
@@ -124,6 +120,7 @@ class Run:
     async def serve(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._handshake.serve)
+            self.children.begin(tasks, self._assembly)
             try:
                 with self._life:
                     await self._live(tasks)
@@ -148,6 +145,7 @@ class Run:
             self._must_kill = False
             return
         self._native = native = choice.choose(config["MIMode"], config["miDebuggerPath"], self._changed)
+        self._assembly.backend = native.name
         await mode.find(tasks)
         self._guard()
         tasks.start_soon(self._watch_debugger, native)
@@ -173,36 +171,15 @@ class Run:
         )
         # The launcher is a Python too, and only waits to exec the program.
         if not (greeting and greeting.is_launcher):
-            await runner.begin(runner.target.process.outer_id(greeting.tid) if greeting else 0)
+            await runner.begin(runner.target.process.outer_id(self._mode.greeter))
         return await self._mode.examine(runner.target)
 
     def _new_runner(self, process: Process, native: Debugger) -> Runner:
-        config, changed, reporter = self.config, self._changed, self._reporter
-        libraries = Libraries(process, [*config.library_folders, *self._setup.folders])
-        rule = PythonRule(config["justMyCode"], config["rules"] or ())
-        may_be = functools.partial(provenance.may_be, libraries)
-        sources = Sources(config.source_map, config.source_roots, self._setup.choices, may_be)
-        code = Code(native, libraries, sources, rule, reporter, ContainerPaths(process, config.source_map))
-        target = Target(process, libraries, native, code, self.lock, changed, reporter)
-        if self._setup.debuginfod:
-            target.watchers.append(self._setup.debuginfod.libraries_changed)
-        self.runner = Runner(target, self._table, self._agent_options(), self._stopped, HitEvaluator)
-        self.runner.agent.listen_beside = self._handshake.listener.listen_beside
-        return self.runner
-
-    def _agent_options(self) -> Json:
-        config = self.config
-        return {
-            **{name: config[name] for name in ("justMyCode", "subProcess", "showReturnValue")},
-            **{name: config[name] for name in ("variablePresentation", "breakOnSystemExit")},
-            "isDebugpysClient": bool(config["connect"] or config["listen"]),
-            "hasOutputInConsole": config.has_output_in_console,
-            "rules": config["rules"] or [],
-            "launcher": LAUNCHER,
-            "addresses": self._handshake.addresses,
-            "proxy": os.getpid(),
-            "outlivesProxy": not self._mode.owns_program,
-        }
+        runner = self._assembly.runner(process, native, self._table, self.lock, self._reporter, self._stopped)
+        if runner.target.is_live:
+            self.children.watch(runner)
+        self.runner = runner
+        return runner
 
     def _announce(self) -> None:
         process = {"name": self._mode.name, "systemProcessId": self.pid or self._program.pid}
@@ -210,9 +187,9 @@ class Run:
         self.has_started = True
         self.started.set()
 
-    def _fail_early(self, message: str) -> None:
+    def _fail_early(self, cause: str | UserError) -> None:
         if not self.started.is_set() and not self._life.cancel_called:
-            self.error = self.error or UserError(message)
+            self.error = self.error or (UserError(cause) if isinstance(cause, str) else cause)
             self._life.cancel()
 
     # Watching over it
@@ -228,7 +205,10 @@ class Run:
     def _guard(self) -> None:
         native, address = self._native, self._handshake.listener.address
         self._guardian = self._guardian or guardian.Guardian(
-            address, *self._editor.channel.stream.share(), native.journal.fd if native else -1
+            address,
+            *self._editor.channel.stream.share(),
+            native.journal.fd if native else -1,
+            self._assembly.trap_log.fd,
         )
         doomed = self._own_processes if self._mode.owns_program else set()
         self._guardian.watch(native.process.pid if native and native.process else 0, doomed)
@@ -293,6 +273,8 @@ class Run:
                     return False
         except UserError:
             return False
+        with anyio.move_on_after(_END_SECONDS):
+            await self.children.close()
         family.send(others, signal.SIGINT)
         return True
 
@@ -356,9 +338,11 @@ class Run:
             with anyio.move_on_after(guardian.DETACH_SECONDS), contextlib.suppress(Ended):
                 async with self.lock.held():
                     await runner.detach()
-        elif native and has_exited and not native.killed_by:
+        elif native and has_exited:
             with anyio.move_on_after(_ORPHAN_SECONDS):
-                await self._handshake.children.settled()
+                await self.children.settle(lambda: family.members((), address))
+        with anyio.move_on_after(_END_SECONDS):
+            await self.children.close()
 
     def _report_end(self, code: int | None, has_exited: bool) -> None:
         self._program.drain()

@@ -96,6 +96,10 @@ class Session:
             raise UserError("No program is being debugged. Send launch or attach first.")
         return self.run.runner
 
+    @property
+    def listed_children(self) -> dict[int, str]:
+        return self.run.children.listed if self.run else {}
+
     def describe(self, breakpoint: Breakpoint) -> Json:
         status = breakpoint.status
         position = (

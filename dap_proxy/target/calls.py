@@ -5,6 +5,7 @@ Only general registers are set through the debugger, so this works alike with gd
 
 import contextlib
 import errno
+import functools
 import mmap
 import os
 import signal
@@ -13,7 +14,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 
 import anyio
 
-from dap_proxy.arch import assembler, cpu
+from dap_proxy.arch import assembler, cpu, ptrace
 from dap_proxy.arch.assembler import Expression
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.binary.elf import PAGE
@@ -28,10 +29,6 @@ from dap_proxy.target.threads import Threads
 
 _SCRATCH_BYTES, _SPARE_STACK_BYTES, _CALL_STACK_BYTES = 32 << 20, 8 << 20, 96 << 10
 _SHORT_CALL_SECONDS = 2
-# What the kernel leaves as the result of a system call that it means to restart.
-_RESTARTS = tuple(2**64 - code for code in (512, 513, 514, 516))
-# This one is restarted through another system call, which knows how much of the timeout is left.
-_RESTART_BLOCK = _RESTARTS[-1]
 
 # Runs the thread until it stands at this address, past the trap that ends the code.
 Supervisor = Callable[[int], Awaitable[None]]
@@ -117,11 +114,9 @@ class Calls:
     async def _borrow(self, tid: int) -> AsyncIterator[None]:
         await self._interrupted.restart([tid])
         saved = dict(await self._native.registers(tid))
-        if saved[cpu.RESULT] in _RESTARTS and (call := self._process.syscall(tid)):
-            # The kernel's own restart would hit the borrowed pc, so do as it would: back to the instruction.
-            is_block = saved[cpu.RESULT] == _RESTART_BLOCK
-            saved[cpu.SYSCALL_NUMBER] = Syscall.RESTART_SYSCALL if is_block else call.number
-            saved[cpu.PC] -= len(cpu.SYSCALL_INSTRUCTION)
+        if saved[cpu.RESULT] in ptrace.RESTARTS and (call := self._process.syscall(tid)):
+            # The kernel's own restart would hit the borrowed pc.
+            saved = ptrace.rewound(saved, call.number)
         try:
             async with self._threads.borrow(tid):
                 yield
@@ -130,10 +125,14 @@ class Calls:
                 with anyio.CancelScope(shield=True):
                     await self._native.set_registers(tid, saved)
 
+    @functools.cached_property
+    def syscall_instruction(self) -> int:
+        function = self.address("getppid")
+        return function + self._process.read(function, 32).index(cpu.SYSCALL_INSTRUCTION)
+
     async def syscall(self, tid: int, number: Syscall, *arguments: int) -> int:
         """Safe wherever the thread stands."""
-        function = self.address("getppid")
-        instruction = function + self._process.read(function, 32).index(cpu.SYSCALL_INSTRUCTION)
+        instruction = self.syscall_instruction
         values = dict(zip(cpu.SYSCALL_ARGUMENTS, arguments, strict=False))
         async with self._borrow(tid):
             await self._native.set_registers(tid, {**values, cpu.SYSCALL_NUMBER: number, cpu.PC: instruction})

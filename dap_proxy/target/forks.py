@@ -1,16 +1,23 @@
 """The C library's functions that start a process, and running a thread through one of them alone.
 
 A child would inherit a step's traps, with no debugger to catch it. And gdb and lldb halt the other threads
-around a fork without saying so, which makes some of their system calls fail.
+around a fork without saying so, which makes some of their system calls fail. A child that is to be followed
+returns through a stub, and waits there until it is traced.
 """
 
-from dap_proxy.arch import cpu
+import os
+from collections.abc import Callable
+
+from attrs import frozen
+
+from dap_proxy.arch import cpu, fork_stub
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import StopCause, StopEvent
+from dap_proxy.process import procfs
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
-from dap_proxy.target.calls import UntilSignal
+from dap_proxy.target.calls import Calls, UntilSignal
 from dap_proxy.target.run_loop import RunLoop
 from dap_proxy.target.sites import Hook, Sites
 from dap_proxy.target.threads import Threads
@@ -34,29 +41,84 @@ def is_c_library(library: Library) -> bool:
     return bool(library.name.startswith("libc") and library.exported("gnu_get_libc_version"))
 
 
-def entry_points(libc: Library) -> set[int]:
-    """`_Fork` is `fork` without its handlers, which may wait for other threads."""
+def entry_points(libc: Library) -> dict[int, bool]:
+    """With each, whether the child goes on in the caller.
+
+    `_Fork` is `fork` without its handlers, which may wait for other threads.
+    """
     names = ("_Fork" if libc.exported("_Fork") else "fork", "vfork", "posix_spawn", "posix_spawnp")
-    return {libc.bias + address for name in names for address in libc.symbols.every_version(name)}
+    return {libc.bias + at: name == names[0] for name in names for at in libc.symbols.every_version(name)}
 
 
-async def run_through(
-    tid: int, native: Debugger, threads: Threads, sites: Sites, loop: RunLoop, process: LiveProcess
-) -> None:
-    """Takes a thread from such a function's first instruction to its return. The others must be halted."""
-    returned: list[int] = []
+@frozen
+class Birth:
+    """A child that waits in the stub, or is on its way there."""
 
-    async def on_return(tid: int) -> None:
-        returned.append(tid)
+    pid: int
+    stub: range
+    # Where its return address lies, and what that should be.
+    slot: int
+    back: int
 
-    back = process.integer(cpu.return_address_slot(await native.registers(tid)))
-    hook = Hook(back, on_return, tid=tid, is_routine=True)
-    await sites.add(hook)
-    try:
-        threads.release(tid)
-        outcome = await loop.run(UntilSignal(loop, tid, [tid], lambda: returned), _FORK_SECONDS)
-        if isinstance(outcome, StopEvent) and outcome.cause is StopCause.SIGNAL:
-            threads.release(tid, outcome.detail)
-    finally:
-        if not native.is_over:
-            await sites.remove(hook)
+    async def end_wait(self, native: Debugger) -> None:
+        """For the halted child."""
+        registers = await native.registers(self.pid)
+        if registers[cpu.PC] in self.stub:
+            await native.set_registers(self.pid, {cpu.PC: self.back, cpu.SP: self.slot + 8, cpu.RESULT: 0})
+        elif (child := LiveProcess(self.pid)).integer(self.slot) == self.stub.start:
+            child.write(self.slot, self.back.to_bytes(8, "little"))
+
+
+class Forks:
+    def __init__(
+        self,
+        native: Debugger,
+        threads: Threads,
+        sites: Sites,
+        loop: RunLoop,
+        process: LiveProcess,
+        calls: Calls,
+    ) -> None:
+        self._native = native
+        self._threads = threads
+        self._sites = sites
+        self._loop = loop
+        self._process = process
+        self._calls = calls
+        self._stub = 0
+
+    async def _divert(self, tid: int, slot: int, back: int) -> range:
+        is_restricted = procfs.read("sys/kernel/yama/ptrace_scope") == b"1\n"
+        code = fork_stub.code(back, os.getpid() if is_restricted else 0)
+        self._stub = self._stub or await self._calls.reserve(tid, len(code))
+        self._process.write(self._stub, code)
+        self._process.write(slot, self._stub.to_bytes(8, "little"))
+        return range(self._stub, self._stub + len(code))
+
+    async def run_through(self, tid: int, adopt: Callable[[Birth], None] | None) -> None:
+        """Takes a thread from such a function's first instruction to its return. The others are halted."""
+        native, returned = self._native, list[int]()
+
+        async def on_return(tid: int) -> None:
+            returned.append((await native.registers(tid))[cpu.RESULT] % 2**32)
+
+        slot = cpu.return_address_slot(await native.registers(tid))
+        back = self._process.integer(slot)
+        # A shadow stack would not match.
+        stub = (
+            await self._divert(tid, slot, back) if adopt and not self._process.has_shadow_stack(tid) else None
+        )
+        hook = Hook(back, on_return, tid=tid, is_routine=True, is_inherited=False)
+        await self._sites.add(hook)
+        try:
+            self._threads.release(tid)
+            outcome = await self._loop.run(
+                UntilSignal(self._loop, tid, [tid], lambda: returned), _FORK_SECONDS
+            )
+            if isinstance(outcome, StopEvent) and outcome.cause is StopCause.SIGNAL:
+                self._threads.release(tid, outcome.detail)
+            if adopt and stub and returned and returned[0] < 2**31:
+                adopt(Birth(returned[0], stub, slot, back))
+        finally:
+            if not native.is_over:
+                await self._sites.remove(hook)

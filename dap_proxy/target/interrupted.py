@@ -10,6 +10,7 @@ from collections.abc import Collection
 
 from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
+from dap_proxy.arch.ptrace import RESTART_UNLESS_HANDLED
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries
@@ -17,8 +18,6 @@ from dap_proxy.process.live import LiveProcess, SyscallState
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 
-# As a call's result, this has the kernel make the call again unless a signal handler runs first.
-RESTART_UNLESS_HANDLED = 2**64 - 514
 _WRAPPER_FRAMES = 5
 _TIMEOUT = cpu.SYSCALL_ARGUMENTS[3]
 # The kernel reads a timeout from the lower half of its register. The upper half marks a restarted call.

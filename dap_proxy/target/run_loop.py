@@ -36,7 +36,7 @@ class Lock:
     """Whoever holds it may use the debugger. It outlasts an exec, as the debugger does."""
 
     def __init__(self, changed: Signal) -> None:
-        self._changed = changed
+        self.changed = changed
         self._semaphore = anyio.Semaphore(1, fast_acquire=True)
         self._holder: int | None = None
         # The holder's token.
@@ -60,7 +60,7 @@ class Lock:
         finally:
             self._release()
             # The holder may have halted threads. The run loop wakes up, and decides which of them go on.
-            self._changed.notify()
+            self.changed.notify()
 
     @contextlib.asynccontextmanager
     async def lent(self) -> AsyncIterator[None]:

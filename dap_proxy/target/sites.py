@@ -24,6 +24,8 @@ class Hook:
     tid: int = 0
     # It is the proxy's own housekeeping, and goes on during evaluations too.
     is_routine: bool = False
+    # A forked child needs it too.
+    is_inherited: bool = True
 
 
 class Sites:

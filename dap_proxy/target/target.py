@@ -16,6 +16,7 @@ from dap_proxy.symbols.code import Code, kind_of
 from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.calls import Calls, UntilSignal
+from dap_proxy.target.forks import Forks
 from dap_proxy.target.interrupted import InterruptedCalls
 from dap_proxy.target.page_guards import PageGuards
 from dap_proxy.target.run_loop import Lock, RunLoop
@@ -86,7 +87,8 @@ class Target:
     @cached_property
     def traps(self) -> Traps:
         guards = PageGuards(self.native, self.threads, self.calls, self.live, self.libraries)
-        return Traps(self.native, self.threads, self.sites, self.loop, self.live, self.code, guards)
+        forks = Forks(self.native, self.threads, self.sites, self.loop, self.live, self.calls)
+        return Traps(self.native, self.threads, self.sites, forks, self.live, self.code, guards)
 
     def original_code(self, address: int) -> bytes:
         """The byte that a library's file has there, whatever has been written over it."""
@@ -110,7 +112,7 @@ class Target:
     async def _on_loader(self, tid: int) -> None:
         if self.libraries.is_unloading:
             await self._let_unload(tid)
-        else:
+        elif not self.libraries.is_loading:
             await self._note_libraries()
 
     async def _let_unload(self, tid: int) -> None:
@@ -154,7 +156,7 @@ class Target:
         for watcher in list(self.watchers) if new or gone or untold else ():
             await watcher(new, gone)
         for library in gone:
-            library.elf.close()
+            self.libraries.close(library)
 
     # The interpreter
 
@@ -197,9 +199,11 @@ class Target:
             # The kernel answers sooner than the debugger.
             return call.first_argument in gil
         registers = await self.native.registers(tid)
-        # Another call may find the address left in the register.
-        if call and call.pc == registers[cpu.PC] and call.number not in _WAITS:
-            return False
         size = len(cpu.SYSCALL_INSTRUCTION)
-        is_at_syscall = cpu.SYSCALL_INSTRUCTION in self.process.read_some(registers[cpu.PC] - size, 2 * size)
+        code = self.process.read_some(registers[cpu.PC] - size, 2 * size)
+        # Another call may find the address left in the register.
+        has_called = call and call.pc == registers[cpu.PC] and code[:size] == cpu.SYSCALL_INSTRUCTION
+        if call and has_called and call.number not in _WAITS:
+            return False
+        is_at_syscall = cpu.SYSCALL_INSTRUCTION in code
         return is_at_syscall and registers[cpu.SYSCALL_ARGUMENTS[0]] in gil

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import signal
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 from dap_proxy.arch import cpu
 from dap_proxy.errors import UserError
@@ -15,7 +15,6 @@ from dap_proxy.symbols.code import MOST_TRAPPED_LINE_BYTES, Code
 from dap_proxy.target import forks
 from dap_proxy.target.events import Arrival
 from dap_proxy.target.page_guards import PageGuards, Window
-from dap_proxy.target.run_loop import RunLoop
 from dap_proxy.target.sites import Hook, Sites
 from dap_proxy.target.threads import Threads
 from dap_proxy.target.trap_bytes import TrapBytes
@@ -34,7 +33,7 @@ class Traps:
         native: Debugger,
         threads: Threads,
         sites: Sites,
-        loop: RunLoop,
+        through: forks.Forks,
         process: LiveProcess,
         code: Code,
         guards: PageGuards,
@@ -42,7 +41,7 @@ class Traps:
         self._native = native
         self._threads = threads
         self._sites = sites
-        self._loop = loop
+        self._forks = through
         self._process = process
         self._code = code
         self._guards = guards
@@ -53,6 +52,8 @@ class Traps:
         self._may_fork: dict[int, str] = {}
         # The thread to catch.
         self.tid = 0
+        # Called whenever the program starts a process. Gives who is to follow a forked child, if anyone.
+        self.adopter: Callable[[], Callable[[forks.Birth], None] | None] = lambda: None
 
     async def libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         for library in gone:
@@ -61,8 +62,9 @@ class Traps:
             self._hooks = {at: hook for at, hook in self._hooks.items() if at not in library.span}
         for libc in filter(forks.is_c_library, new):
             self._may_fork = {at: name for name in forks.GENERAL_FUNCTIONS if (at := libc.exported(name))}
-            for address in forks.entry_points(libc):
-                await self._sites.add(Hook(address, self._let_fork, is_routine=True))
+            for address, goes_on in forks.entry_points(libc).items():
+                on_hit = functools.partial(self._let_fork, goes_on=goes_on)
+                await self._sites.add(Hook(address, on_hit, is_routine=True))
 
     # Setting and removing
 
@@ -180,11 +182,11 @@ class Traps:
             await self.keep(address)
         return None
 
-    async def _let_fork(self, tid: int) -> None:
+    async def _let_fork(self, tid: int, goes_on: bool = False) -> None:
         await self._sites.disengage()
-        if self._bytes.addresses or self._guards.libraries or self._process.threads() != [tid]:
+        adopt = self.adopter()
+        adopt = adopt if goes_on else None
+        if adopt or self._bytes.addresses or self._guards.libraries or self._process.threads() != [tid]:
             await self._threads.halt()
             async with self.suspended():
-                await forks.run_through(
-                    tid, self._native, self._threads, self._sites, self._loop, self._process
-                )
+                await self._forks.run_through(tid, adopt)

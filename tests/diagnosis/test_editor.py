@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import hangs, toolchain
-from tests.harness.children import Children
+from tests.harness.children import Children, each_stop
 from tests.harness.hangs import JOBS, report_when, running, threads
 from tests.harness.markers import Source
 from tests.harness.toolchain import PYTHON
@@ -70,10 +70,10 @@ def test_a_crash_in_a_wheel_shows_the_wrapper_and_its_method(debug, tmp_path):
 
 @pytest.mark.backend("gdb")
 def test_only_the_chosen_ranks_get_sessions(debug, new_debug):
-    children = Children(debug, new_debug, story=lambda child: child.wait_exit())
-    debug.launch(JOBS, "launch_ranks", ranks=[1, 3])
+    children = Children(debug, new_debug, story=each_stop(repr))
+    debug.launch(JOBS, "launch_ranks", ranks=[1, 3], exceptions=["uncaught"])
     assert debug.wait_exit() == 0
-    assert sorted(children.all()) == [("rank 1", 0), ("rank 3", 0)]
+    assert sorted(name for name, _ in children.all()) == ["rank 1", "rank 3"]
 
 
 @pytest.mark.backend("gdb")

@@ -26,4 +26,4 @@ def test_only_the_command_of_multiprocessing_is_folded(debug, new_debug, tmp_pat
     debug.launch(code=code, cwd=tmp_path, breakpoints=[place])
 
     assert debug.wait_exit() == 0
-    assert children.all()[-1][1] == [["leaf", "<module>", "run", *below]]
+    assert children.that_stopped()[-1][1] == [["leaf", "<module>", "run", *below]]

@@ -44,7 +44,16 @@ def test_torchrun_ranks(debug, new_debug):
     children = Children(debug, new_debug, [RANKS.at("rand"), RAND], each_stop(look, SLOW))
     options = ["--nproc-per-node", "2", "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
     torchrun = toolchain.frameworks_python().with_name("torchrun")
-    launch(debug, torchrun, *options, "--local-addr", "127.0.0.1", RANKS, env={"GLOO_SOCKET_IFNAME": "lo"})
+    launch(
+        debug,
+        torchrun,
+        *options,
+        "--local-addr",
+        "127.0.0.1",
+        RANKS,
+        env={"GLOO_SOCKET_IFNAME": "lo"},
+        breakpoints=[RANKS.at("rand"), RAND],
+    )
 
     assert sorted(children.all()) == [(f"rank {n}", [("<module>", str(n)), (RAND, str(n))]) for n in range(2)]
     assert sorted(debug.output().splitlines()) == ["rank 0 has 3.0", "rank 1 has 3.0"]
@@ -60,7 +69,14 @@ def test_sixteen_workers_load_no_symbols(debug, new_debug, core):
     unhit = ["at::native::convolution", EXTENSION.at("compute_call")]
     code = f"import core, runpy; runpy.run_path({str(LOADER.path)!r})"
     children = Children(debug, new_debug, [*unhit, LOADER.at("item")])
-    debug.launch(None, "16", code=code, python=toolchain.frameworks_python(), path=core, breakpoints=unhit)
+    debug.launch(
+        None,
+        "16",
+        code=code,
+        python=toolchain.frameworks_python(),
+        path=core,
+        breakpoints=[*unhit, LOADER.at("item")],
+    )
     workers = [children.next(SLOW)[1] for _ in range(16)]
 
     costs = []

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from tests.harness.client import TIMEOUT, Json
+from tests.harness.client import TIMEOUT, Json, RequestFailed
 from tests.harness.story import Debug, Target
 
 
@@ -32,6 +32,16 @@ class Children:
     def all(self, timeout: float = TIMEOUT) -> list[tuple[str, object]]:
         """As `next`, for all sessions opened so far."""
         return [self.next(timeout) for _ in range(self._arrivals.qsize())]
+
+    def that_stopped(self) -> list[tuple[str, object]]:
+        """As `all`, for `each_stop`. A long-lived child is offered too, and may end before the attach."""
+        found = []
+        for _ in range(self._arrivals.qsize()):
+            try:
+                found.append(self.next())
+            except RequestFailed as failure:
+                assert "ended" in str(failure)
+        return [(name, stops) for name, stops in found if stops]
 
     def _open(self, arguments: Json) -> None:
         outcome: Future = Future()

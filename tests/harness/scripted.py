@@ -25,7 +25,7 @@ class ScriptedDebugger(Debugger):
     def stop(self, tid: int, address: int = 0) -> None:
         self.running.discard(tid)
         self._registers[tid] = {cpu.PC: address}
-        self._report(StopEvent(tid, StopCause.BREAKPOINT))
+        self.report(StopEvent(tid, StopCause.BREAKPOINT))
 
     async def run(self, only, kept, signals):
         await anyio.lowlevel.checkpoint()

@@ -21,7 +21,7 @@ def stopped(child):
 )
 def test_stop(debug, new_debug, command, arguments):
     children = Children(debug, new_debug, [POOL.at("task")], stopped)
-    debug.launch(POOL)
+    debug.launch(POOL, breakpoints=[POOL.at("task")])
     worker = children.next()[1]
 
     worker.client.request(command, arguments)
@@ -33,7 +33,7 @@ def test_stop(debug, new_debug, command, arguments):
 
 def test_restart(debug, new_debug):
     children = Children(debug, new_debug, [POOL.at("task")], stopped)
-    debug.launch(POOL)
+    debug.launch(POOL, breakpoints=[POOL.at("task")])
     first = children.next()[1]
 
     first.client.request("restart", {})

@@ -32,31 +32,30 @@ def full(*values):
 
 
 @pytest.mark.parametrize(
-    ("way", "names"),
+    ("way", "name"),
     [
-        ("process fork", ["Adder"]),
-        ("run own_environment", ["family.py"]),
-        ("isolated -I", ["python"]),
-        full("isolated -uS", ["python"]),
-        full("isolated -E posix_spawn", ["python"]),
-        full("fork", ["fork"]),
-        full("process spawn", ["worker"]),
-        full("process forkserver", ["fork server", "worker"]),
-        full("futures", ["ForkProcess-1"]),
-        full("run", ["family.py"]),
-        full("run posix_spawn", ["family.py"]),
-        full("run preexec", ["family.py"]),
-        full("system", ["family.py"]),
-        full("grandchild", ["family.py", "fork"]),
+        ("process fork", "Adder"),
+        ("run own_environment", "family.py"),
+        ("isolated -I", "python"),
+        full("isolated -uS", "python"),
+        full("isolated -E posix_spawn", "python"),
+        full("fork", "fork"),
+        full("process spawn", "worker"),
+        full("process forkserver", "worker"),
+        full("futures", "ForkProcess-1"),
+        full("run", "family.py"),
+        full("run posix_spawn", "family.py"),
+        full("run preexec", "family.py"),
+        full("system", "family.py"),
+        full("grandchild", "fork"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_breakpoints_of_both_languages_hit_in_the_child(debug, new_debug, core, way, names):
+def test_breakpoints_of_both_languages_hit_in_the_child(debug, new_debug, core, way, name):
     children = Children(debug, new_debug, BOTH, each_stop(look))
     debug.launch(FAMILY, *way.split(), path=core, breakpoints=BOTH)
 
     assert debug.wait_exit() == 0
-    assert children.all() == [*((name, []) for name in names[:-1]), (names[-1], STOPS)]
+    assert children.that_stopped() == [(name, STOPS)]
     assert "child 41\n" in debug.output()
     assert debug.output("stderr") == ""
 
@@ -71,7 +70,7 @@ def test_children_of_other_interpreters(debug, new_debug, version, method):
     debug.launch(FAMILY, "process", method, python=python, path=[core], breakpoints=BOTH)
 
     assert debug.wait_exit() == 0
-    assert children.all()[-1][1] == STOPS
+    assert [stops for _, stops in children.that_stopped()] == [STOPS]
     assert debug.output("stderr") == ""
 
 
@@ -119,7 +118,8 @@ def test_a_child_that_outlives_the_program_can_still_print(debug, core, new_gate
 
 def test_fork_during_a_step_stays_in_the_parent(debug, new_debug, core):
     children = Children(debug, new_debug, [FAMILY.at("work")])
-    debug.run_to(FAMILY.at("fork"), FAMILY, "fork", path=core)
+    debug.launch(FAMILY, "fork", path=core, breakpoints=[FAMILY.at("fork"), FAMILY.at("work")])
+    debug.wait_stop()
 
     assert debug.step_in().where == "family.py:forked"
     name, child = children.next()
@@ -162,7 +162,7 @@ def test_children_that_are_not_python_run_untouched(debug, core):
 @pytest.mark.parametrize("place", BOTH, ids=str)
 def test_child_runs_on_when_its_session_is_closed(debug, new_debug, core, place):
     children = Children(debug, new_debug, [place])
-    debug.launch(FAMILY, "fork", path=core)
+    debug.launch(FAMILY, "fork", path=core, breakpoints=[place])
     _, child = children.next()
     child.wait_stop()
     child.client.request("disconnect", {})
@@ -174,7 +174,7 @@ def test_child_runs_on_when_its_session_is_closed(debug, new_debug, core, place)
 @pytest.mark.full
 def test_ending_the_parent_ends_a_stopped_child(debug, new_debug, core):
     children = Children(debug, new_debug, [CORE.at("compute_call")])
-    debug.launch(FAMILY, "fork", path=core)
+    debug.launch(FAMILY, "fork", path=core, breakpoints=[CORE.at("compute_call")])
     _, child = children.next()
     child.wait_stop()
     debug.client.request("terminate")
@@ -203,7 +203,7 @@ def test_run_command_follows_children(backend, core):
 
 @pytest.mark.full
 def test_child_that_dies_while_it_waits_for_its_session(debug, new_debug, core):
-    debug.launch(FAMILY, "fork", path=core)
+    debug.launch(FAMILY, "fork", path=core, breakpoints=BOTH)
     debug.client.wait(lambda: debug.client.child_sessions, "startDebugging")
     configuration = debug.client.child_sessions[0]["configuration"]
     os.kill(configuration["processId"], signal.SIGKILL)

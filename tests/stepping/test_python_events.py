@@ -100,7 +100,9 @@ def test_step_over_leaves_a_comprehension_that_has_a_breakpoint(debug, python):
 def test_a_fork_during_another_threads_stop_loses_no_breakpoint(debug, new_debug, python):
     program = Source("steps/fork_at_stop.py")
     children = Children(debug, new_debug, [program.at("work")], each_stop(lambda child: child.stop.where))
-    debug.run_to(program.at("parked"), program, python=toolchain.interpreter(python))
+    places = [program.at("parked"), program.at("work")]
+    debug.launch(program, python=toolchain.interpreter(python), breakpoints=places)
+    assert debug.wait_stop().where == "fork_at_stop.py:parked"
 
     debug.evaluate("stopped.set()", context="repl")
 

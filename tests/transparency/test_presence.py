@@ -91,7 +91,7 @@ def test_a_child_that_becomes_another_program_is_let_go(debug, new_debug):
     debug.launch(PRESENCE, "foreign_child")
 
     assert debug.wait_exit() == 0
-    assert children.all() == [("fork", [])]
+    assert children.that_stopped() == []
     assert debug.output() == "TracerPid:\t0\n"
 
 

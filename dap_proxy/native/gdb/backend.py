@@ -148,14 +148,14 @@ class Gdb(Debugger):
             return
         if is_our_signal:
             # The call had ended by itself. Nobody has a hook here, so the thread just goes on.
-            self._report(StopEvent(tid, StopCause.BREAKPOINT))
+            self.report(StopEvent(tid, StopCause.BREAKPOINT))
             return
         if reason == "breakpoint-hit":
             is_ours = int(fields["bkptno"]) in self._made
             if not (is_ours and tid == self._stepping):
-                self._report(StopEvent(tid, StopCause.BREAKPOINT if is_ours else StopCause.OTHER_BREAKPOINT))
+                self.report(StopEvent(tid, StopCause.BREAKPOINT if is_ours else StopCause.OTHER_BREAKPOINT))
         elif watch:
-            self._report(
+            self.report(
                 StopEvent(
                     tid, StopCause.WATCH, int((watch[0] if isinstance(watch, list) else watch)["number"])
                 )
@@ -164,16 +164,16 @@ class Gdb(Debugger):
             self._addresses.clear()
             with contextlib.suppress(OSError):
                 self._memory = LiveProcess(self._pid)
-            self._report(StopEvent(tid, StopCause.EXEC))
+            self.report(StopEvent(tid, StopCause.EXEC))
         elif number in spawning.STOP_SIGNALS:
-            self._report(StopEvent(tid, StopCause.SIGNAL, number))
+            self.report(StopEvent(tid, StopCause.SIGNAL, number))
         elif reason == "signal-received" and not number:
             pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
             # gdb drops the SIGTRAP of an int3 that comes just as the thread is being interrupted.
             if self._memory and self._memory.read_some(pc - 1, 1) == cpu.TRAP_INSTRUCTION:
                 self._maybe_trapped.add(tid)
         elif reason not in ("", "end-stepping-range"):
-            self._report(StopEvent(tid, StopCause.OTHER_BREAKPOINT))
+            self.report(StopEvent(tid, StopCause.OTHER_BREAKPOINT))
 
     async def _mi(self, command: str) -> dict[str, Any]:
         self.check()
@@ -306,7 +306,7 @@ class Gdb(Debugger):
             tid = self._maybe_trapped.pop()
             if tid in self._numbers and await self._ask("has_trapped", tid=tid):
                 self._caught_at.pop(tid, None)
-                self._report(StopEvent(tid, StopCause.SIGNAL, signal.SIGTRAP))
+                self.report(StopEvent(tid, StopCause.SIGNAL, signal.SIGTRAP))
 
     async def step_instruction(self, tid: int) -> None:
         pc = (await self.registers(tid))[cpu.PC]

@@ -90,7 +90,8 @@ def _literal(value: Any, kind: str) -> _Number:
 def _truth(number: _Number) -> Word:
     if number.kind in FLOATS:
         return "float", "!=", number.word, constant(0)
-    return integer("!=", number.word, constant(0))
+    is_truth = number.word[0] in ("integer", "float") and number.word[1] in (*COMPARISONS, "&&", "||")
+    return number.word if is_truth else integer("!=", number.word, constant(0))
 
 
 def _converted(number: _Number, kind: str) -> Word:
@@ -109,7 +110,7 @@ def _converted(number: _Number, kind: str) -> Word:
         low = _literal(-half if _is_signed(kind) else -1, "double").word
         fits = integer("&&", ("float", ">", word, low), ("float", "<", word, _literal(half, "double").word))
         return "provided", fits, ("convert", "double", "long", word)
-    return word if size == 8 else ("fit", size, _is_signed(kind), word)
+    return word if size == 8 or number.kind == kind else ("fit", size, _is_signed(kind), word)
 
 
 def _referent(found: _Object) -> _Object:

@@ -133,7 +133,7 @@ class Lldb(Debugger):
                     self._libraries.clear()
                     self.interrupted.clear()
                     self._registers.clear()
-                self._report(StopEvent(tid, StopCause[cause], detail))
+                self.report(StopEvent(tid, StopCause[cause], detail))
         elif message["id"] in self._replies:
             self._replies[message["id"]] = message
 

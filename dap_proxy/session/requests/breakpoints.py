@@ -55,6 +55,7 @@ async def _apply(session: Session) -> None:
     if run is None or run.config["noDebug"]:
         return
     await run.started.wait()
+    run.children.note_change()
     if run.runner and not run.ended.is_set():
         try:
             async with run.lock.held():
@@ -67,6 +68,7 @@ async def _apply(session: Session) -> None:
             await runner.target.changed.until(
                 lambda: runner.phase is not Phase.RUNNING or not runner.agent.is_behind
             )
+            await run.children.caught_up()
 
 
 async def _replace(

@@ -82,7 +82,12 @@ async def step_out(session: Session, arguments: Arguments) -> None:
 
 @requests.handles("pause", Needs.PROGRAM, urgent=True)
 async def pause(session: Session, arguments: Arguments) -> None:
-    session.pausing.pause(session.runner, arguments.get("threadId", int, 0))
+    """With no thread named, the children that have no session are paused too."""
+    assert session.run
+    tid = arguments.get("threadId", int, 0)
+    session.run.children.pause(tid)
+    if tid not in session.listed_children:
+        session.pausing.pause(session.runner, tid)
 
 
 @requests.handles("gotoTargets", Needs.STOP, "supportsGotoTargetsRequest")

@@ -23,6 +23,7 @@ MOST_FRAMES = 5000
 _MOST_ATTRIBUTES = 100
 # What `totalFrames` adds while the end of the stack has not been reached, to have the editor ask on.
 _MORE = 20
+_RUNS_ON = Note("[This child runs on. Pause it, and it gets a debug session.]")
 
 
 def _python_name(target: Target, state: ThreadState) -> str | None:
@@ -64,6 +65,7 @@ async def threads(session: Session, arguments: Arguments) -> Json:
         listed.append({"id": tid, "name": name})
     for tid in names.keys() - states.keys() if isinstance(target.process, LiveProcess) else ():
         del names[tid]
+    listed += ({"id": pid, "name": name} for pid, name in session.listed_children.items())
     return {"threads": listed}
 
 
@@ -111,6 +113,8 @@ async def _leaders_frames(session: Session, tid: int) -> list[tuple[int, Frame]]
 async def stack_trace(session: Session, arguments: Arguments) -> Json:
     tid, start = arguments.need("threadId", int), arguments.count("startFrame")
     end = start + min(arguments.count("levels") or MOST_FRAMES, MOST_FRAMES)
+    if tid in session.listed_children:
+        return {"stackFrames": [_describe(session, tid, _RUNS_ON, (tid, 0))][start:], "totalFrames": 1}
     stack = await session.runner.stack(tid)
     frames = [(tid, frame) for frame in await stack.upto(end)]
     if stack.is_whole and teams.is_worker(stack.machine):

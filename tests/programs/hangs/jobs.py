@@ -209,7 +209,7 @@ def family():
 
 def launch_ranks():
     for rank in "0123":
-        subprocess.run([sys.executable, "-c", ""], env={**os.environ, "OMPI_COMM_WORLD_RANK": rank})
+        subprocess.run([sys.executable, "-c", "1 / 0"], env={**os.environ, "OMPI_COMM_WORLD_RANK": rank})
 
 
 def child_in_shell():

@@ -1,0 +1,85 @@
+"""Passes a halted process from the proxy's tracer to a debugger, with no instruction of its own run between.
+
+A thread can have only one tracer, and a stop signal would show to the process's parent. So each thread is
+made to wait in a system call that nothing ends, and its next debugger gives it back its registers.
+"""
+
+import contextlib
+import signal
+
+from dap_proxy.arch import cpu
+from dap_proxy.arch import ptrace as layout
+from dap_proxy.arch.cpu import Syscall
+from dap_proxy.arch.fork_stub import PR_SET_PTRACER
+from dap_proxy.binary.unwind import Registers
+from dap_proxy.errors import UserError
+from dap_proxy.native.debugger import Debugger
+from dap_proxy.native.records import StopCause, StopEvent
+from dap_proxy.native.tracer import Tracer
+from dap_proxy.process import ptrace
+from dap_proxy.process.live import LiveProcess
+from dap_proxy.process.ptrace import Request
+from dap_proxy.protocol.wire import Json
+
+# The instruction that causes one of these causes it again when it is run again.
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+
+
+def _calling(instruction: int, number: Syscall, *arguments: int) -> Registers:
+    values = dict(zip(cpu.SYSCALL_ARGUMENTS, arguments, strict=False))
+    return {**values, cpu.SYSCALL_NUMBER: number, cpu.PC: instruction}
+
+
+async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
+    """Gives what `take` needs. `instruction` is a system call's, and `heir` the new session's process."""
+    await tracer.halt()
+    sites, threads = set(tracer.sites), list[Json]()
+    tracer.remove_all()
+    # The kernel leaves the last word of the main stack unused.
+    full_mask = LiveProcess(tracer.pid).main_stack().stop - 8
+    tracer.write([(full_mask, b"\xff" * 8)])
+    for tid, thread in list(tracer.threads.items()):
+        with contextlib.suppress(ProcessLookupError):
+            registers, details = layout.before_syscall(ptrace.registers(tid)), thread.signal
+            is_due = registers[cpu.PC] in sites and not details
+            is_owed = details and not (details[0] in _FAULTS and details[1] > 0)
+            threads.append(
+                {"tid": tid, "registers": registers, "hit": is_due, "signal": details if is_owed else None}
+            )
+    for at, record in enumerate(threads):
+        tid = record["tid"]
+        if not at:
+            # Under Yama, only an ancestor may attach unless the process names another.
+            await tracer.set_registers(tid, _calling(instruction, Syscall.PRCTL, PR_SET_PTRACER, heir))
+            await tracer.step_instruction(tid)
+        await tracer.set_registers(tid, _calling(instruction, Syscall.RT_SIGSUSPEND, full_mask, 8))
+        # The handler of a pending signal may run first.
+        while (await tracer.registers(tid))[cpu.PC] != instruction + len(cpu.SYSCALL_INSTRUCTION):
+            await tracer.go(tid, Request.TO_SYSCALL)
+        record["waits_at"] = instruction
+    tracer.let_go()
+    return threads
+
+
+async def take(native: Debugger, threads: list[Json]) -> None:
+    """After the attach. Each stop that a thread had made is reported anew."""
+    for record in threads:
+        with contextlib.suppress(UserError):
+            await _take_thread(native, **record)
+
+
+async def _take_thread(
+    native: Debugger, tid: int, registers: Registers, hit: bool, signal: list[int] | None, waits_at: int
+) -> None:
+    if (await native.registers(tid))[cpu.PC] - waits_at not in (0, len(cpu.SYSCALL_INSTRUCTION)):
+        return
+    if signal:
+        # Until it has left the kernel, the thread blocks the signal that it is to be given.
+        await native.set_registers(tid, _calling(waits_at, Syscall.SCHED_YIELD))
+        await native.step_instruction(tid)
+        native.inherited_signals[tid] = signal[1], signal[2]
+    await native.set_registers(tid, registers)
+    if hit or signal:
+        native.report(
+            StopEvent(tid, StopCause.SIGNAL, signal[0]) if signal else StopEvent(tid, StopCause.BREAKPOINT)
+        )
