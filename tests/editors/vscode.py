@@ -12,7 +12,7 @@ from tests.editors.conftest import installed
 from tests.harness import toolchain
 from tests.harness.markers import Place
 
-WAIT_MS = 90_000
+WAIT_MS = 40_000
 _SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.colorTheme": "Default Dark Modern",
@@ -66,7 +66,12 @@ class Window:
         self.see(".explorer-folders-view .monaco-list-row", place.path.name).dblclick()
         self.see(f".monaco-editor.focused[data-uri$='{place.path.name}']")
         # The language is known once the extensions have been read.
-        self.see(".statusbar-item[id='status.editor.mode']", re.compile(r"Python|C|Rust"))
+        self.see(".statusbar-item[id='status.editor.mode']", re.compile(r"Python|C|Rust|HTML"))
+        self.go_to_line(place)
+
+    def go_to_line(self, place: Place) -> None:
+        """In the file that is in front."""
+        self.press("Control+1")
         self.press("Control+g")
         self.choose(str(place.line), f"line {place.line}")
         self.at(place)
