@@ -1,8 +1,9 @@
 """A script that waits until the debugger has attached to it, and then becomes the real program.
 
 Usage: python -I -S launcher.py launch|child ADDRESSES PATH ARGV0 [ARGUMENT...]
+       python -I -S launcher.py ADDRESSES
 
-A child that gets no session runs all the same.
+In the second form, the session names the program. A child that gets no session runs all the same.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -14,7 +15,7 @@ def main() -> None:
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
     from dap_proxy.agent import environment, handshake
 
-    kind, addresses, path, *argv = sys.argv[1:]
+    kind, addresses, path, *argv = sys.argv[1:] if sys.argv[2:] else ["launch", sys.argv[1], ""]
     role = {"role": handshake.role(argv, dict(os.environ))} if kind == "child" else {}
     answer = handshake.greet(addresses, {"launcher": True, **role})
     if answer or role:
@@ -26,8 +27,12 @@ def main() -> None:
         entries = [it.partition(b"=") for it in handshake.read_file("/proc/self/environ").split(b"\0") if it]
         variables = environment.decoded({name: value for name, _, value in entries})
         changed = {**variables, **answer.get("env", {})}
+        for name, front in answer.get("front", {}).items():
+            lists = filter(None, [front, variables.get(name), changed[name]])
+            changed[name] = ":".join(dict.fromkeys(":".join(lists).split(":")))
+        argv = answer.get("command", argv)
         variables = {name: value for name, value in changed.items() if value is not None}
-        os.execve(path, argv, variables if answer else environment.without_agent(variables))
+        os.execve(path or argv[0], argv, variables if answer else environment.without_agent(variables))
 
 
 if __name__ == "__main__":

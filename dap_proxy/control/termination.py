@@ -8,6 +8,7 @@ import anyio
 
 from dap_proxy import syscalls
 from dap_proxy.agent_client.client import AgentState
+from dap_proxy.arch.cpu import Syscall
 from dap_proxy.control.runner import Order, Runner
 from dap_proxy.errors import UserError
 from dap_proxy.symbols.frames import NativeFrame, PythonFrame
@@ -72,3 +73,12 @@ async def save_buffers(runner: Runner) -> None:
         is_usable = target.threads.is_kept(tid) and not (stop and (stop.signal or stop.hidden_frames))
         if is_usable and await hazard(target, tid, between_calls=not stop or stop.between_calls) is None:
             await target.calls.call(tid, target.calls.function("fflush")(0))
+
+
+async def exit_at_once(runner: Runner) -> None:
+    """Has the status of a kill, but a shell does not announce it in the user's terminal."""
+    target = runner.target
+    with contextlib.suppress(UserError), anyio.move_on_after(_FLUSH_SECONDS):
+        await target.threads.halt()
+        tid = runner.stop.tid if runner.stop else target.process.pid
+        await target.calls.syscall(tid, Syscall.EXIT_GROUP, 128 + signal.SIGKILL)

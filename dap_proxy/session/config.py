@@ -211,11 +211,12 @@ class Config:
         path = self.path("envFile") if self.request == LAUNCH else None
         return read_file(path) if path else ({}, [])
 
-    def environment_changes(self) -> Changes:
+    def environment_changes(self, inherited: dict[str, str] | None = None) -> Changes:
+        inherited = without_agent(dict(os.environ)) if inherited is None else inherited
         pairs = [(each["name"], each["value"]) for each in self["environment"] or ()]
         pairs += (self["env"] or {}).items()
         from_keys = {name: None if value is None else str(value) for name, value in pairs}
-        return combine(from_keys, self._env_file[0], without_agent(dict(os.environ)))
+        return combine(from_keys, self._env_file[0], inherited)
 
     @property
     def source_map(self) -> dict[str, str]:

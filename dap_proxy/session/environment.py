@@ -7,7 +7,7 @@ from dap_proxy.errors import UserError
 
 # None removes a variable.
 Changes = dict[str, str | None]
-_SEARCH_PATHS = ("PATH", "PYTHONPATH")
+SEARCH_PATHS = ("PATH", "PYTHONPATH")
 
 
 def read_file(path: str) -> tuple[Changes, list[str]]:
@@ -39,7 +39,7 @@ def read_file(path: str) -> tuple[Changes, list[str]]:
 def combine(from_keys: Changes, from_file: Changes, inherited: Mapping[str, str]) -> Changes:
     """The keys override the file. A search path that either sets keeps the others' folders, after its own."""
     changes = from_file | from_keys
-    for name in filter(changes.get, _SEARCH_PATHS):
+    for name in filter(changes.get, SEARCH_PATHS):
         lists = filter(None, [source.get(name) for source in (from_keys, from_file, inherited)])
         changes[name] = ":".join(dict.fromkeys(":".join(lists).split(":")))
     for name, value in changes.items():

@@ -92,7 +92,7 @@ class Handshake:
         elif is_launcher and not role and self.launch and not self.started:
             self.started = pid
             await self._greeted(pid, Greeting(pid, True), self.launch.from_first_instruction)
-            channel.send({"go": True, "env": self.launch.terminal_changes, "files": self.intercept(pid)})
+            channel.send({"go": True, **self.launch.terminal_orders, "files": self.intercept(pid)})
         elif pid == self.pid or (not self.pid and (pid == self.started or runs_target)):
             await self._greeted(pid, Greeting(hello.get("tid", int, pid), is_launcher), True)
             channel.send({"go": True})

@@ -6,8 +6,10 @@ import sys
 from attrs import frozen
 
 from dap_proxy.agent.environment import UNBUFFERED, is_isolated, with_agent, without_agent
+from dap_proxy.protocol.wire import Json
 from dap_proxy.session.config import Config, is_elf
 from dap_proxy.session.editor import Editor
+from dap_proxy.session.environment import SEARCH_PATHS
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "agent", "launcher.py")
 LAUNCHER = [sys.executable, "-I", "-S", _SCRIPT]
@@ -16,6 +18,18 @@ LAUNCHER = [sys.executable, "-I", "-S", _SCRIPT]
 def _is_interpreter(path: str, is_script: bool) -> bool:
     """A version manager's shim counts as one."""
     return "/shims/" in path if is_script else os.path.basename(path).startswith(("python", "pypy"))
+
+
+def _terminal_orders(config: Config, command: list[str], environment: dict[str, str]) -> Json:
+    """A search path keeps the terminal's folders, after those in `front`, unless the entry has cleared it."""
+    changes = config.environment_changes()
+    ours = {name: value for name, value in environment.items() if os.environ.get(name) != value}
+    own = {name: value or "" for name, value in config.environment_changes(inherited={}).items()}
+    front = own if config["noDebug"] else with_agent(own, "")
+    joined = {
+        name: front[name] for name in SEARCH_PATHS if front.get(name) and changes.get(name, "inherited")
+    }
+    return {"command": command, "env": {**changes, **ours}, "front": joined}
 
 
 @frozen
@@ -28,9 +42,9 @@ class Launch:
     # reach the interpreter: it is embedded, isolated, or behind a script.
     from_first_instruction: bool
     in_terminal: bool
-    # What the launcher changes in a terminal's environment. An editor would type these values into the shell,
-    # and so put the secrets of an `envFile` on the screen and in the history.
-    terminal_changes: dict[str, str | None]
+    # What the launcher in a terminal is told once it has connected. An editor would type it into the shell,
+    # and so fill the screen and the history with long paths and with the secrets of an `envFile`.
+    terminal_orders: Json
     # The command is not a Python, but will start one. See `wrappers.py`.
     is_wrapped: bool
     is_script: bool
@@ -58,17 +72,19 @@ class Launch:
                 # A frozen module has no file to break in.
                 interpreter.insert(1, "-Xfrozen_modules=off")
         command = [*interpreter, *target]
-        launcher = [*LAUNCHER, "launch", address, command[0]] if early or in_terminal else []
-        ours = {name: value for name, value in environment.items() if os.environ.get(name) != value}
-        changes = {**config.environment_changes(), **ours} if in_terminal else {}
+        orders = _terminal_orders(config, command, environment) if in_terminal else {}
+        if in_terminal:
+            command = [*LAUNCHER, address]
+        elif early:
+            command = [*LAUNCHER, "launch", address, command[0], *command]
         return cls(
-            [*launcher, *command],
+            command,
             target,
             config.cwd,
             environment,
             early,
             in_terminal,
-            changes,
+            orders,
             is_wrapped,
             is_script,
         )

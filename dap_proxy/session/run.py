@@ -260,13 +260,18 @@ class Run:
                 async with self.lock.held():
                     if self.runner and self.runner.phase is not Phase.STARTING and not self.ended.is_set():
                         await termination.save_buffers(self.runner)
+                        if self._handshake.launch and self._handshake.launch.in_terminal:
+                            family.send(self._relatives(), signal.SIGKILL)
+                            await termination.exit_at_once(self.runner)
                     await self.end(quietly=self._is_quiet, waits=False)
         await self.end(quietly=quietly and self._is_quiet if self.is_unwinding else quietly)
 
+    def _relatives(self) -> set[int]:
+        return family.members(self._own_processes, self._handshake.listener.address) - {self.pid}
+
     async def _interrupt(self) -> bool:
         """False if the program must not run on."""
-        runner, address = self.runner, self._handshake.listener.address
-        others = family.members(self._own_processes, address) - {self.pid}
+        runner, others = self.runner, self._relatives()
         try:
             async with self.lock.held():
                 if runner and (runner.phase is Phase.STARTING or not await termination.interrupt(runner)):

@@ -1,5 +1,6 @@
 """The keys, events and calls that users of debugpy count on."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import debugpy
 import pytest
 
 from tests.harness import toolchain
+from tests.harness.client import Terminal
 from tests.harness.engines import each_engine
 from tests.harness.markers import Source
 
@@ -112,3 +114,31 @@ def test_threads_are_announced_once_and_brief_ones_not_at_all(debug):
     started = [each["threadId"] for each in debug.client.events("thread") if each["reason"] == "started"]
     assert started.count(debug.pid) == started.count(tid) == 1
     assert len(started) < 50
+
+
+@pytest.mark.backend("gdb", "lldb")
+def test_a_shell_keeps_its_search_path_and_has_little_to_say(debug, core):
+    def in_a_shell(arguments):
+        shell = ["bash", "--norc", "-ic", '"$@"; echo "status $?"', "bash", *arguments["args"]]
+        variables = {**os.environ, **debug.client.family.environment, "PYTHONPATH": str(core[0])}
+        debug.client.terminals.append(Terminal({**arguments, "args": shell}, variables))
+        assert len(arguments["args"]) == 5
+
+    debug.client.hooks["runInTerminal"] = in_a_shell
+    debug.initialize(clientID="vscode")
+    debug.run_to(Source("core/core.cpp").at("compute"), Source("core/simple.py"), path=["/first"], **TERMINAL)
+    assert debug.evaluate("py __import__('os').environ['PYTHONPATH']").startswith(f"'/first:{core[0]}")
+    debug.client.request("terminate")
+
+    debug.client.wait_event("terminated")
+    debug.terminal.wait_text("status")
+    assert debug.terminal.text == "status 137\n"
+
+
+def test_vs_code_is_told_the_library_of_a_frame_without_source(debug, core):
+    debug.initialize(clientID="vscode")
+    debug.launch(code="import core, os; core.block(os.pipe()[0])", path=core)
+    debug.wait_output("blocked")
+    debug.pause()
+
+    assert [frame.raw["source"]["name"] for frame in debug.frames()][:2] == ["libc.so.6", "core.cpp"]

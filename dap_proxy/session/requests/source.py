@@ -21,6 +21,8 @@ def position(session: Session, tid: int, frame: PythonFrame) -> Json:
 
 @requests.handles("source", Needs.STOP)
 async def source(session: Session, arguments: Arguments) -> Json:
+    if not arguments.get("sourceReference", int, 0):
+        raise UserError("No source was found for this code. Open Disassembly View shows its instructions.")
     tid, key = session.texts[arguments.need("sourceReference", int)]
     text = await session.runner.ask_python("source", {"frame": key}, tid, _SECONDS)
     if text is None:

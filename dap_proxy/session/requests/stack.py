@@ -99,6 +99,16 @@ def _describe(session: Session, tid: int, frame: Frame, key: tuple[int, int]) ->
     return result
 
 
+def _name_library(described: Json, frame: Frame, is_below_source: bool) -> None:
+    """VS Code writes "Unknown Source" for a frame without one, and opens the first unfolded one that has."""
+    library = frame.machine.library if isinstance(frame, NativeFrame) else None
+    if library and "source" not in described:
+        if is_below_source or "presentationHint" in described:
+            described["source"] = {"name": library.name}
+        elif not frame.name.startswith(library.name):
+            described["name"] += f" in {library.name}"
+
+
 async def _leaders_frames(session: Session, tid: int) -> list[tuple[int, Frame]]:
     """An OpenMP worker's stack goes on with the call that it works for."""
     found = await Inspector(session.runner, tid).leader()
@@ -120,6 +130,12 @@ async def stack_trace(session: Session, arguments: Arguments) -> Json:
     if stack.is_whole and teams.is_worker(stack.machine):
         frames += await _leaders_frames(session, tid)
     shown = [_describe(session, *frames[at], (tid, at)) for at in range(start, min(end, len(frames)))]
+    if session.editor.traits.get("clientID") == "vscode":
+        first_source = next(
+            (at for at, (_, it) in enumerate(frames) if it.location and it.kind is Kind.USER), end
+        )
+        for at, described in enumerate(shown, start):
+            _name_library(described, frames[at][1], is_below_source=at > first_source)
     return {"stackFrames": shown, "totalFrames": len(frames) + (0 if stack.is_whole else _MORE)}
 
 
