@@ -93,9 +93,7 @@ class Agent:
         self._pool.reset(options["addresses"].split()[0], options["proxy"])
         handshake.hide_variables()
         self._children.configure(options["addresses"], options["subProcess"], options["launcher"])
-        self._debugpy_api.take_over()
-        if options["isDebugpysClient"]:
-            self._debugpy_api.keep_out_of_children()
+        self._debugpy_api.join(options["isDebugpysClient"])
         self.engine.exit_codes = options["breakOnSystemExit"]
         self.engine.reset()
         self._shared[words.WITHDRAWN], self._shared[words.ACTIVE] = 0, 1

@@ -55,6 +55,7 @@ def test_a_tour_of_one_session(new_window, project, environment):  # noqa: F811
         window.press("F5")
         window.see(".xterm-rows", "Name?")
         window.see(".debug-call-stack .monaco-list-row", "Doorman")
+        window.command("Terminal: Focus on Terminal View")
         window.page.keyboard.type("Ada\n")
         window.stopped("main", script.at("nested"))
         window.make_room_for_the_stack()
@@ -121,6 +122,8 @@ def test_restart_and_stop_with_a_worker_focused_and_then_a_join(new_window, proj
             with new_window() as window:
                 window.add_breakpoint(script.at("task"))
                 window.press("F5")
+                window.see(".debug-call-stack .monaco-list-row", "_handle_tasks")
+                window.make_room_for_the_stack()
                 first = worker(window)
                 window.press("Control+Shift+F5")
                 second = worker(window, but=first)
@@ -157,7 +160,7 @@ def test_debug_test_beside_microsofts_extensions(new_window, project):  # noqa: 
     with new_window(*(Path(each).resolve() for each in folders.split(":"))) as window:
         window.go_to(project.call)
         window.add_breakpoint(project.height)
-        window.command("Testing: Focus on Test Explorer View")
+        window.see(".activitybar [aria-label^='Testing']").click()
         window.see(".test-explorer .monaco-list-row", project.folder.name)
         window.command("Test: Debug All Tests")
         window.stopped("integrate::midpoint", project.height)

@@ -12,7 +12,7 @@ from tests.editors.conftest import installed
 from tests.harness import toolchain
 from tests.harness.markers import Place
 
-WAIT_MS = 40_000
+WAIT_MS = 30_000
 _SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.colorTheme": "Default Dark Modern",
@@ -25,6 +25,8 @@ _SETTINGS = {
     "terminal.integrated.gpuAcceleration": "off",
     "remote.autoForwardPorts": False,
     "git.enabled": False,
+    "telemetry.telemetryLevel": "off",
+    "python.experiments.enabled": False,
 }
 _RESTART_BUTTON = ".part.sidebar .title-actions .codicon-debug-restart"
 _FLAGS = """--auth none --bind-addr 127.0.0.1:0 --disable-workspace-trust --disable-telemetry
@@ -110,6 +112,7 @@ class Window:
         self.ended()
 
     def make_room_for_the_stack(self) -> None:
+        """The parent's threads come before a child's frames."""
         for title in ("Watch", "Breakpoints"):
             self.see(".debug-viewlet .pane-header.expanded .title", title).click()
         bar = self.see(".part.sidebar").bounding_box()

@@ -13,7 +13,7 @@ from tests.harness.children import Children, each_stop
 from tests.harness.client import TIMEOUT
 from tests.harness.markers import Source
 from tests.harness.shell import read_until
-from tests.processes.test_attach import CORE, FAMILY, SERVICE, attach, free_port, start  # noqa: F401
+from tests.processes.test_attach import FAMILY, SERVICE, attach, free_port, start  # noqa: F401
 
 HABITS = Source("launch/habits.py")
 
@@ -126,10 +126,11 @@ def test_a_program_with_a_debugpy_of_its_own(debug, new_debug, start, key, way):
     if key == "listen":
         debug.wait_output(f'debugpy.connect(("127.0.0.1", {port}))', "console")
         program = start(*command)
-    debug.configure([CORE.at("compute")])
+    debug.configure([FAMILY.at("done")])
     debug.client.result(seq)
 
     assert [debug.wait_stop().frame.raw["line"], debug.resume().frame.raw["line"]] == [2, 3]
+    assert debug.resume().where == "family.py:done"
     assert debug.finish() == 0
     assert [stops for _, stops in children.all()] == [["family.py:work"]]
     assert program.line() == "child 41"
