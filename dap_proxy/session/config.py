@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Callable
@@ -24,6 +25,8 @@ PARENT = "__parent"
 # How alike two keys must be, from 0 to 1, for one to be offered in place of the other.
 _NEAR = 0.75
 _LAST_PORT = 65535
+# What a shell would act on, outside quotes.
+_SHELL_SYNTAX = re.compile(r"""^(?:[^"'\\]|\\.|"[^"]*"|'[^']*')*?[$*<>|]""")
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -78,6 +81,11 @@ class Config:
     def warnings(self) -> list[str]:
         """Ask once the paths have been translated."""
         remarks = [*(_remark(name, self.given) for name in self.given), *self._env_file[1]]
+        if isinstance(self["args"], str) and _SHELL_SYNTAX.search(self["args"]):
+            remarks.append(
+                '"args" is only split into words. Write ${env:NAME} for a variable, and list the files '
+                "that a wildcard stands for."
+            )
         if self["redirectOutput"] and not self.has_output_in_console:
             remarks.append('"redirectOutput" has no effect on an attach. The output stays where it goes now.')
         return [f"{remark}\n" for remark in remarks if remark]

@@ -1,5 +1,6 @@
 -- Debugs the open project with nvim-dap, and prints what the user sees as JSON. Arguments: the line of the
 -- breakpoint in main.py, and the name of the configuration to choose. init.lua has called setup().
+-- A third argument chooses the story for tests/programs/editors/tour.py.
 
 local dap = require("dap")
 
@@ -11,7 +12,7 @@ vim.notify = function(text, level)
 end
 vim.ui.select = function(items, _, choose)
   choose(assert(vim.iter(items):find(function(item)
-    return item.name == arg[2]
+    return item.name == arg[2] or item.label == "integrate.midpoint"
   end)))
 end
 dap.listeners.after.event_stopped.test = function()
@@ -49,11 +50,53 @@ local function look_after(action)
   table.insert(seen, { file = vim.fn.expand("%:p"), line = vim.fn.line("."), stack = stack, locals = locals })
 end
 
+-- What the console's line is after its first completion has been accepted.
+local function completed(text)
+  local line, result = "dap> " .. text, nil
+  local window = vim.api.nvim_open_win(vim.api.nvim_create_buf(false, true), true, { split = "below" })
+  vim.wo.virtualedit = "onemore"
+  vim.api.nvim_set_current_line(line)
+  vim.fn.cursor(1, #line + 1)
+  vim.fn.complete = function(column, items)
+    result = line:sub(1, column - 1) .. items[1].word
+  end
+  require("dap.repl").omnifunc(1, "")
+  wait("a completion", function()
+    return result
+  end)
+  vim.api.nvim_win_close(window, true)
+  return result
+end
+
+local extras = vim.empty_dict()
+local story = { dap.continue, dap.step_into, dap.step_over, dap.step_out }
+if arg[3] then
+  story = {
+    dap.continue,
+    function()
+      extras.completed = { completed("ce"), completed("1 + integrate.mid") }
+      extras.threads = vim.tbl_map(function(thread)
+        return thread.name
+      end, vim.tbl_values(dap.session().threads))
+      dap.step_into({ askForTargets = true })
+    end,
+    dap.step_over,
+    function()
+      dap.goto_(vim.fn.line(".") - 1)
+    end,
+    dap.step_out,
+    dap.step_over,
+    function()
+      dap.goto_(vim.fn.line(".") + 3)
+    end,
+  }
+end
+
 vim.cmd("filetype on")
 vim.cmd.edit("main.py")
 vim.fn.cursor(tonumber(arg[1]), 1)
 dap.toggle_breakpoint()
-for _, action in ipairs({ dap.continue, dap.step_into, dap.step_over, dap.step_out }) do
+for _, action in ipairs(story) do
   look_after(action)
 end
 local python = assert(io.open(("/proc/%d/cmdline"):format(pid))):read("*a"):match("^%Z*")
@@ -61,4 +104,4 @@ dap.terminate()
 wait("the end", function()
   return not dap.session()
 end)
-io.stdout:write(vim.json.encode({ stops = seen, notices = notices, python = python }))
+io.stdout:write(vim.json.encode({ stops = seen, notices = notices, python = python, extras = extras }))

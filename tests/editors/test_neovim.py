@@ -13,7 +13,8 @@ from tests.editors import sshd
 from tests.editors.conftest import documented, installed
 from tests.harness import recordings, toolchain
 from tests.harness.example import Project
-from tests.harness.markers import Place
+from tests.harness.markers import Place, Source
+from tests.harness.shell import read_until
 
 pytestmark = pytest.mark.editors
 
@@ -32,20 +33,29 @@ def packages(environment):
 
 
 @pytest.fixture
-def walk(project, environment, packages, tmp_path):
-    """Steps from Python into C++ and back, and returns the interpreter that the program ran on."""
+def play(project, environment, packages, tmp_path):
+    """Runs neovim.lua, and returns what it has seen."""
 
-    def run(name, init):
+    def run(init, *arguments):
         if not (packages / "dap-proxy").exists():
             (packages / "dap-proxy").symlink_to(toolchain.ROOT)
         (tmp_path / "init.lua").write_text(init)
-        story = [Path(__file__).with_name("neovim.lua"), str(project.call.line), name]
+        story = [Path(__file__).with_name("neovim.lua"), *map(str, arguments)]
         command = [installed("nvim", "bin/nvim"), "--headless", "-u", tmp_path / "init.lua", "-l", *story]
         done = subprocess.run(
             command, cwd=project.folder, env=environment, stdout=subprocess.PIPE, check=True
         )
-        seen = json.loads(done.stdout)
+        return json.loads(done.stdout)
 
+    return run
+
+
+@pytest.fixture
+def walk(project, play):
+    """Steps from Python into C++ and back, and returns the interpreter that the program ran on."""
+
+    def run(name, init):
+        seen = play(init, project.call.line, name)
         places = [Place(Path(stop["file"]), stop["line"]) for stop in seen["stops"]]
         assert places == [project.call, project.entry, project.height, project.call]
         assert seen["stops"][2]["stack"] == ["integrate::midpoint", "main", "<module>"]
@@ -68,6 +78,40 @@ def test_an_active_venv_comes_before_the_workspaces(walk, environment, tmp_path)
     environment["VIRTUAL_ENV"] = str(tmp_path / "active")
 
     assert walk(CURRENT_FILE, SETUP) == str(tmp_path / "active/bin/python")
+
+
+def test_joining_targets_jumps_completions_and_threads(play, project, environment):
+    tour = Source("editors/tour.py")
+    shutil.copy(tour, project.script)
+    command = [
+        sys.executable,
+        "-m",
+        "dap_proxy",
+        "run",
+        "--listen",
+        "0",
+        "--python",
+        toolchain.PYTHON,
+        "main.py",
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+
+    with subprocess.Popen(command, cwd=project.folder, env=environment, **pipes) as waiting:
+        try:
+            port = int(read_until(waiting.stderr.fileno(), "\n").rpartition(":")[2])
+            waiting.stdin.write(b"Ada\n")
+            init = f"{SETUP}; require('dap').configurations.python[5].connect.port = {port}"
+            seen = play(init, tour.at("nested").line, "Python+C++: Join", "tour")
+            assert waiting.wait(30) == 130
+        finally:
+            waiting.kill()
+
+    nested, entry = tour.at("nested").line, project.entry.line
+    lines = [nested, entry, entry + 1, entry, nested, nested + 1, tour.at("last").line]
+    assert [stop["line"] for stop in seen["stops"]] == lines
+    assert seen["extras"]["completed"] == ["dap> cents", "dap> 1 + integrate.midpoint"]
+    assert sorted(seen["extras"]["threads"]) == ["Doorman", "MainThread"]
+    assert seen["notices"] == []
 
 
 def test_the_launch_file_of_vs_code(walk, project):

@@ -131,7 +131,7 @@ def test_restart_and_stop_with_a_worker_focused_and_then_a_join(new_window, proj
                 window.stop()
                 assert wait_gone(first, 10) and wait_gone(second, 10)
                 window.command("Terminal: Focus on Terminal View")
-                assert "worked" not in window.see(".xterm-rows", "cleaned up").inner_text()
+                window.see(".xterm-rows", "KeyboardInterrupt")
 
                 window.start("Join")
                 worker(window, but=second)

@@ -117,6 +117,14 @@ def test_a_key_without_effect_is_named(given, remark):
     assert launch(**given).warnings == [remark + "\n"]
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("$HOME", 1), ("-v *.txt", 1), ("'a b' > out", 1), ("-k 'a*' \\$1", 0), ("--size 3", 0)],
+)
+def test_shell_syntax_in_the_arguments_gets_a_remark(text, count):
+    assert len(launch(args=text).warnings) == count
+
+
 def test_values_that_ask_for_what_happens_anyway_pass_quietly():
     quiet = {"django": True, "gevent": True, "redirectOutput": True, "autoReload": {"enable": False}}
 
