@@ -10,6 +10,7 @@ from dap_proxy.diagnosis.causes import (
     missing_gil,
     openmp_fork,
     sqlite,
+    standstill,
 )
 from dap_proxy.diagnosis.records import Finding, Job
 
@@ -23,6 +24,7 @@ def diagnose(job: Job) -> list[Finding]:
         if process.crash:
             found += [finding for find in _OF_CRASHES for finding in find(process)]
         else:
-            found += [sqlite.refine(deadlock) for deadlock in deadlocks.find(process)]
-            found += [finding for find in _OF_HANGS for finding in find(process)]
+            own = [sqlite.refine(deadlock) for deadlock in deadlocks.find(process)]
+            own += [finding for find in _OF_HANGS for finding in find(process)]
+            found += own or standstill.find(process)
     return [*found, *collectives.find(job)]

@@ -51,7 +51,7 @@ class WaitKind(str, enum.Enum):
     # Without a GIL: for the attached threads to suspend themselves, and for their stop to end.
     WORLD_STOP = "world-stop"
     WORLD_START = "world-start"
-    # A condition variable, a future, a semaphore or a barrier in native code, none of which has an owner.
+    # A condition variable, a future, a queue or a semaphore of this process, none of which has an owner.
     SIGNAL = "signal"
 
 

@@ -41,7 +41,7 @@ class Waits:
         # A wait with a timeout that a stop has interrupted goes on under another number.
         if not call or call.number not in (cpu.Syscall.FUTEX, cpu.Syscall.RESTART_SYSCALL):
             return None
-        address, operation, _, timeout = call.arguments[:4]
+        address, operation, expected, timeout = call.arguments[:4]
         if operation & _COMMAND not in (_WAIT, _LOCK_PI, _WAIT_BITSET):
             return None
         if address in self._gil:
@@ -51,6 +51,9 @@ class Waits:
         runtime = list(itertools.takewhile(lambda frame: frame.origin is Origin.SYSTEM, frames))
         if any(_MUTEX_LOCK.search(frame.function) for frame in runtime):
             wait: Wait | None = self._mutex(call)
+        elif int.from_bytes(reader.process.read_some(address, 4), "little") != expected % 2**32:
+            # It has been woken, and was halted before it could run.
+            wait = None
         else:
             is_interpreters = any(
                 describe(machine)[0].origin is Origin.PYTHON
@@ -59,7 +62,9 @@ class Waits:
             # Another process may end a wait that is not private. libstdc++'s futures never mark theirs.
             is_own = operation & _PRIVATE or any("__atomic_futex" in frame.function for frame in runtime)
             signal = Wait(WaitKind.SIGNAL, "another thread") if is_own else None
-            wait = self._native_join(call) or (self._python(tid, address) if is_interpreters else signal)
+            wait = (
+                self._native_join(call) or (self._python(tid, address) if is_interpreters else None) or signal
+            )
         return wait._replace(has_timeout=bool(timeout)) if wait else None
 
     def _for_world(self, tid: int, call: SyscallState | None) -> Wait | None:

@@ -57,4 +57,5 @@ def waiting(process: Process, thread: Thread) -> str:
 
 
 def sentence(process: Process, thread: Thread) -> str:
-    return f"{name(process, thread.tid)}{whereabouts(thread)}: {waiting(process, thread)}"
+    text = waiting(process, thread) or "waits for another thread"
+    return f"{name(process, thread.tid)}{whereabouts(thread)}: {text}"

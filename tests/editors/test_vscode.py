@@ -306,6 +306,9 @@ def test_pause_all_stops_every_process_and_names_the_deadlock(new_window, projec
         window.start("Stuck")
         window.see(".repl .monaco-list-row", "all have started")
         window.make_room_for_the_stack()
+        window.page.locator(".debug-call-stack .monaco-list-row").filter(has_text="Process-").nth(
+            1
+        ).wait_for()
         window.command("Python+C++: Pause All")
         paused = window.page.locator(".debug-call-stack .monaco-list-row .state").filter(has_text="Paused")
         paused.nth(2).wait_for()

@@ -6,7 +6,7 @@ from dap_proxy.diagnosis import wording
 from dap_proxy.diagnosis.deadlocks import is_stuck
 from dap_proxy.diagnosis.records import Finding, Process, WaitKind
 
-_FORK_REMEDY = (
+FORK_REMEDY = (
     "This process was forked, and a fork keeps only the thread that calls it. "
     'Start it with multiprocessing\'s "spawn" or "forkserver" method instead.'
 )
@@ -25,6 +25,6 @@ def find(process: Process) -> Iterator[Finding]:
             "lost-mutex",
             "A mutex is held by a thread that this process does not have.",
             tuple(wording.sentence(process, thread) for thread in threads),
-            _FORK_REMEDY if process.is_forked else _REMEDY,
+            FORK_REMEDY if process.is_forked else _REMEDY,
             tuple((process, thread) for thread in threads),
         )

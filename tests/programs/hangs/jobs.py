@@ -48,6 +48,23 @@ def python_locks(make=threading.Lock):
     take_both(one, other, meeting)
 
 
+def acquired_locks():
+    one, other, meeting = threading.Lock(), threading.Lock(), threading.Barrier(2)
+
+    def take(one, other):
+        one.acquire()
+        meeting.wait()
+        other.acquire()
+
+    start(take, other, one)
+    take(one, other)
+
+
+def task_waits_for_task():
+    executor = ThreadPoolExecutor(1)
+    executor.submit(lambda: executor.submit(int).result()).result()
+
+
 def recursive_locks():
     python_locks(threading.RLock)
 
@@ -151,6 +168,11 @@ def python_loop():
 
     start(count)
     count()
+
+
+def idle():
+    start(threading.Event().wait)
+    threading.Event().wait()
 
 
 def slow_holder():
