@@ -77,9 +77,11 @@ class _Subject:
             )
         self._record = reader.record(self._threads)
         self._halted: list[bool] = []
-        self._read_groups()
 
-    def _read_groups(self) -> None:
+    def communicates(self) -> bool:
+        return any(collectives.call_in(thread.frames) for thread in self._threads)
+
+    def read_groups(self) -> None:
         interpreter, groups = self._reader.interpreter, None
         if interpreter and any(
             it.function.startswith("c10d::") for each in self._threads for it in each.native
@@ -245,6 +247,9 @@ def look(
         if (stat := procfs.stat(pid)) and not stat.has_ended:
             rank = ranks.from_environment(procfs.environment(pid))
             facts[pid] = stat, tuple(procfs.command(pid)), rank
+    # Finding the groups of a process that is in no collective takes a search of its modules.
+    for subject in subjects.values() if any(it.communicates() for it in subjects.values()) else ():
+        subject.read_groups()
     _sample(subjects.values())
 
     def record(pid: int, is_close: bool) -> Process:
