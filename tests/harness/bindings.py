@@ -78,10 +78,13 @@ def ufunc(compiler: Compiler) -> Built:
     return Built([toolchain.extension("shapes", source, compiler=compiler, flags=flags)], source)
 
 
-def tvm_ffi(compiler: Compiler) -> Built:
-    source = Source("bindings/with_tvm_ffi.cpp")
+def tvm_ffi_flags() -> list[str]:
     root = toolchain.package_file("apache-tvm-ffi", "tvm_ffi")
-    flags = [f"-I{root}/include", f"-L{root}/lib", "-ltvm_ffi", f"-Wl,-rpath,{root}/lib"]
+    return [f"-I{root}/include", f"-L{root}/lib", "-ltvm_ffi", f"-Wl,-rpath,{root}/lib"]
+
+
+def tvm_ffi(compiler: Compiler) -> Built:
+    source, flags = Source("bindings/with_tvm_ffi.cpp"), tvm_ffi_flags()
     return Built([toolchain.library("plain", source, compiler=compiler, flags=flags)], source, "tvm_ffi")
 
 

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from tests.harness import toolchain
+from tests.harness import bindings, toolchain
+from tests.harness.ctypes_calls import call
 from tests.harness.markers import Source
 from tests.harness.story import Breakpoint
 
@@ -87,6 +88,30 @@ def test_step_into_passes_what_runs_only_to_convert_an_argument(debug):
     debug.run_to(CONVERT.at("area"), CONVERT, path=converted())
 
     assert debug.step_in().where == "converted.cpp:area"
+
+
+@pytest.mark.full
+def test_step_into_passes_a_projects_own_converter_for_tvm_ffi(debug):
+    program = Source("whose/traits.py")
+    folder = toolchain.library("traits", Source("whose/traits.cpp"), flags=bindings.tvm_ffi_flags())
+    debug.run_to(program.at("call"), program, str(folder / "libtraits.so"))
+
+    assert debug.step_in().where == "traits.cpp:size"
+    assert debug.evaluate("element.bits") == "32"
+
+
+@pytest.mark.full
+def test_step_into_passes_a_vendored_copy_of_eigen(debug):
+    source = Source("whose/with_eigen.cpp")
+
+    def build(folder):
+        shutil.copytree("/usr/include/eigen3", folder / "third_party/eigen")
+        toolchain.run(*toolchain.GCC.command, "-shared", "-Ithird_party/eigen", source, cwd=folder)
+
+    call(debug, toolchain.cached("eigen", [source], [], build) / "a.out", "solve()", source.at("ones"))
+    debug.wait_stop()
+
+    assert [debug.step_in().where for _ in range(2)] == ["with_eigen.cpp:call", "with_eigen.cpp:weigh"]
 
 
 def test_a_step_off_the_end_of_one_callee_goes_on_to_the_next(debug):
