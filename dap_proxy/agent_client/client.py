@@ -36,6 +36,7 @@ from dap_proxy.target.run_loop import Until
 from dap_proxy.target.safety import Hazard, Unsafe, hazard
 from dap_proxy.target.sites import Hook
 from dap_proxy.target.target import Target
+from dap_proxy.target.threads import State
 
 _SETTLING_ATTEMPTS = 500
 # How long the helper gets to start, and to ask for the GIL, before the program runs on.
@@ -218,6 +219,9 @@ class AgentClient:
             holder = target.gil_holder()
             if not (self._has_unparked_threads() if target.lacks_gil else target.threads.is_kept(holder)):
                 return await self._requests.send(request, tid if tid in self.parked else stop.tid)
+            if holder and holder in self.parked and target.threads.state(holder) is State.PENDING:
+                # The agent's own work has come to a breakpoint in the runtime, which a request passes.
+                return await self._requests.send(request, holder)
             tid = holder or tid
         await target.threads.halt()
         with self._off_if_denied():

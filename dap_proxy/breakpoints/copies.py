@@ -40,6 +40,11 @@ def _reached(graph: _Graph, starts: Iterable[int], ends: Collection[int]) -> set
     return seen
 
 
+def is_unwinders(library: Library, parts: Sequence[range], address: int) -> bool:
+    """Whether only an exception leads to the address."""
+    return address not in _reached(_graph(library, parts), [parts[0].start], ())
+
+
 def _statements_at(rows: Sequence[Row], own: Row) -> dict[int, list[bool]]:
     """Whether each statement at an address is of the line. Other files' are those of calls inlined in it."""
     found: dict[int, list[bool]] = {}

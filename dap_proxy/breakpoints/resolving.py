@@ -51,7 +51,25 @@ async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> lis
     addresses = {address for address, line in found if line == first}
     if addresses and _JUMP.match("".join(target.code.sources.text(spec.name)[first - 1 : first])):
         addresses = {_past_trampoline(library, address) for address in addresses}
-    return [Binding(address, Location(spec.name, first)) for address in addresses]
+    return list(
+        {_past_signature(target, library, Binding(it, Location(spec.name, first))) for it in addresses}
+    )
+
+
+def _past_signature(target: Target, library: Library, binding: Binding) -> Binding:
+    """gcc gives the line of a `noexcept` function's name to the code that ends the program after a throw."""
+    parts, place = library.function_parts(binding.address), binding.location
+    opening = library.rows(range(parts[0].start, parts[0].start + 1))[:1] if parts else []
+    if not (place and opening and os.path.basename(opening[0].file) == os.path.basename(place.path)):
+        return binding
+    between = target.code.sources.text(place.path)[place.line - 1 : opening[0].line - 1]
+    if (
+        between
+        and not re.search("[;}]", "".join(between))
+        and copies.is_unwinders(library, parts, binding.address)
+    ):
+        return _past_prologue(target, library, parts[0].start)
+    return binding
 
 
 def _past_trampoline(library: Library, address: int) -> int:

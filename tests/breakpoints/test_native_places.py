@@ -48,6 +48,13 @@ def test_each_run_of_a_line_stops_once_whichever_copy_of_it_runs(debug):
     assert "Build with -O0" in debug.client.events("breakpoint")[-1]["breakpoint"]["message"]
 
 
+def test_a_breakpoint_on_a_signature_stops_when_the_function_is_called(debug):
+    call(debug, library(COPIES), "guarded(1)", COPIES.at("signature"))
+
+    assert debug.wait_stop().where == "copies.cpp:body"
+    assert debug.locals()["kind"] == "1"
+
+
 def test_an_optimised_line_table_has_the_statements_that_readelf_finds():
     path = library(OPTIMISED, toolchain.GCC_O2)
     listing = toolchain.run("readelf", "--wide", "--debug-dump=decodedline", path)

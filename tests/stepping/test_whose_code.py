@@ -80,6 +80,17 @@ def test_no_breakpoint_stops_for_the_agents_own_work(debug):
     assert debug.resume().where == "measure.py:last"
 
 
+def test_python_runs_at_a_stop_though_the_agent_passes_a_breakpoint(debug):
+    debug.run_to(MEASURE.at("call"), MEASURE, library())
+    # After each reply, the agent lets go of the GIL to wait for the next request.
+    debug.set_function_breakpoints("PyEval_SaveThread")
+
+    for _ in range(3):
+        assert debug.evaluate("len([measure] * 3)") == "3"
+    debug.set_function_breakpoints()
+    assert debug.finish() == 0
+
+
 def converted():
     return [toolchain.pybind11_extension("converted", Source("whose/converted.cpp"))]
 

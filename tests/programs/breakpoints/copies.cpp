@@ -17,3 +17,13 @@ extern "C" int copied(int kind) {
     }
     return size;
 }
+
+extern "C" int
+guarded(int kind) noexcept  // @signature
+{
+    try {
+        return copied(kind);  // @body
+    } catch (const char*) {
+        return copied(0);
+    }
+}
