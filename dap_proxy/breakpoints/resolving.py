@@ -23,6 +23,8 @@ from dap_proxy.target.target import Target
 _INLINE_NAME = 3
 _LARGE_FILE, _LARGE_LINE_TABLE = 8 << 20, 2 << 20
 _JUMP = re.compile(r"\s*(goto \w+|break|continue|return)\s*;")
+# The start of a function's signature. A destructor is `noexcept` without saying so.
+_NOEXCEPT = re.compile(r"[^;{}]*(\bnoexcept\b|_NOEXCEPT\b|\bthrow\s*\(\s*\)|~\w+\s*\(\s*\))[^;{}]*\{")
 # The two forms of an unconditional `jmp`.
 _JUMP_BYTES = {b"\xeb": 2, b"\xe9": 5}
 # A file that is a compilation unit of its own, unlike a header.
@@ -51,23 +53,16 @@ async def resolve(target: Target, library: Library, spec: BreakpointSpec) -> lis
     addresses = {address for address, line in found if line == first}
     if addresses and _JUMP.match("".join(target.code.sources.text(spec.name)[first - 1 : first])):
         addresses = {_past_trampoline(library, address) for address in addresses}
-    return list(
-        {_past_signature(target, library, Binding(it, Location(spec.name, first))) for it in addresses}
-    )
+    bindings = [Binding(address, Location(spec.name, first)) for address in addresses]
+    if bindings and _NOEXCEPT.match("\n".join(target.code.sources.text(spec.name)[first - 1 : first + 20])):
+        return list({_past_signature(target, library, binding) for binding in bindings})
+    return bindings
 
 
 def _past_signature(target: Target, library: Library, binding: Binding) -> Binding:
     """gcc gives the line of a `noexcept` function's name to the code that ends the program after a throw."""
-    parts, place = library.function_parts(binding.address), binding.location
-    opening = library.rows(range(parts[0].start, parts[0].start + 1))[:1] if parts else []
-    if not (place and opening and os.path.basename(opening[0].file) == os.path.basename(place.path)):
-        return binding
-    between = target.code.sources.text(place.path)[place.line - 1 : opening[0].line - 1]
-    if (
-        between
-        and not re.search("[;}]", "".join(between))
-        and copies.is_unwinders(library, parts, binding.address)
-    ):
+    parts = library.function_parts(binding.address)
+    if parts and not library.is_optimized and copies.is_unwinders(library, parts, binding.address):
         return _past_prologue(target, library, parts[0].start)
     return binding
 

@@ -5,6 +5,9 @@ import pytest
 from dap_proxy.binary.lines import Row
 from dap_proxy.native.records import Place
 from dap_proxy.symbols.entries import without_unbegun_calls
+from tests.harness.ctypes_calls import call, library
+from tests.harness.markers import Source
+from tests.harness.toolchain import Compiler
 
 FIRST = Row(0, "/src/encode.c", 700, False, True)
 CALLER = Place("dumps", "/src/encode.c", 792)
@@ -26,3 +29,14 @@ def test_a_line_of_the_caller_is_the_callers(top, function):
     chain = without_unbegun_calls([top, CALLER], FIRST)
 
     assert chain == ([top, CALLER] if function == top.function else [Place(function, top.file, top.line)])
+
+
+def test_step_over_passes_an_inlined_call(debug):
+    source = Source("steps/inlined.cpp")
+    call(debug, library(source, Compiler("g++", "-O3")), "dump(2)", source.at("before"))
+    debug.wait_stop()
+
+    assert [repr(debug.step_over().frame) for _ in range(2)] == [
+        "dump inlined.cpp:call",
+        "dump inlined.cpp:after",
+    ]

@@ -1,0 +1,5 @@
+def attempt(action):
+    try:
+        int("first")  # @swallowed
+    except ValueError:
+        return action()
