@@ -17,7 +17,7 @@ from dap_proxy.native.debugger import Ended
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.symbols import cython
-from dap_proxy.symbols.frames import NativeFrame
+from dap_proxy.symbols.frames import NativeFrame, owner_of_line
 from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.filters import Filter
 from dap_proxy.target.sites import Hook
@@ -216,7 +216,7 @@ class Binder:
         if spec.kind is BreakpointKind.FUNCTION:
             matching = [frame for frame in frames if is_named(frame.name, qualified(spec.name))]
         else:
-            matching = [frame for frame in frames if frame.location and frame.location == binding.location]
+            matching = [owner_of_line(frames, binding.location)] if binding.location else []
         frame = (matching or frames)[0]
         hook = self._hooks[breakpoint][binding]
         is_tested = bool(hook.condition) and self._target.sites.is_filtered(hook, tid)

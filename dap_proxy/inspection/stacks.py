@@ -15,7 +15,7 @@ from dap_proxy.inspection.templates import as_template
 from dap_proxy.native.records import FrameRef
 from dap_proxy.process.backtrace import MachineFrame, backtrace
 from dap_proxy.symbols import usercode
-from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame, merge
+from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame, at_line, merge
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.events import Report, Stop, StopReason
@@ -113,7 +113,7 @@ class Stack:
         if stop and not report and stop.depth is not None:
             native = list(itertools.dropwhile(lambda frame: frame.depth > (stop.depth or 0), native))
             if stop.location:
-                native[0] = attrs.evolve(native[0], location=stop.location)
+                native[0] = at_line(native[0], stop.location)
         keep_top = bool(
             stop and not report and stop.reason is not StopReason.PAUSE and not stop.between_calls
         )

@@ -48,6 +48,21 @@ _RUNTIME = (Kind.SYSTEM, Kind.INTERPRETER)
 UNMATCHED = Note("[The native stack ends here. The Python frames below may have native ones between them.]")
 
 
+def owner_of_line(chain: Sequence[NativeFrame], line: Location) -> NativeFrame:
+    """Of the calls inlined at an address, the one that a statement which starts there belongs to.
+
+    An optimiser may start it on an instruction of a call before or after it, or leave its function none.
+    """
+    in_file = [(abs(at.line - line.line), it) for it in chain if (at := it.location) and at.path == line.path]
+    return min(in_file, key=lambda pair: pair[0])[1] if in_file else chain[-1]
+
+
+def at_line(frame: NativeFrame, line: Location) -> NativeFrame:
+    if frame.location and frame.location.path != line.path:
+        return evolve(frame, name=f"[inlined in] {frame.name}", location=line, kind=Kind.USER)
+    return evolve(frame, location=line)
+
+
 def _fold_worker_command(python: Sequence[PythonFrame]) -> Sequence[PythonFrame]:
     """It is multiprocessing's own code, though it has no file to tell by."""
     if len(python) > 1:

@@ -65,6 +65,8 @@ def _check_breakpoints(
             failures.append(
                 f"{done[0]} stops with {debug.stop.frame} on top, in {stack[:1] and stack[0].path}"
             )
+        elif done and debug.stop.frame.name.startswith(("std::", "__gnu_cxx::")):
+            failures.append(f"{done[0]} stops in a frame named {debug.stop.frame.name}")
         # The session must survive the editor's request, which an old lldb may refuse in optimised code.
         with contextlib.suppress(RequestFailed):
             debug.locals()

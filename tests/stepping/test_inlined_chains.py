@@ -5,6 +5,9 @@ import pytest
 from dap_proxy.binary.lines import Row
 from dap_proxy.native.records import Place
 from dap_proxy.symbols.entries import without_unbegun_calls
+from dap_proxy.symbols.frames import NativeFrame, at_line, owner_of_line
+from dap_proxy.symbols.sources import Location
+from dap_proxy.symbols.usercode import Kind
 from tests.harness.ctypes_calls import call, library
 from tests.harness.markers import Source
 from tests.harness.toolchain import Compiler
@@ -40,3 +43,24 @@ def test_step_over_passes_an_inlined_call(debug):
         "dump inlined.cpp:call",
         "dump inlined.cpp:after",
     ]
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "name"),
+    [
+        ("/src/row.h", 12, "insert"),
+        ("/src/solver.cpp", 40, "solve"),
+        ("/src/other.h", 5, "[inlined in] solve"),
+    ],
+)
+def test_a_breakpoints_line_is_not_given_to_a_function_of_another_file(file, line, name):
+    calls = [
+        ("std::vector::end", "/usr/include/vector", 12),
+        ("insert", "/src/row.h", 14),
+        ("solve", "/src/solver.cpp", 41),
+    ]
+    chain = [NativeFrame(function, Location(*place), Kind.USER, None) for function, *place in calls]
+
+    frame = at_line(owner_of_line(chain, Location(file, line)), Location(file, line))
+
+    assert (frame.name, frame.location) == (name, Location(file, line))
