@@ -1,6 +1,5 @@
 """The ptrace system call, and the stops of the threads that this process traces by itself."""
 
-import asyncio
 import contextlib
 import ctypes
 import enum
@@ -8,8 +7,12 @@ import os
 import signal
 import struct
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from dap_proxy.arch import ptrace as layout
+
+if TYPE_CHECKING:
+    import asyncio
 
 # These wait only for tracees, and so leave the exit status of this process's own children alone.
 _TRACEES_ONLY = -0x80000000 | 0x20000000  # __WCLONE | __WNOTHREAD
@@ -80,7 +83,7 @@ def signal_details(tid: int, is_queued: bool = False) -> tuple[int, int, int]:
 # Each gets its thread's wait statuses. A new thread may stop before its maker has named it.
 _followers: dict[int, Callable[[int, int], None]] = {}
 _early: dict[int, int] = {}
-_loop: asyncio.AbstractEventLoop | None = None
+_loop: "asyncio.AbstractEventLoop | None" = None
 # Each is called once, at its thread's next stop.
 visitors: dict[int, Callable[[], None]] = {}
 
@@ -105,6 +108,9 @@ def _deliver(tid: int, status: int) -> None:
 
 def follow(tid: int, follower: Callable[[int, int], None]) -> None:
     """For a thread that is traced, or is about to be. This must run on the main thread, as ptrace does."""
+    # `dap-proxy stacks` has no event loop, and would spend a fifth of its time on this import.
+    import asyncio
+
     global _loop
     if _loop is not (loop := asyncio.get_running_loop()):
         _loop = loop
@@ -119,6 +125,6 @@ def unfollow(tid: int) -> None:
     _followers.pop(tid, None)
 
 
-def loop_of(tid: int) -> asyncio.AbstractEventLoop | None:
+def loop_of(tid: int) -> "asyncio.AbstractEventLoop | None":
     """The event loop that traces the thread, if any."""
     return _loop if tid in _followers else None

@@ -141,6 +141,11 @@ class _Translation:
         ):
             shown = None if _is_object(owner) else await registry.show(self._subject(owner))
             return {"tuple": [{"value": it} for it in shown.array.shape]} if shown and shown.array else None
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.args:
+            # Python gets a C++ container as a list or a dict, which has neither of these methods.
+            owner = await self.c_value(node.func.value) if node.func.attr in ("size", "empty") else None
+            if owner and owner.length is not None:
+                return {"value": owner.length if node.func.attr == "size" else not owner.length}
         return await self._element(node) if isinstance(node, ast.Subscript) else None
 
     async def translated(self, node: Any) -> Any:

@@ -213,6 +213,11 @@ def test_bad_input(words, status, message):
     assert (done.returncode, done.stdout) == (status, "") and message in done.stderr
 
 
+def test_the_command_imports_no_event_loop():
+    code = "import sys, dap_proxy.cli.stacks; print({'asyncio', 'anyio'} & sys.modules.keys())"
+    assert toolchain.run(PYTHON, "-c", code) == "set()\n"
+
+
 def test_a_process_that_has_ended():
     with subprocess.Popen(["true"]) as process:
         wait_for(lambda: procfs.stat(process.pid).has_ended, "its end")

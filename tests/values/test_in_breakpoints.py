@@ -104,6 +104,7 @@ def test_expressions_in_a_pyx_frame_are_cythons(debug):
     expected = {
         "item": "2",
         "index // 2, index / 2, not index == 3, -9 < index < 0": "(-4, -3.5, True, True)",
+        "numbers[numbers.size() - 1] + numbers.empty()": "5",
         "LIMIT + hidden": "42",
         "counter.count + len(items)": "8",
         "counter.label.upper()": "'FIVE'",

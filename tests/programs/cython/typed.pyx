@@ -1,3 +1,5 @@
+from libcpp.vector cimport vector
+
 LIMIT = 2
 cdef int hidden = 40
 
@@ -20,6 +22,7 @@ def visit(items, double[:, :] table):
     cdef double[:] row = table[1]
     cdef Point point = Point(3, 0.5)
     cdef int[3] triple = [1, 2, 3]
+    cdef vector[int] numbers = [4, 5]
     cdef Counter counter = Counter()
     for item in items:
         print(item, flush=True)  # @item
