@@ -74,7 +74,7 @@ def new_window(vsix, project, environment, log):
 
 
 def write_launch_file(project, entries):
-    text = "// A comment.\n" + json.dumps({"configurations": entries}, indent=4)
+    text = "// A comment.\n" + json.dumps({"version": "0.2.0", "configurations": entries}, indent=4)
     (project.folder / ".vscode").mkdir()
     (project.folder / ".vscode/launch.json").write_text(text)
 

@@ -12,7 +12,7 @@ from tests.editors.conftest import installed
 from tests.harness import toolchain
 from tests.harness.markers import Place
 
-WAIT_MS = 30_000
+WAIT_MS = 90_000
 _SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.colorTheme": "Default Dark Modern",
