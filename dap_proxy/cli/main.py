@@ -13,7 +13,7 @@ from dap_proxy.native.gdb import startup
 
 
 @contextlib.contextmanager
-def _starting(with_gdb: bool) -> Iterator[None]:
+def starting(with_gdb: bool) -> Iterator[None]:
     """gdb starts on another core meanwhile, and nothing that an import makes is garbage."""
     if with_gdb:
         startup.start_ahead()
@@ -42,7 +42,7 @@ def main() -> None:
     _normalise_process()
     words = sys.argv[1:]
     if words[:1] == ["run"]:
-        with _starting(with_gdb=True):
+        with starting(with_gdb=True):
             from dap_proxy.cli import run
         sys.exit(run.main(words[1:]))
     if words[:1] == ["stacks"]:
@@ -51,11 +51,15 @@ def main() -> None:
         from dap_proxy.cli import stacks
 
         os._exit(stacks.main(words[1:]))
+    if words[:1] == ["kernel"]:
+        from dap_proxy.kernel import main as kernel
+
+        sys.exit(kernel.main(words[1:]))
     if words[:1] == ["doctor"]:
         from dap_proxy.cli import doctor
 
         sys.exit(doctor.main(words[1:]))
-    with _starting(with_gdb=not words or words[0] == "--log"):
+    with starting(with_gdb=not words or words[0] == "--log"):
         from dap_proxy.cli import serve
     status = serve.main(words)
     # The editor waits for this process to end, and taking the interpreter apart would only delay that.

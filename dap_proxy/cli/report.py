@@ -22,7 +22,7 @@ def _short_path(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def _source_line(path: str, line: int) -> str:
+def source_line(path: str, line: int) -> str:
     try:
         with open(path, errors="replace", newline="\n") as file:
             return next(itertools.islice(file, max(line - 1, 0), None), "").strip()
@@ -100,7 +100,7 @@ class Reporter:
         lines = [f"{f'#{index}':<4} {paint(frame['name'], style)}"]
         if path:
             lines[0] += paint(f" at {_short_path(path)}:{frame['line']}")
-            if text := _source_line(path, frame["line"]):
+            if text := source_line(path, frame["line"]):
                 lines.append("       " + paint(f"> {_clipped(text)}", Style.WARNING))
         if path or style is Style.PYTHON:
             variables = await self._locals(frame)

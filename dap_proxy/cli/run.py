@@ -74,7 +74,7 @@ def _is_in_library(spec: BreakpointSpec) -> bool:
     return spec.kind is BreakpointKind.LINE and spec.is_python and not PythonRule(True).is_users(spec.name)
 
 
-def _folder_pair(text: str) -> tuple[str, str]:
+def folder_pair(text: str) -> tuple[str, str]:
     old, equals, new = text.partition("=")
     if not (equals and old and new):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form BUILT=HERE.")
@@ -108,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
         "--source-map",
         action="append",
         default=[],
-        type=_folder_pair,
+        type=folder_pair,
         metavar="BUILT=HERE",
         help="a folder where native code was built, and the folder that has its sources now",
     )
