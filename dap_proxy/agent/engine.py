@@ -9,6 +9,7 @@ from __future__ import annotations
 import posix
 import sys
 from _thread import get_ident, get_native_id
+from time import pthread_getcpuclockid
 
 from . import templates, words
 from .breakpoints import ANY_LINE, Breakpoints, lines_of
@@ -63,6 +64,8 @@ class _Step:
         self.lines = lines_of(frame.f_code) - {self.line} if frame else set()
         # A step that another thread arms has a frame, or waits for the program's first line.
         self._tid = get_native_id() if ident == get_ident() and not frame else 0
+        # This tells threads apart too. `get_native_id` calls `syscall`, where a step may have a breakpoint.
+        self._clock = pthread_getcpuclockid(ident) if self._tid else 0
 
     def stays_on_line(self, frame: FrameType) -> bool:
         """Whether this is another pass through the line that is being stepped over, as in a comprehension."""
@@ -78,7 +81,7 @@ class _Step:
         if not self._tid:
             return False
         if self.ident == get_ident():
-            return self._tid != get_native_id()
+            return self._clock != pthread_getcpuclockid(self.ident)
         try:
             posix.sched_getscheduler(self._tid)
         except OSError as error:
