@@ -77,6 +77,7 @@ class _Subject:
             )
         self._record = reader.record(self._threads)
         self._halted: list[bool] = []
+        self._latest: tuple[Thread, ...] = ()
 
     def communicates(self) -> bool:
         return any(collectives.call_in(thread.frames) for thread in self._threads)
@@ -200,12 +201,16 @@ class _Subject:
 
     def record(self, is_close: bool) -> Process:
         """The stacks of the first look, and how each thread has fared since."""
+        threads = tuple(self._again(thread, is_close) for thread in self._threads)
         stat = procfs.stat(self._process.pid)
         # A debugger also halts a running process for moments.
         self._halted.append(bool(stat and stat.state in "tT"))
+        # Halting wakes each thread, so of a process that is paused meanwhile the look before that counts.
+        if not self._halted[-1] or all(self._halted):
+            self._latest = threads
         return attrs.evolve(
             self._record,
-            threads=tuple(self._again(thread, is_close) for thread in self._threads),
+            threads=self._latest,
             is_halted=2 * sum(self._halted) > len(self._halted),
             problem=" ".join(dict.fromkeys(self._problems)),
         )

@@ -1,14 +1,17 @@
 """The frames of both languages, and their merging into one stack."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
 
 from dap_proxy.cpython.interpreter import Frame as InterpreterFrame
-from dap_proxy.native.records import Place
 from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind, is_worker_command
+
+if TYPE_CHECKING:
+    from dap_proxy.native.records import Place
 
 
 @frozen(eq=False)
@@ -20,7 +23,7 @@ class NativeFrame:
     # How many inlined calls deep it is in its machine frame.
     depth: int = 0
     # As the debug information has it, if there is any.
-    place: Place | None = None
+    place: "Place | None" = None
 
 
 @frozen(eq=False)

@@ -128,14 +128,14 @@ def test_separate_groups_are_no_mismatch(case, waiting, tmp_path):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("kind", ["gloo", "mpi"])
-def test_pause_names_ranks_in_different_collectives(debug, new_debug, kind):
+@pytest.mark.parametrize(("kind", "paused", "told"), [("gloo", 1, 1), ("gloo", 2, 2), ("mpi", 4, 1)])
+def test_pause_names_ranks_in_different_collectives(debug, new_debug, kind, paused, told):
     """One paused rank is enough under Gloo. MPI's ranks run while they wait, so all must be paused."""
     words = torchrun("mismatch") if kind == "gloo" else ["mpiexec.mpich", "-n", "4", PYTHON, MPI, "mismatch"]
     with running(*ALONE, *words) as process:
         report = report_when(lambda it: it["findings"], process.pid)
         pids = [each["pid"] for each in report["processes"] if each["rank"]]
-        sessions = [debug, *(new_debug() for _ in pids[1:] if kind == "mpi")]
+        sessions = [debug, *(new_debug() for _ in range(paused - 1))]
         for session, pid in zip(sessions, pids, strict=False):
             session.start("attach", session.configuration(python=None, processId=pid))
         for session in sessions:
@@ -143,7 +143,7 @@ def test_pause_names_ranks_in_different_collectives(debug, new_debug, kind):
         for session in sessions:
             session.wait_stop()
         for line in report["findings"][0]["details"]:
-            wait_for(lambda line=line: any(line in each.output("console") for each in sessions), line)
+            wait_for(lambda line=line: sum(line in each.output("console") for each in sessions) >= told, line)
 
 
 @contextlib.contextmanager
