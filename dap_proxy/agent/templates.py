@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from _thread import get_ident
 
-from .rules import DJANGO_FILE, DJANGO_METHOD, jinja_lines
+from .rules import DJANGO_FILE, DJANGO_METHOD, is_template, jinja_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def is_rendering(frame: FrameType) -> bool:
     if code.co_name == DJANGO_METHOD:
         # Plain text has a method of that name too.
         return code.co_filename.endswith(DJANGO_FILE) and "render" in code.co_names
-    return "__name__" not in names and "environment" in names and "__file__" in names
+    return "__jinja_template__" in names or ("__name__" not in names and is_template(code.co_filename))
 
 
 def tagged_lines(text: str) -> set[int]:

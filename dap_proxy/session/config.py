@@ -71,6 +71,8 @@ class Config:
         if request == LAUNCH and self["console"] == "internalConsole":
             # The sessions of child processes learn from this where the output goes.
             self.given["redirectOutput"] = True
+        if self["rules"]:
+            self.given["rules"] = [_with_contents(rule) for rule in self["rules"]]
         # What `connect` has reached.
         self.debugpy: Debugpy | None = None
 
@@ -250,6 +252,11 @@ def is_elf(path: str) -> bool:
             return file.read(4) == b"\x7fELF"
     except OSError:
         return False
+
+
+def _with_contents(rule: Json) -> Json:
+    """A rule that names a folder is for all that lies under it."""
+    return {**rule, "path": os.path.join(rule["path"], "**")} if os.path.isdir(rule.get("path", "")) else rule
 
 
 def _implied_by_older_keys(given: Json) -> Json:

@@ -90,12 +90,11 @@ def test_the_bundled_server_runs_anywhere_and_keeps_to_itself(vsix, new_debug, t
     script = Source("editors/surroundings.py")
 
     debug.run_to(script.at("report"), script, bundle, python=toolchain.interpreter(program))
-    compiled = "[name for name in sys.modules if name.endswith('pydevd_cython')] != []"
-    assert debug.evaluate(compiled) == str(program in ("3.10", "3.11"))
+    assert debug.evaluate("leaked + [6 * 7]") == "[42]"
     assert debug.finish() == 0
     assert debug.output() == "[]\n"
     assert list(bundle.glob("dap_proxy/session/__pycache__/*.pyc"))
-    assert list(bundle.glob("debugpy/_vendored/pydevd/__pycache__/*.pyc"))
+    assert list(bundle.glob("debugpy/_vendored/pydevd/_pydevd_bundle/__pycache__/*.pyc"))
 
 
 def test_f5_with_no_launch_file(new_window, project, default_backend, record_editor, pytestconfig):
@@ -246,6 +245,8 @@ def test_breakpoints_in_each_language_their_reasons_and_the_snippets(new_window,
             window.add_breakpoint(place)
         window.press("F5")
         window.stopped("main", project.call)
+        for title in ("Variables", "Watch", "Call Stack"):
+            window.see(".debug-viewlet .pane-header.expanded .title", title).click()
         for place in places:
             window.page.mouse.move(900, 400)
             window.see(".debug-breakpoints .monaco-list-row .name", place.path.name).hover()
@@ -256,7 +257,7 @@ def test_breakpoints_in_each_language_their_reasons_and_the_snippets(new_window,
         window.command("Debug: Add Configuration...")
         window.see(".suggest-widget .monaco-list-row")
         window.page.keyboard.type("Python")
-        for snippet in ("Attach", "Current File", "Module", "pytest"):
+        for snippet in ("Attach", "Current File", "Join", "Module", "pytest"):
             window.see(".suggest-widget .monaco-list-row", f"Python+C++: {snippet}")
         window.shoot("snippets")
         window.see(".suggest-widget .monaco-list-row", "Python+C++: pytest").click()

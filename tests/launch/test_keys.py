@@ -125,6 +125,12 @@ def test_shell_syntax_in_the_arguments_gets_a_remark(text, count):
     assert len(launch(args=text).warnings) == count
 
 
+def test_a_rule_for_a_folder_is_for_its_contents(tmp_path):
+    rules = [{"path": path, "include": False} for path in (str(tmp_path), "**/a.py")]
+
+    assert [rule["path"] for rule in launch(rules=rules)["rules"]] == [f"{tmp_path}/**", "**/a.py"]
+
+
 def test_values_that_ask_for_what_happens_anyway_pass_quietly():
     quiet = {"django": True, "gevent": True, "redirectOutput": True, "autoReload": {"enable": False}}
 
