@@ -61,10 +61,10 @@ def test_an_editor_joins_leaves_and_joins_again(new_debug, listen):
 def test_children_go_the_same_way(debug, new_debug, listen):
     _, address = listen(FAMILY, "grandchild")
     children = Children(debug, new_debug, [FAMILY.at("work")], each_stop(lambda child: child.stop.where))
-    attach(debug, connect=address)
+    attach(debug, FAMILY.at("work"), connect=address)
 
     assert debug.wait_exit() == 0
-    assert children.all() == [("family.py", []), ("fork", ["family.py:work"])]
+    assert children.that_stopped() == [("fork", ["family.py:work"])]
 
 
 @one_backend
@@ -126,11 +126,11 @@ def test_a_program_with_a_debugpy_of_its_own(debug, new_debug, start, key, way):
     if key == "listen":
         debug.wait_output(f'debugpy.connect(("127.0.0.1", {port}))', "console")
         program = start(*command)
-    debug.configure([FAMILY.at("done")])
+    debug.configure([FAMILY.at("work"), FAMILY.at("done")])
     debug.client.result(seq)
 
     assert [debug.wait_stop().frame.raw["line"], debug.resume().frame.raw["line"]] == [2, 3]
     assert debug.resume().where == "family.py:done"
     assert debug.finish() == 0
-    assert [stops for _, stops in children.all()] == [["family.py:work"]]
+    assert [stops for _, stops in children.that_stopped()] == [["family.py:work"]]
     assert program.line() == "child 41"
