@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from dap_proxy.agent import words
-from dap_proxy.agent_client import bundles
+from dap_proxy.agent_client import bundles, gathering
 from dap_proxy.agent_client.installation import Installation
 from dap_proxy.agent_client.natives import Natives
 from dap_proxy.agent_client.parked import ParkedThreads
@@ -217,7 +217,7 @@ class AgentClient:
             raise Unsafe(Hazard.NO_INTERPRETER)
         if stop and stop.report and stop.tid in self.parked:
             holder = target.gil_holder()
-            if not (self._has_unparked_threads() if target.lacks_gil else target.threads.is_kept(holder)):
+            if not target.threads.is_kept(holder) and not gathering.has_awake_threads(target, self.parked):
                 return await self._requests.send(request, tid if tid in self.parked else stop.tid)
             if holder and holder in self.parked and target.threads.state(holder) is State.PENDING:
                 # The agent's own work has come to a breakpoint in the runtime, which a request passes.
@@ -233,16 +233,6 @@ class AgentClient:
             if self.state is AgentState.WANTED:
                 await self._join(thread)
             return None if request.operation == "join" else await self._requests.call(request, thread)
-
-    def _has_unparked_threads(self) -> bool:
-        """Without a GIL a request may stop the world, and would wait for a thread that we come to hold."""
-        target = self._target
-        others = [
-            tid for tid in target.thread_states() if tid not in self.parked and target.live.has_thread(tid)
-        ]
-        if target.interpreter and others and target.interpreter.world_stopper():
-            return True
-        return not target.attached().keys().isdisjoint(others) or not all(map(target.live.syscall, others))
 
     async def _join(self, tid: int) -> None:
         assert self._installation
@@ -318,8 +308,9 @@ class AgentClient:
 
     async def raise_in_main_thread(self, stop: Stop | None) -> None:
         """Raises KeyboardInterrupt there without a signal. That does not end a blocking call."""
-        if stop is None:
-            await self.safe_point.reach(1, alone=False)
+        if stop is None or self._target.lacks_gil:
+            # On the main thread itself, the exception would end this very request.
+            await self.safe_point.reach(1, alone=stop is not None)
         await self._ask(Request("interrupt", {}), 0, stop)
 
     async def flush_files(self, stop: Stop | None, seconds: float) -> None:

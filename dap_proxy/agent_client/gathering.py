@@ -6,7 +6,7 @@ stands in an extension's code or sleeps stays where it is, since Python could be
 """
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 import anyio
 
@@ -38,6 +38,16 @@ async def ignore(tid: int) -> None:
 
 async def is_at_safe_point(target: Target, tid: int) -> bool:
     return (await target.native.registers(tid))[cpu.PC] == target.calls.address(_SAFE_POINT)
+
+
+def has_awake_threads(target: Target, parked: Container[int]) -> bool:
+    """At a Python stop, whether a request that stops the world could come to wait for a held thread."""
+    if not target.interpreter or not target.lacks_gil:
+        return False
+    others = [tid for tid in target.thread_states() if tid not in parked and target.live.has_thread(tid)]
+    if others and target.interpreter.world_stopper():
+        return True
+    return not target.attached().keys().isdisjoint(others) or not all(map(target.live.syscall, others))
 
 
 async def _is_at_rest(target: Target, world: World, state: ThreadState) -> bool:

@@ -246,6 +246,8 @@ class SafePoint:
         if not target.lacks_gil:
             # A thread has begun an import meanwhile.
             return await self.choose(tid, stop)
+        if self.is_reached and not tid:
+            return self.helper
         wanted = [each for each in (tid, stop.tid if stop else 0) if each]
         obstacle = None
         for each in [*wanted, *target.attached()]:

@@ -9,6 +9,7 @@ import anyio
 import anyio.abc
 from attrs import frozen
 
+from dap_proxy.agent.environment import FOLDER, SITE
 from dap_proxy.agent_client.debugpy_adapter import Debugpy
 from dap_proxy.agent_client.listener import Call
 from dap_proxy.control.runner import Phase, Runner
@@ -85,10 +86,19 @@ class Mode(abc.ABC):
             process = LiveProcess(pid)
             if process.can_patch_code():
                 await native.attach(pid)
+                self._warn_of_missed_children()
                 return process
         except (OSError, UserError) as error:
             raise ptrace.refusal(pid, error) from error
         raise UserError(NO_PATCHING)
+
+    def _warn_of_missed_children(self) -> None:
+        config, root = self._setting.config, f"/proc/{self._handshake.pid}/root"
+        if config["subProcess"] and PARENT not in config.given and not os.path.isdir(root + SITE):
+            self._setting.editor.say(
+                "Of this program's children, only forked ones can be debugged. For those that start a new "
+                f"Python, mount {FOLDER} at that path in the container.\n"
+            )
 
     async def examine(self, target: Target) -> Stop | None:
         """Gives the stop that the session begins with, if any."""

@@ -108,12 +108,14 @@ def test_attach_and_stacks_across_all_namespaces(debug, tmp_path, version):
         serve_one_turn(debug, process, pid, sourceFileMap={"/app": str(SERVICE.path.parent)})
 
 
-def test_launch_through_bubblewrap(debug, core, tmp_path):
+def test_launch_through_bubblewrap_by_a_user_who_is_not_root(new_debug, core, tmp_path):
+    debug = new_debug(command=["unshare", "--map-user=1000", "--map-group=1000", *SERVER])
     mounts = [(core[0], "/built"), (PROGRAMS, PROGRAMS), (copy_of(LOADER, tmp_path), LOADER)]
     debug.run_to(SIMPLE.at("first"), SIMPLE, python=sandbox(toolchain.PYTHON, *mounts))
 
     assert debug.evaluate(f"__import__('os').path.exists({str(toolchain.ROOT / 'dap_proxy')!r})") == "False"
     assert debug.evaluate("__import__('os').getpid()") == "2"
+    assert "only forked ones can be debugged" in debug.output("console")
     assert debug.step_in().where == "core.cpp:compute"
     assert debug.places() == ["core.cpp:compute", "simple.py:first", "simple.py:main"]
     assert debug.finish() == 0

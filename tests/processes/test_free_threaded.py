@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import toolchain
+from tests.harness.client import TIMEOUT
 from tests.harness.hangs import report_when, running
 from tests.harness.markers import Source
 
@@ -99,6 +100,17 @@ def test_pause_and_a_breakpoint_set_while_running(debug, keys):
     assert debug.wait_stop().where == "busy.py:work"
     debug.evaluate("done.set()", context="repl")
     end(debug, BUSY)
+
+
+def test_attach_and_detach(debug, keys):
+    with running(keys["python"], BUSY, "wait", env={"PYTHONPATH": str(keys["path"][0])}) as process:
+        assert process.stdout.readline() == "busy\n"
+        debug.start("attach", debug.configuration(python=None, processId=process.pid), [BUSY.at("work")])
+
+        assert debug.wait_stop().where == "busy.py:work"
+        debug.evaluate("done.set()", context="repl")
+        debug.client.request("disconnect", {})
+        assert process.communicate(timeout=TIMEOUT)[0] == "GIL: False\n"
 
 
 def test_an_import_turns_the_gil_on(debug, keys):
