@@ -14,6 +14,7 @@ from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.cpython.interpreter import ThreadState
 from dap_proxy.cpython.world import World
+from dap_proxy.process import procfs
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
@@ -25,11 +26,12 @@ from dap_proxy.target.target import Target
 # The evaluator calls this at a safe point, if it has been asked to.
 _SAFE_POINT = "_Py_HandlePending"
 _ROUND_SECONDS = 0.005
-# How long the threads get. A detached one that takes more rounds than these is computing, and holds nothing.
-_SECONDS, _DETACHED_ROUNDS = 1, 3
-# On a loaded machine the time may be up before the threads have had a processor.
-_FEWEST_ROUNDS = 30
+# A thread is given up on once it has run for so long. Counting its own time allows for a loaded machine.
+# A detached one is then only computing, and holds none of the interpreter's locks.
+_ATTACHED_NANOSECONDS, _DETACHED_NANOSECONDS = 200_000_000, 10_000_000
+_MOST_SECONDS = 5
 _DEPTH = 16
+_WAIT_BITSET = 9
 
 
 async def ignore(tid: int) -> None:
@@ -59,8 +61,10 @@ async def _is_at_rest(target: Target, world: World, state: ThreadState) -> bool:
     if not caller or not (kind_of(caller.library) is Kind.INTERPRETER or caller.pc in target.code.agents):
         return True
     if call := await target.calls.syscall_of(state.tid):
-        if call.number in (Syscall.FUTEX, Syscall.RESTART_SYSCALL):
-            # A thread that has been woken may have been handed a mutex.
+        # A thread that has been woken may have been handed a mutex. After a halt, the kernel resumes a
+        # wait with a timeout under another number.
+        is_resumed_wait = call.number == Syscall.RESTART_SYSCALL and call.arguments[1] & 0x7F == _WAIT_BITSET
+        if call.number == Syscall.FUTEX or is_resumed_wait:
             return target.live.is_asleep_in(call)
         return call.number not in (*MEMORY_CALLS, Syscall.SCHED_YIELD)
     return await is_at_safe_point(target, state.tid)
@@ -71,39 +75,43 @@ async def gather(target: Target, staying: Collection[int]) -> bool:
     interpreter, threads = target.interpreter, target.threads
     assert interpreter and interpreter.world
     world, hook = interpreter.world, Hook(target.calls.address(_SAFE_POINT), ignore)
-    deadline, rounds = anyio.current_time() + _SECONDS, dict[int, int]()
-    restless: list[int] = []
+    deadline, restless = anyio.current_time() + _MOST_SECONDS, list[int]()
+    # For each thread that has been let run, how long it had run before.
+    starts: dict[int, int] = {}
+
+    def has_run(tid: int, nanoseconds: int) -> bool:
+        is_late = anyio.current_time() > deadline
+        return tid in starts and (is_late or procfs.activity(tid).nanoseconds - starts[tid] > nanoseconds)
 
     def have_stopped() -> bool:
-        return all(map(threads.is_kept, restless))
+        return all(threads.is_kept(tid) or has_run(tid, _ATTACHED_NANOSECONDS) for tid in restless)
 
     try:
         while True:
             await threads.halt()
             for event in threads.pending:
-                if event.tid in rounds and await target.loop.hooks_of(event) == [hook]:
+                if event.tid in starts and await target.loop.hooks_of(event) == [hook]:
                     threads.dismiss(event)
+            states, attached = target.thread_states(), target.attached()
             restless = [
                 tid
-                for tid, state in target.thread_states().items()
+                for tid, state in states.items()
                 if tid not in staying and target.process.has_thread(tid)
-                if rounds.get(tid, 0) < _DETACHED_ROUNDS or target.is_attached(tid)
+                if tid in attached or not has_run(tid, _DETACHED_NANOSECONDS)
                 if not await _is_at_rest(target, world, state)
             ]
-            is_late = anyio.current_time() > deadline and max(rounds.values(), default=0) >= _FEWEST_ROUNDS
-            if is_late or have_stopped():
+            if have_stopped():
                 return not restless
-            if not rounds:
+            if not starts:
                 await target.sites.add(hook)
                 threads.generation += 1
-            states = target.thread_states()
             for tid in restless:
-                rounds[tid] = rounds.get(tid, 0) + 1
+                starts.setdefault(tid, procfs.activity(tid).nanoseconds)
                 patch = world.asking_to_yield(states[tid].address)
                 target.live.write(patch.address, patch.data)
             await target.loop.run(Until(have_stopped, restless), _ROUND_SECONDS)
     finally:
-        if rounds and not target.native.is_over:
+        if starts and not target.native.is_over:
             with anyio.CancelScope(shield=True):
                 await threads.halt()
                 await target.sites.remove(hook)

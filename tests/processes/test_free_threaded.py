@@ -73,7 +73,7 @@ def test_evaluation_while_the_others_wait_at_the_breakpoint_or_for_its_lock(debu
     for _ in range(3):
         assert debug.evaluate(f"{COLLECT} and len(repr(shared.copy())) > 1", "work") == "True"
         assert debug.resume().frame.place == NATIVE.at(marker)
-    debug.evaluate("done.set()", "work", "repl")
+    debug.evaluate("done.append(1)", "work")
     end(debug, NATIVE)
 
 
@@ -84,7 +84,7 @@ def test_a_python_stop_while_others_wait_at_a_native_breakpoint(debug, keys):
     for _ in range(12):
         assert debug.evaluate(f"{COLLECT} and total == 2 * turns - 2", "work") == "True"
         debug.resume()
-    debug.evaluate("done.set()", "work", "repl")
+    debug.evaluate("done.append(1)", "work")
     end(debug, BUSY, NATIVE)
 
 
@@ -98,7 +98,7 @@ def test_pause_and_a_breakpoint_set_while_running(debug, keys):
     debug.begin("continue")
     debug.set_breakpoints(BUSY, BUSY.at("work"))
     assert debug.wait_stop().where == "busy.py:work"
-    debug.evaluate("done.set()", context="repl")
+    debug.evaluate("done.append(1)")
     end(debug, BUSY)
 
 
@@ -108,7 +108,7 @@ def test_attach_and_detach(debug, keys):
         debug.start("attach", debug.configuration(python=None, processId=process.pid), [BUSY.at("work")])
 
         assert debug.wait_stop().where == "busy.py:work"
-        debug.evaluate("done.set()", context="repl")
+        debug.evaluate("done.append(1)")
         debug.client.request("disconnect", {})
         assert process.communicate(timeout=TIMEOUT)[0] == "GIL: False\n"
 
@@ -133,7 +133,7 @@ def test_a_crash_shows_both_stacks_and_values_from_memory(debug, keys):
 
 def test_stacks_names_the_attached_thread_that_a_collection_waits_for(keys):
     with running(keys["python"], BUSY, "collect", env={"PYTHONPATH": str(keys["path"][0])}) as process:
-        report = report_when(lambda it: it["findings"], process.pid)
+        report = report_when(lambda it: "needs Rival to detach" in str(it["findings"]), process.pid)
 
     (finding,) = report["findings"]
     assert finding["cause"] == "deadlock"

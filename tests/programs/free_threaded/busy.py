@@ -6,14 +6,15 @@ import threading
 
 import parallel
 
-shared, done = {}, threading.Event()
+# `done` takes no lock, which a halted thread might hold when a test sets it.
+shared, done = {}, []
 all_busy = threading.Barrier(9)
 
 
 def work(number):
     turns = total = 0
     all_busy.wait()
-    while not done.is_set():
+    while not done:
         turns += 1
         cycle = [number]
         cycle.append(cycle)
@@ -32,7 +33,7 @@ def count():
 
 
 def wait():
-    done.wait()
+    workers[0].join()
 
 
 def turn_gil_on():
@@ -59,7 +60,7 @@ for worker in workers:
 all_busy.wait()
 print("busy", flush=True)
 globals()[sys.argv[1]]()  # @main
-done.set()
+done.append(1)
 for worker in workers:
     worker.join()
 print("GIL:", sys._is_gil_enabled())
