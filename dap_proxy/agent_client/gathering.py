@@ -6,14 +6,12 @@ stands in an extension's code or sleeps stays where it is, since Python could be
 """
 
 import itertools
-from collections.abc import Collection, Container
+from collections.abc import Callable, Container
 
 import anyio
 
 from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
-from dap_proxy.cpython.interpreter import ThreadState
-from dap_proxy.cpython.world import World
 from dap_proxy.process import procfs
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.symbols.code import kind_of
@@ -52,26 +50,31 @@ def has_awake_threads(target: Target, parked: Container[int]) -> bool:
     return not target.attached().keys().isdisjoint(others) or not all(map(target.live.syscall, others))
 
 
-async def _is_at_rest(target: Target, world: World, state: ThreadState) -> bool:
-    if world.stopper() == (state.address, True):
-        return False
-    frames = backtrace(target.process, target.libraries, await target.native.registers(state.tid))
+async def _is_at_rest(target: Target, tid: int) -> bool:
+    call = target.live.syscall(tid)
+    if call and call.number == Syscall.FUTEX and target.live.is_asleep_in(call):
+        # The kernel answers sooner than the debugger.
+        return True
+    frames = backtrace(target.process, target.libraries, await target.native.registers(tid))
     callers = (it for it in itertools.islice(frames, _DEPTH) if kind_of(it.library) is not Kind.SYSTEM)
     caller = next(callers, None)
     if not caller or not (kind_of(caller.library) is Kind.INTERPRETER or caller.pc in target.code.agents):
         return True
-    if call := await target.calls.syscall_of(state.tid):
+    if call := await target.calls.syscall_of(tid):
         # A thread that has been woken may have been handed a mutex. After a halt, the kernel resumes a
         # wait with a timeout under another number.
         is_resumed_wait = call.number == Syscall.RESTART_SYSCALL and call.arguments[1] & 0x7F == _WAIT_BITSET
         if call.number == Syscall.FUTEX or is_resumed_wait:
             return target.live.is_asleep_in(call)
         return call.number not in (*MEMORY_CALLS, Syscall.SCHED_YIELD)
-    return await is_at_safe_point(target, state.tid)
+    return await is_at_safe_point(target, tid)
 
 
-async def gather(target: Target, staying: Collection[int]) -> bool:
-    """Whether all threads but those that are staying are at rest now. Leaves the program halted."""
+async def gather(target: Target, stays: Callable[[int], bool]) -> bool:
+    """Whether all threads but those that stay are at rest now. Leaves the program halted.
+
+    A thread without a state counts too, since it may be making one under the interpreter's lock.
+    """
     interpreter, threads = target.interpreter, target.threads
     assert interpreter and interpreter.world
     world, hook = interpreter.world, Hook(target.calls.address(_SAFE_POINT), ignore)
@@ -93,12 +96,14 @@ async def gather(target: Target, staying: Collection[int]) -> bool:
                 if event.tid in starts and await target.loop.hooks_of(event) == [hook]:
                     threads.dismiss(event)
             states, attached = target.thread_states(), target.attached()
+            stopper = world.stopper()
+            stoppers = [tid for tid, state in states.items() if stopper == (state.address, True)]
             restless = [
                 tid
-                for tid, state in states.items()
-                if tid not in staying and target.process.has_thread(tid)
+                for tid in target.process.threads()
+                if not stays(tid) and (stat := procfs.stat(tid)) and stat.state not in "ZX"
                 if tid in attached or not has_run(tid, _DETACHED_NANOSECONDS)
-                if not await _is_at_rest(target, world, state)
+                if tid in stoppers or not await _is_at_rest(target, tid)
             ]
             if have_stopped():
                 return not restless
@@ -107,8 +112,9 @@ async def gather(target: Target, staying: Collection[int]) -> bool:
                 threads.generation += 1
             for tid in restless:
                 starts.setdefault(tid, procfs.activity(tid).nanoseconds)
-                patch = world.asking_to_yield(states[tid].address)
-                target.live.write(patch.address, patch.data)
+                if tid in states:
+                    patch = world.asking_to_yield(states[tid].address)
+                    target.live.write(patch.address, patch.data)
             await target.loop.run(Until(have_stopped, restless), _ROUND_SECONDS)
     finally:
         if starts and not target.native.is_over:

@@ -212,6 +212,9 @@ class Requests:
                 verdict = "cancelled"
             elif not verdict and anyio.current_time() > deadline:
                 verdict = f"The evaluation was ended after {request.seconds:g} seconds."
+            if isolation and target.lacks_gil:
+                attached = target.attached().values()
+                isolation.hide(it for it in attached if it.tid != tid and target.threads.is_kept(it.tid))
             ticks, blocked = ticks + 1, blocked + 1 if self._is_blocked(tid, isolation) else 0
             is_stuck = interruptions == _MOST_INTERRUPTIONS // 4
             if blocked == _TICKS_BLOCKED or is_stuck or (ticks == _TICKS_POLLING and not isolation):

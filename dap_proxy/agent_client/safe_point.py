@@ -5,6 +5,7 @@ at a safe point. Without a GIL, `gathering.py` has to bring that about.
 """
 
 import signal
+from collections.abc import Iterable
 
 import anyio
 
@@ -13,7 +14,7 @@ from dap_proxy.agent_client import gathering
 from dap_proxy.agent_client.installation import Installation
 from dap_proxy.arch import cpu
 from dap_proxy.arch.assembler import local_variables, when
-from dap_proxy.cpython.interpreter import Interpreter, Patch
+from dap_proxy.cpython.interpreter import Interpreter, Patch, ThreadState
 from dap_proxy.cpython.world import Status
 from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
@@ -53,6 +54,11 @@ class Isolation:
         for patch in patches:
             self._process.write(patch.address, patch.data)
         return undo
+
+    def hide(self, threads: Iterable[ThreadState]) -> None:
+        """For attached threads that have come to a breakpoint while they were let run."""
+        if world := self._interpreter.world:
+            self._own += self._apply([world.detaching(each.address) for each in threads])
 
     def share(self, with_python: bool) -> None:
         """For before other threads run: the native ones, or all."""
@@ -172,8 +178,9 @@ class SafePoint:
 
     def _has_asked(self) -> bool:
         interpreter, call = self._target.interpreter, self._target.live.syscall(self.helper)
-        if interpreter and interpreter.world_stopper():
-            return True
+        if self._target.lacks_gil:
+            # It waits for a stop of the world to end, or for a lock that a frozen thread has.
+            return bool(call and call.number == cpu.Syscall.FUTEX)
         return bool(
             interpreter
             and call
@@ -215,11 +222,17 @@ class SafePoint:
         """The thread that the editor shows as stopped at a certain place in native code, if any."""
         return [stop.tid] if stop and not stop.report and stop.reason is not StopReason.PAUSE else []
 
+    async def _gather(self, stop: Stop | None) -> bool:
+        staying = self._staying(stop)
+        return await gathering.gather(
+            self._target, lambda tid: tid in staying or (tid == self.helper and self.is_reached)
+        )
+
     async def prepare(self, stop: Stop) -> None:
         """Before a stop is shown, so that no thread has to move once the user has seen where it is."""
         target = self._target
         if not (stop.report or stop.signal or stop.hidden_frames) and target.lacks_gil:
-            await gathering.gather(target, self._staying(stop) + [self.helper] * self.is_reached)
+            await self._gather(stop)
 
     async def _obstacle(self, tid: int, stop: Stop | None) -> Hazard | None:
         target, interpreter = self._target, self._target.interpreter
@@ -241,7 +254,7 @@ class SafePoint:
         for each in staying:
             if (obstacle := await self._obstacle(each, stop)) and target.is_attached(each):
                 raise Unsafe(obstacle)
-        if not await gathering.gather(target, staying + [self.helper] * self.is_reached):
+        if not await self._gather(stop):
             raise Unsafe(Hazard.BUSY_THREAD)
         if not target.lacks_gil:
             # A thread has begun an import meanwhile.

@@ -75,7 +75,7 @@ class World:
             section, *mutexes = self._memory.words(section & -4, 3 if section & _TWO_MUTEXES else 2)
             yield from (Patch(mutex, b"\0") for mutex in mutexes if mutex)
 
-    def _detaching(self, thread: int) -> Patch:
+    def detaching(self, thread: int) -> Patch:
         return Patch(self.status_address(thread), bytes(4))
 
     def hiding(self, others: Iterable[int]) -> list[Patch]:
@@ -88,7 +88,7 @@ class World:
             is_global = _PAUSE.unpack(self._memory.read(address, _PAUSE.size))[2]
             patches.append(Patch(address, _PAUSE.pack(False, False, is_global, 0)))
         for thread in others:
-            patches += [self._detaching(thread), *self._unlocking(thread)]
+            patches += [self.detaching(thread), *self._unlocking(thread)]
         return patches
 
     def freeing(self, caller: int) -> list[Patch]:
@@ -97,5 +97,5 @@ class World:
         It would otherwise leave its sections whenever it waits, and hand their mutexes to frozen threads.
         """
         sections = Patch(caller + self._layout.thread_critical_section, bytes(8))
-        resuming = [self._detaching(caller)] if self.status(caller) == Status.SUSPENDED else []
+        resuming = [self.detaching(caller)] if self.status(caller) == Status.SUSPENDED else []
         return [*self._unlocking(caller), sections, *resuming]
