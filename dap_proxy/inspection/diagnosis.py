@@ -73,7 +73,7 @@ async def before_pause(target: Target) -> Job:
 
     def look() -> Job:
         job = _look(target, [target.process.pid])
-        if any(map(collectives.waiter, job.processes)):
+        if any(thread.stays and collectives.call_in(thread.frames) for _, thread in job.threads()):
             return _look(target, _with_other_ranks(target.process.pid), is_patient=True)
         return job
 

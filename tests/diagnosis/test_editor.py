@@ -38,6 +38,7 @@ def shown(debug):
             "asked for the GIL while the interpreter was finalizing",
             ["pthread_exit [libc.so.6]", "PyGILState_Ensure [", "~CallsPythonAtItsEnd"],
         ),
+        ("without_gil_through_ctypes", "PyErr_SetString without the GIL: no thread holds it", []),
         ("freed", "`victim` in freed points to what was a list", []),
         ("freed_in_native_code", "Register rdi points to what was a bytes", ["crash_on", "use_after_free"]),
         ("null_table", "", ["std::map::size [libstuck.so]", "look_up", "null_table"]),

@@ -78,7 +78,7 @@ def is_copying(thread: Thread, is_in_kernel: bool) -> bool:
     return any(it.startswith("process_vm_") or (not is_in_kernel and _COPY.match(it)) for it in names)
 
 
-def waiter(process: Process) -> _Waiter | None:
+def _waiter(process: Process) -> _Waiter | None:
     """A halted rank stays in its call, however healthy the job."""
     if process.is_halted or any(map(_is_transferring, process.threads)):
         return None
@@ -142,7 +142,7 @@ def find(job: Job) -> Iterator[Finding]:
     # A number that occurs twice means two jobs.
     if not members or len(seen) < len(members):
         return
-    waiters = {rank.number: it for process, rank in members.items() if (it := waiter(process))}
+    waiters = {rank.number: it for process, rank in members.items() if (it := _waiter(process))}
     finalizing = {rank.number for it, rank in members.items() if it.is_finalizing} - waiters.keys()
     leaving = finalizing | {number for number, it in waiters.items() if it.is_leaving}
     everyone, gone = seen.union(range(max(rank.size for rank in members.values()))), _gone(job, members)

@@ -281,6 +281,10 @@ def without_gil():
     native(keeps_gil=True).allocate_without_gil()
 
 
+def without_gil_through_ctypes():
+    ctypes.CDLL(None).PyErr_SetString(ctypes.py_object(ValueError), b"no GIL")
+
+
 def late_caller():
     class Last:
         def __del__(self, release=native(keeps_gil=True).release_late_caller):  # noqa: B008
