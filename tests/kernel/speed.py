@@ -1,7 +1,9 @@
-"""Times the kernel beside plain ipykernel, in turns: `python -m tests.kernel.speed [ROUNDS]`."""
+"""Times the kernel beside plain ipykernel, in turns: `python -m tests.kernel.speed [ROUNDS]`.
+
+It prints the best time of each kind, which other work on the machine disturbs least.
+"""
 
 import json
-import statistics
 import sys
 import tempfile
 import time
@@ -52,7 +54,7 @@ def main(rounds: int) -> None:
                 notebook.close()
     print("| Wait | ipykernel | gdb | lldb |\n|---|---|---|---|")
     for title, columns in times.items():
-        print("|", title, "|", *(f"{1000 * statistics.median(each):.1f} ms |" for each in columns.values()))
+        print("|", title, "|", *(f"{1000 * min(each):.1f} ms |" for each in columns.values()))
 
 
 if __name__ == "__main__":
