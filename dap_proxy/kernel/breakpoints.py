@@ -13,6 +13,8 @@ from dap_proxy.symbols.sources import Location
 
 # The session's own ids, which other kinds of breakpoint keep, stay below this.
 _FIRST_ID = 1 << 30
+# A Python breakpoint is set once the kernel gives up the GIL.
+_PLACING_SECONDS = 10
 _NOT_COMPILED = (
     "This line is no Python. It stops once the cell has compiled it, with %%cython or with load_inline."
 )
@@ -101,6 +103,14 @@ class Breakpoints:
     async def clear(self) -> None:
         self._wanted.clear()
         await self.update()
+
+    async def before_cell(self) -> None:
+        """The cell may replace an earlier form of itself, and must not overtake a new breakpoint."""
+        if self.has_passages:
+            await self.update()
+        runner = self._view.client.server.runner
+        with anyio.move_on_after(_PLACING_SECONDS):
+            await runner.target.changed.until(lambda: runner.stop or not runner.agent.is_behind)
 
     async def update(self, *loading: str, quiet: list[_Wanted] | None = None) -> None:
         """Tells the session what has changed. `loading` is a library that the kernel is about to load."""

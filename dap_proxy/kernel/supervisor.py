@@ -171,9 +171,9 @@ class Supervisor:
                 )
             case "execute_request":
                 self.cells.note_execution(str(request.content.get("code")))
-                if debugger.breakpoints.has_passages:
+                if debugger.is_started:
                     with contextlib.suppress(UserError):
-                        await debugger.breakpoints.update()
+                        await debugger.breakpoints.before_cell()
                 return False
             case "shutdown_request":
                 self._ending.set()

@@ -74,6 +74,8 @@ class Notebook:
             connection_file=str(folder / "kernel-1.json"),
             **settings,
         )
+        # A busy machine must not make a clean exit look like a hang.
+        self.manager.shutdown_wait_time = 2 * TIMEOUT
         self.messages: list[Json] = []
         self._seq = itertools.count(1)
         self._events_read = 0

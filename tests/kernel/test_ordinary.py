@@ -196,7 +196,8 @@ def test_install_and_remove(tmp_path):
 
 @pytest.mark.backend("gdb")
 def test_a_missing_ipykernel(new_notebook, installed, tmp_path):
-    bare = toolchain.interpreter("3.13")
+    toolchain.run(toolchain.interpreter("3.13"), "-m", "venv", "--without-pip", tmp_path / "bare")
+    bare = tmp_path / "bare/bin/python"
     done = kernel_command("install", "--prefix", tmp_path, "--python", bare)
     assert done.returncode == 1 and f"Install it: {bare} -m pip install ipykernel" in done.stderr
 
