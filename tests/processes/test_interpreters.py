@@ -62,7 +62,9 @@ def test_python_then_cpp_then_callback(debug, name):
     assert debug.output("stderr") == ""
 
 
-@pytest.mark.parametrize("name", ["3.10", "3.12", "3.15", "debian", "free-threaded"])
+@pytest.mark.parametrize(
+    "name", ["3.10", "3.12", "3.15", "debian", pytest.param("free-threaded", marks=pytest.mark.full)]
+)
 def test_steps_cross_the_boundary(debug, name):
     python = toolchain.interpreter(name)
     built = toolchain.pybind11_extension("chain", CHAIN, python=python)
