@@ -9,8 +9,6 @@ import struct
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dap_proxy.arch.cpu import TRAP_INSTRUCTION
-
 # A function has this many local variables, below its frame pointer.
 LOCALS = 32
 # What `call_stub` needs above its stack pointer for the vector registers, and how far below that pointer its
@@ -208,4 +206,4 @@ def call_stub(body: Sequence[Expression], errno_location: int) -> bytes:
     # A return address and a frame pointer of 0 end the stack for unwinders. Then: cld; fninit.
     start = b"\x31\xed\x55" + _PROLOGUE + _vector_state(True) + b"\xfc\xdb\xe3" + STOP_TRAPPING.code
     middle = _joined([saved.set(errno), *body, errno.set(saved)])
-    return start + middle + _vector_state(False) + TRAP_INSTRUCTION
+    return start + middle + _vector_state(False) + b"\xcc"

@@ -6,7 +6,7 @@ line, as in a `for` or a macro, have addresses of their own too. The function's 
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from dap_proxy.arch.flow import instructions
+from dap_proxy.arch import flow
 from dap_proxy.binary.lines import Row
 from dap_proxy.process.libraries import Library
 
@@ -18,7 +18,9 @@ def _graph(library: Library, parts: Sequence[range]) -> _Graph:
     code = [
         each
         for part in parts
-        for each in instructions(library.elf.read_loaded(part.start - library.bias, len(part)), part.start)
+        for each in flow.instructions(
+            library.elf.read_loaded(part.start - library.bias, len(part)), part.start
+        )
     ]
     entered = {parts[0].start}
     entered.update(goal for it in code if not it.is_nop for goal in it.successors or ())

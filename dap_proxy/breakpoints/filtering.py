@@ -6,8 +6,7 @@ from typing import Any
 
 from attrs import define
 
-from dap_proxy.arch import cpu, detour
-from dap_proxy.arch.filter_code import FilterCode
+from dap_proxy.arch import cpu, detour, filter_code
 from dap_proxy.breakpoints.table import Breakpoint
 from dap_proxy.errors import UserError
 from dap_proxy.inspection import expressions
@@ -72,7 +71,7 @@ class Filtering:
                 self._skips[breakpoint] = _Skips(await self._memory.new_word(tid))
             skips = self._skips[breakpoint].address if breakpoint in self._skips else 0
             room = await self._memory.code_near(tid, site, detour.REACH)
-            code = FilterCode(room.start, way, condition, switch, skips)
+            code = filter_code.FilterCode(room.start, way, condition, switch, skips)
             self._memory.take(room, code.code)
         except Ended:
             raise

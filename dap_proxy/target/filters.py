@@ -18,7 +18,7 @@ from dap_proxy.process.live import LiveProcess
 from dap_proxy.target.threads import Threads
 
 if TYPE_CHECKING:
-    from dap_proxy.arch.filter_code import FilterCode
+    from dap_proxy.arch.x86_64.filter_code import FilterCode
 
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)
 # How much of each stack is searched for a signal handler that would return behind the jump.

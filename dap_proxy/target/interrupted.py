@@ -8,9 +8,8 @@ import itertools
 import time
 from collections.abc import Collection
 
-from dap_proxy.arch import cpu
+from dap_proxy.arch import cpu, ptrace
 from dap_proxy.arch.cpu import Syscall
-from dap_proxy.arch.ptrace import RESTART_UNLESS_HANDLED
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries
@@ -37,7 +36,7 @@ class InterruptedCalls:
             if not call or call.number not in cpu.NEVER_RESTARTED or self._is_pythons(call):
                 continue
             if (await self._native.registers(tid))[cpu.RESULT] == 2**64 - errno.EINTR:
-                changes = {cpu.RESULT: RESTART_UNLESS_HANDLED, **self._time_left(tid, call)}
+                changes = {cpu.RESULT: ptrace.RESTART_UNLESS_HANDLED, **self._time_left(tid, call)}
                 await self._native.set_registers(tid, changes)
 
     def _is_pythons(self, call: SyscallState) -> bool:

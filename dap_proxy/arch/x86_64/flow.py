@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dap_proxy.arch import cpu
+from dap_proxy.arch.x86_64 import cpu
 
 _PREFIXES = re.compile(rb"[\x26\x2e\x36\x3e\x64-\x67\xf0\xf2\xf3]*[\x40-\x4f]?")
 # What follows each opcode, after the opcode maps in Intel's manual, volume 2, appendix A. A digit is the

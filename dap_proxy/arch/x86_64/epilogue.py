@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-from dap_proxy.arch import cpu
-from dap_proxy.arch.flow import instruction
+from dap_proxy.arch.x86_64 import cpu
+from dap_proxy.arch.x86_64.flow import instruction
 
 _MOST_INSTRUCTIONS = 4000
 _BY_ENCODING = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))

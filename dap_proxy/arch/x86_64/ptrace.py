@@ -3,8 +3,8 @@
 import errno
 import struct
 
-from dap_proxy.arch import cpu
-from dap_proxy.arch.cpu import Syscall
+from dap_proxy.arch.x86_64 import cpu
+from dap_proxy.arch.x86_64.cpu import Syscall
 
 _FIELDS = (
     *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi"),

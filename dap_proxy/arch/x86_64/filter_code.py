@@ -11,9 +11,9 @@ from typing import Any
 from attrs import frozen
 from iced_x86 import Code, Instruction, MemoryOperand, Register
 
-from dap_proxy.arch import cpu
 from dap_proxy.arch.assembler import Expression, jump_to, value, when
-from dap_proxy.arch.detour import Detour, Read, encode, jump
+from dap_proxy.arch.x86_64 import cpu
+from dap_proxy.arch.x86_64.detour import Detour, Read, encode, jump
 
 # The frame has the flags, then a word for each register by its DWARF number, then the vector state.
 _VECTOR_STATE = 8 * (1 + cpu.VECTOR_REGISTERS.stop)

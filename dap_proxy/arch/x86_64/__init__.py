@@ -1,0 +1,1 @@
+"""x86-64, with the System V ABI."""
