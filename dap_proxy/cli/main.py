@@ -1,27 +1,12 @@
 """The command line. Each command imports only what it needs, since an editor waits for the start."""
 
-import atexit
-import contextlib
 import gc
 import os
 import sys
 import warnings
-from collections.abc import Iterator
 
+from dap_proxy.cli.starting import starting
 from dap_proxy.native import spawning
-from dap_proxy.native.gdb import startup
-
-
-@contextlib.contextmanager
-def starting(with_gdb: bool) -> Iterator[None]:
-    """gdb starts on another core meanwhile, and nothing that an import makes is garbage."""
-    if with_gdb:
-        startup.start_ahead()
-        atexit.register(spawning.drop_unused)
-    gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
 
 
 def _normalise_process() -> None:
@@ -52,7 +37,7 @@ def main() -> None:
 
         os._exit(stacks.main(words[1:]))
     if words[:1] == ["kernel"]:
-        from dap_proxy.kernel import main as kernel
+        from dap_proxy.cli.kernel import main as kernel
 
         sys.exit(kernel.main(words[1:]))
     if words[:1] == ["doctor"]:

@@ -6,9 +6,9 @@ import random
 import pytest
 from ipykernel.compiler import murmur2_x86
 
+from dap_proxy.cli.kernel import sockets
+from dap_proxy.cli.kernel.cells import STAND_IN, Cell, Cells, murmur2
 from dap_proxy.errors import UserError
-from dap_proxy.kernel import sockets
-from dap_proxy.kernel.cells import STAND_IN, Cell, Cells, murmur2
 from dap_proxy.symbols.sources import Location
 
 

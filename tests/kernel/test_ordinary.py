@@ -218,7 +218,7 @@ def test_a_missing_debugger(new_notebook, installed):
 def test_the_plain_server_imports_nothing_of_jupyter():
     code = "import sys, dap_proxy.cli.main, dap_proxy.cli.serve, dap_proxy.cli.run; print(*sys.modules)"
     modules = toolchain.run(sys.executable, "-c", code).split()
-    assert not {"zmq", "jupyter_client", "dap_proxy.kernel"} & set(modules)
+    assert not {"zmq", "jupyter_client", "dap_proxy.cli.kernel"} & set(modules)
 
 
 @pytest.mark.full

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import anyio
 from attrs import define, field
 
-from dap_proxy.kernel.cells import Cell
-from dap_proxy.kernel.view import View
+from dap_proxy.cli.kernel.cells import Cell
+from dap_proxy.cli.kernel.view import View
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.sources import Location
 

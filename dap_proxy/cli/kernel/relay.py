@@ -12,8 +12,8 @@ import anyio
 import anyio.abc
 from attrs import define, frozen
 
+from dap_proxy.cli.kernel.sockets import Inner, Link, Outer
 from dap_proxy.cli.screen import Screen, Style
-from dap_proxy.kernel.sockets import Inner, Link, Outer
 from dap_proxy.protocol.wire import Json
 from dap_proxy.waiting import Signal
 

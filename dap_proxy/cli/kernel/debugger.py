@@ -7,11 +7,11 @@ from pathlib import Path
 import anyio
 import anyio.abc
 
+from dap_proxy.cli.kernel.breakpoints import Breakpoints
+from dap_proxy.cli.kernel.relay import Execution, Relay, Request
+from dap_proxy.cli.kernel.variables import SHELL, Variables
+from dap_proxy.cli.kernel.view import View, is_folded, is_native, path_of
 from dap_proxy.errors import UserError
-from dap_proxy.kernel.breakpoints import Breakpoints
-from dap_proxy.kernel.relay import Execution, Relay, Request
-from dap_proxy.kernel.variables import SHELL, Variables
-from dap_proxy.kernel.view import View, is_folded, is_native, path_of
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.session.arguments import Arguments
 from dap_proxy.symbols.sources import Location

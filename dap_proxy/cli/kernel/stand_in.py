@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dap_proxy.kernel.relay import Relay, Request
+from dap_proxy.cli.kernel.relay import Relay, Request
 
 _INFO = {
     "status": "ok",

@@ -2,10 +2,10 @@
 
 import signal
 
+from dap_proxy.cli.kernel import reports
+from dap_proxy.cli.kernel.relay import Execution, Relay
+from dap_proxy.cli.kernel.view import View
 from dap_proxy.cli.screen import Screen
-from dap_proxy.kernel import reports
-from dap_proxy.kernel.relay import Execution, Relay
-from dap_proxy.kernel.view import View
 from dap_proxy.protocol.wire import Json
 
 

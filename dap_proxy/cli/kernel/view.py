@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from dap_proxy.cli.client import Client
+from dap_proxy.cli.kernel.cells import Cells
+from dap_proxy.cli.kernel.relay import Execution
 from dap_proxy.inspection.stacks import python_frames
-from dap_proxy.kernel.cells import Cells
-from dap_proxy.kernel.relay import Execution
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import PythonFrame
 from dap_proxy.symbols.usercode import Kind
 
 # Some versions of IPython give a cell's statements a name of their own.
 _TOP_LEVEL = ("<module>", "<cell line")
-_KERNELS_FILE = re.compile(r"/(IPython|ipykernel)/|/dap_proxy/kernel/inside\.py$")
+_KERNELS_FILE = re.compile(r"/(IPython|ipykernel)/|/dap_proxy/cli/kernel/inside\.py$")
 # What IPython keeps in the notebook's namespace.
 _KERNELS_NAME = re.compile(
     r"In|Out|exit|quit|open|get_ipython|_{1,3}|_i{1,3}|_[iod]h|_i?\d+|__\w+__|_exit_code"

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import anyio
 
+from dap_proxy.cli.kernel.relay import Relay
+from dap_proxy.cli.kernel.variables import SHELL
 from dap_proxy.errors import UserError
-from dap_proxy.kernel.relay import Relay
-from dap_proxy.kernel.variables import SHELL
 from dap_proxy.protocol.wire import Json, log
 
 INSIDE = str(Path(__file__).with_name("inside.py"))

@@ -7,8 +7,8 @@ import re
 import shlex
 import sys
 
-from dap_proxy.cli.main import starting
 from dap_proxy.cli.screen import Screen, Style
+from dap_proxy.cli.starting import starting
 from dap_proxy.errors import UserError
 
 _DESCRIPTION = 'Registers the Jupyter kernel "Python+C++", which debugs cells and native code together.'
@@ -100,7 +100,7 @@ def _run(argv: list[str]) -> int:
     if not all(map(importlib.util.find_spec, ("jupyter_client", "zmq"))):
         install = f"{shlex.quote(sys.executable)} -m pip install 'jupyter_client>=8' 'pyzmq>=25'"
         raise UserError(f"The kernel needs the extra dap-proxy[jupyter]. Install its packages: {install}")
-    from dap_proxy.kernel import spec
+    from dap_proxy.cli.kernel import spec
 
     parser = _parser(spec.NAME)
     options, others = parser.parse_known_args(argv)
@@ -110,7 +110,7 @@ def _run(argv: list[str]) -> int:
                 "Another version of dap-proxy has registered this kernel. Run `dap-proxy kernel install`."
             )
         with starting(with_gdb=options.backend != "lldb" and not options.debugger_path):
-            from dap_proxy.kernel import supervisor
+            from dap_proxy.cli.kernel import supervisor
 
         return supervisor.run(options, others)
     if others:

@@ -10,17 +10,17 @@ import anyio
 import anyio.abc
 
 from dap_proxy.cli.client import Client, connect
+from dap_proxy.cli.kernel import reports, sockets, spec
+from dap_proxy.cli.kernel.cells import Cells
+from dap_proxy.cli.kernel.deaths import Deaths
+from dap_proxy.cli.kernel.debugger import ALWAYS_FILTERED, Debugger
+from dap_proxy.cli.kernel.process import INSIDE, KernelProcess
+from dap_proxy.cli.kernel.relay import Execution, Relay, Request
+from dap_proxy.cli.kernel.stand_in import stand_in
+from dap_proxy.cli.kernel.view import View
 from dap_proxy.cli.screen import Screen, Style, in_options
 from dap_proxy.cli.serve import start_log
 from dap_proxy.errors import UserError
-from dap_proxy.kernel import reports, sockets, spec
-from dap_proxy.kernel.cells import Cells
-from dap_proxy.kernel.deaths import Deaths
-from dap_proxy.kernel.debugger import ALWAYS_FILTERED, Debugger
-from dap_proxy.kernel.process import INSIDE, KernelProcess
-from dap_proxy.kernel.relay import Execution, Relay, Request
-from dap_proxy.kernel.stand_in import stand_in
-from dap_proxy.kernel.view import View
 from dap_proxy.protocol.wire import Json
 from dap_proxy.waiting import process_gone, receive_signals
 

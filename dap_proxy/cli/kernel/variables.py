@@ -7,9 +7,9 @@ import os
 
 import anyio
 
+from dap_proxy.cli.kernel.relay import Relay
+from dap_proxy.cli.kernel.view import View, is_native
 from dap_proxy.errors import UserError
-from dap_proxy.kernel.relay import Relay
-from dap_proxy.kernel.view import View, is_native
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
 from dap_proxy.session.arguments import Arguments

@@ -8,6 +8,8 @@ from typing import Any
 import anyio.to_thread
 import attrs
 
+from dap_proxy.cli.kernel.cells import STAND_IN, Cells
+from dap_proxy.cli.kernel.view import View, path_of
 from dap_proxy.cli.overview import Overview
 from dap_proxy.cli.report import Reporter, source_line
 from dap_proxy.cli.screen import Screen, Style
@@ -17,8 +19,6 @@ from dap_proxy.diagnosis.findings import diagnose
 from dap_proxy.diagnosis.records import Job, Origin, Process
 from dap_proxy.errors import UserError
 from dap_proxy.inspection import diagnosis
-from dap_proxy.kernel.cells import STAND_IN, Cells
-from dap_proxy.kernel.view import View, path_of
 from dap_proxy.process import halting, procfs
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import PythonFrame
