@@ -19,6 +19,8 @@ def at(marker):
 def test_from_a_cell_into_cpp_and_back_into_another(notebook):
     # It is defined before debugging is on, and IPython drops its empty lines.
     notebook.run(CALLBACK)
+    # After a fork, IPython starts its history's thread anew.
+    notebook.run("!true")
     notebook.debug()
     callback, caller = notebook.cell(CALLBACK), notebook.cell(CALLER, 3)
     key = notebook.begin(CALLER)

@@ -10,8 +10,10 @@ from pathlib import Path
 import jupyter_kernel_test
 import pytest
 from jupyter_client.session import Session
+from jupyter_kernel_test.msgspec_v5 import validate_message
 
 from tests.harness import toolchain
+from tests.harness.client import TIMEOUT
 from tests.harness.processes import Family, wait_gone
 from tests.kernel.notebook import NAME, environment, kernel_command
 
@@ -151,6 +153,20 @@ class _Samples:
     supported_history_operations = ("tail", "search")
     code_inspect_sample = "zip"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
+
+    # The suite takes 0.1 s of silence for the end of the messages, which fails on a busy machine.
+
+    def setUp(self):
+        for channel in (self.kc.shell_channel, self.kc.iopub_channel):
+            channel.get_msg = lambda timeout, it=channel: type(it).get_msg(it, TIMEOUT)
+
+    def flush_channels(self):
+        key = self.kc.kernel_info()
+        for channel, last in ((self.kc.shell_channel, None), (self.kc.iopub_channel, "idle")):
+            seen = None
+            while seen != (key, last):
+                validate_message(message := channel.get_msg(TIMEOUT))
+                seen = message["parent_header"].get("msg_id"), message["content"].get("execution_state")
 
 
 def test_jupyter_kernel_test(installed, tmp_path, monkeypatch):

@@ -28,7 +28,9 @@ def test_a_throw_a_hang_and_a_crash(new_notebook, core, new_gate):
 
 
 def throw_hang_and_crash(notebook, gate):
-    notebook.run("import core, errors, os\ndef fall(depth):\n    return core.crash()\npassword = 'hunter2'")
+    notebook.run(
+        "import core, errors, os\ndef fall(depth):\n    return core.crash()\npassword = 'hunter2'\n!true"
+    )
 
     python, _, origin = notebook.run("errors.buy(3)").traceback.partition("Thrown in C++ as shop::SoldOut")
     assert "RuntimeError: only 2 left" in python
@@ -44,7 +46,7 @@ def throw_hang_and_crash(notebook, gate):
     notebook.manager.interrupt_kernel()
     stacks = notebook.output(key, "The interrupt has had no answer")
     assert re.search(r"demo::block at .*core.cpp:\d+\n +<module> at Cell In\[5\], line 2", stacks), stacks
-    assert "/ipykernel/" not in stacks and "Control" not in stacks
+    assert not re.search("/ipykernel/|Control|History", stacks), stacks
     gate.release()
     assert notebook.finish(key).reply["ename"] == "KeyboardInterrupt"
 

@@ -153,7 +153,8 @@ async def hang(view: View, pid: int, heading: str) -> list[str]:
     kernel = next((each for each in job.processes if each.pid == pid), None)
     if kernel is None or not (findings or _is_in_native_code(kernel)):
         return []
-    hidden = view.kernel_threads - {thread.tid for finding in findings for _, thread in finding.threads}
+    hidden = {each.tid for each in kernel.threads if view.is_kernels_thread(each.tid, each.name)}
+    hidden -= {thread.tid for finding in findings for _, thread in finding.threads}
     shown = attrs.evolve(kernel, threads=tuple(each for each in kernel.threads if each.tid not in hidden))
     job = Job(tuple(shown if each is kernel else each for each in job.processes))
     await view.find_copies()

@@ -15,6 +15,8 @@ from dap_proxy.symbols.usercode import Kind
 # Some versions of IPython give a cell's statements a name of their own.
 _TOP_LEVEL = ("<module>", "<cell line")
 _KERNELS_FILE = re.compile(r"/(IPython|ipykernel)/|/dap_proxy/cli/kernel/inside\.py$")
+# IPython ends this thread before each fork, and starts another afterwards.
+_HISTORY_THREAD = "IPythonHistorySavingThread"
 # What IPython keeps in the notebook's namespace.
 _KERNELS_NAME = re.compile(
     r"In|Out|exit|quit|open|get_ipython|_{1,3}|_i{1,3}|_[iod]h|_i?\d+|__\w+__|_exit_code"
@@ -47,6 +49,9 @@ class View:
         # The frames of this stop, and the frames whose scopes have been opened, by those scopes' references.
         self.frames: dict[int, Json] = {}
         self.scopes: dict[int, tuple[Json, str]] = {}
+
+    def is_kernels_thread(self, tid: int, name: str) -> bool:
+        return tid in self.kernel_threads or name.startswith(_HISTORY_THREAD)
 
     async def begin_stop(self, tid: int) -> None:
         self.stopped_thread, self.frames, self.scopes = tid, {}, {}
@@ -95,8 +100,11 @@ class View:
             frames = self._trimmed(body["stackFrames"])
             body = {"stackFrames": frames, "totalFrames": len(frames) + unread}
         elif command == "threads":
-            hidden = self.kernel_threads - {self.stopped_thread}
-            body["threads"] = [each for each in body["threads"] if each["id"] not in hidden]
+            body["threads"] = [
+                each
+                for each in body["threads"]
+                if each["id"] == self.stopped_thread or not self.is_kernels_thread(each["id"], each["name"])
+            ]
         elif command == "scopes" and (frame := self.frames.get(arguments["frameId"])):
             self.scopes |= {each["variablesReference"]: (frame, each["name"]) for each in body["scopes"]}
         elif command == "variables" and self.is_namespace(arguments["variablesReference"]):
