@@ -55,11 +55,12 @@ class Throws:
             target.watchers.append(self._libraries_changed)
 
     async def _libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
-        await self.update()
+        await self.update(None if gone else new)
 
-    async def update(self) -> None:
+    async def update(self, only: list[Library] | None = None) -> None:
+        """`only` are the libraries that have come, if nothing else has changed."""
         target, filters = self._target, self._table.filters
-        if self.rests_until and anyio.current_time() >= self.rests_until:
+        if not only and self.rests_until and anyio.current_time() >= self.rests_until:
             self.rests_until = None
         handlers: list[tuple[str, Callable[[int], Awaitable[Stop | None]]]] = []
         if filters.keys() & PYTHON_FILTERS and not self.rests_until:
@@ -68,8 +69,8 @@ class Throws:
             self.origins.forget_throws()
         if _FILTER in filters:
             handlers.append((_THROW, self._stop))
-        wanted = [(library, *handler) for library in target.libraries for handler in handlers]
-        for key in self._hooks.keys() - wanted:
+        wanted = [(library, *handler) for library in only or target.libraries for handler in handlers]
+        for key in () if only else self._hooks.keys() - wanted:
             if hook := self._hooks.pop(key):
                 await target.sites.remove(hook)
         for key in wanted:

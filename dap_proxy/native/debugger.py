@@ -205,6 +205,9 @@ class Debugger(abc.ABC):
             "span": span,
         }
 
+    async def follow_libraries(self, change_hook: int) -> None:  # noqa: B027
+        """Catches up with the loader's list, which the debugger need not follow by itself from then on."""
+
     async def note_generated_code(self, span: range) -> None:  # noqa: B027
         """The functions there have no unwind table, and keep a frame pointer."""
 

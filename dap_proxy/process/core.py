@@ -73,7 +73,7 @@ class CoreFile(Process):
     def thread_name(self, tid: int) -> str:
         return self._notes[_PRPSINFO][40:56].partition(b"\0")[0].decode(errors="replace")
 
-    def mappings(self) -> list[Mapping]:
+    def mappings(self, up_to: int = 2**64) -> list[Mapping]:
         return [mapping for mapping, _ in self._files]
 
     def raw_auxiliary_vector(self) -> bytes:

@@ -156,6 +156,8 @@ class Libraries:
         self._shared = shared
         self._search_path = search_path
         self._linked: dict[tuple[int, int, int], Library | None] = {}
+        # By namespace, the address of the last entry in the loader's list.
+        self._last_links: dict[int, int] = {}
         self._generated: dict[tuple[int, int], Library | None] = {}
         self._sorted: list[Library] = []
         self.perf_map = jit.PerfMap(process.pid)
@@ -256,24 +258,35 @@ class Libraries:
         self.unreadable[path] = _why(problems[0])
         return None
 
-    def _links(self) -> Iterator[tuple[int, int, int]]:
+    def _links(self, is_append_only: bool) -> Iterator[tuple[int, int, int]]:
         """Each library's load bias, and the addresses of its dynamic section and its name."""
         with contextlib.suppress(Unreadable):
             for record in self._debug_records():
-                link = self._process.integer(record + 8)
+                last = self._last_links.get(record) if is_append_only else None
+                link = self._process.integer(last + 24 if last else record + 8)
+                self._last_links[record] = last or 0
                 for _ in range(_MOST_LIBRARIES):
                     if not link:
                         break
-                    bias, name, dynamic, link = struct.unpack("<4Q", self._process.read(link, 32))
+                    bias, name, dynamic, following = struct.unpack("<4Q", self._process.read(link, 32))
+                    self._last_links[record], link = link, following
                     yield bias, dynamic, name
 
-    def refresh(self, with_generated: bool = True) -> None:
-        """Finding the code that JIT compilers have generated takes a search of the largest symbol tables."""
+    def refresh(self, with_generated: bool = True, is_append_only: bool = False) -> None:
+        """Finding the code that JIT compilers have generated takes a search of the largest symbol tables.
+
+        `is_append_only` vouches that no library has been unloaded since the last time.
+        """
         # Not by their spans: a small library may lie in the gap between an old loader's segments.
         fixed = {library.inner_address for library in self._fixed}
-        links = [link for link in self._links() if link[1] not in fixed]
-        if links != list(self._linked):
-            self._follow(links)
+        links = [link for link in self._links(is_append_only) if link[1] not in fixed]
+        new = [link for link in links if link not in self._linked]
+        mappings = self._process.mappings(up_to=max(link[1] for link in new)) if new else []
+        opened = {link: self._open(mappings, link[1], link[0], link[2]) for link in new}
+        if is_append_only:
+            self._linked |= opened
+        else:
+            self._linked = {link: opened[link] if link in opened else self._linked[link] for link in links}
         compilers = (self.program, *self._linked.values()) if with_generated else ()
         registries = filter(None, (it.jit_descriptor for it in compilers if it))
         self._generated = {
@@ -286,15 +299,6 @@ class Libraries:
     def _jit_object(self, address: int, size: int) -> Library | None:
         elf = jit.read_object(self._process, address, size)
         return JitObject(elf) if elf else None
-
-    def _follow(self, links: list[tuple[int, int, int]]) -> None:
-        mappings = self._process.mappings()
-        self._linked = {
-            link: self._linked[link]
-            if link in self._linked
-            else self._open(mappings, link[1], link[0], link[2])
-            for link in links
-        }
 
     def close(self, library: Library) -> None:
         """For one that has been unloaded. Another process may still have it."""

@@ -19,6 +19,7 @@ NO_PATCHING = (
     "The kernel does not let dap-proxy change a program's code through /proc/PID/mem. "
     "Boot it with proc_mem.force_override=always."
 )
+_MAPS_BYTES = 64 << 10
 _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (.*)$", re.MULTILINE)
@@ -101,10 +102,17 @@ class LiveProcess(Process):
     def thread_name(self, tid: int) -> str:
         return self._file(f"task/{tid}/comm").decode(errors="replace").strip()
 
-    def mappings(self) -> list[Mapping]:
+    def mappings(self, up_to: int = 2**64) -> list[Mapping]:
+        """The kernel writes the list as it is read, and a new library usually lies near its start."""
+        text = bytearray()
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/maps", "rb", buffering=0) as file:
+            while lines := file.read(_MAPS_BYTES):
+                text += lines
+                if lines.endswith(b"\n") and int(_MAPPING.findall(lines)[-1][1], 16) > up_to:
+                    break
         return [
             Mapping(range(int(low, 16), int(high, 16)), os.fsdecode(path.replace(b"\\012", b"\n")))
-            for low, high, path in _MAPPED_FILE.findall(self._file("maps"))
+            for low, high, path in _MAPPED_FILE.findall(bytes(text))
         ]
 
     def locate(self, path: str) -> str:

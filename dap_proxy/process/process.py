@@ -32,8 +32,8 @@ class Process(Memory):
     def thread_name(self, tid: int) -> str: ...
 
     @abc.abstractmethod
-    def mappings(self) -> list[Mapping]:
-        """The mapped files, by address."""
+    def mappings(self, up_to: int = 2**64) -> list[Mapping]:
+        """The mapped files, by address. Those beyond `up_to` may be left out."""
 
     @abc.abstractmethod
     def raw_auxiliary_vector(self) -> bytes: ...

@@ -16,7 +16,7 @@ from dap_proxy.symbols.code import Code, kind_of
 from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.usercode import Kind
 from dap_proxy.target.calls import Calls, UntilSignal
-from dap_proxy.target.forks import Forks
+from dap_proxy.target.forks import Forks, is_c_library
 from dap_proxy.target.interrupted import InterruptedCalls
 from dap_proxy.target.page_guards import PageGuards
 from dap_proxy.target.run_loop import Lock, RunLoop
@@ -54,6 +54,7 @@ class Target:
         self.loop = RunLoop(native, self.threads, self.sites, lock, changed)
         self.watchers: list[LibraryWatcher] = []
         self._known: list[Library] = []
+        self._may_have_unloaded = False
         self._unreadable_told = 0
         self._interpreter: Interpreter | None = None
         self.interpreter_library: Library | None = None
@@ -111,6 +112,7 @@ class Target:
 
     async def _on_loader(self, tid: int) -> None:
         if self.libraries.is_unloading:
+            self._may_have_unloaded = True
             await self._let_unload(tid)
         elif not self.libraries.is_loading:
             await self._note_libraries()
@@ -130,7 +132,8 @@ class Target:
                 await self.loop.run(UntilSignal(self.loop, tid, [tid], lambda: self._known is not known), 1)
 
     async def _note_libraries(self) -> None:
-        self.libraries.refresh()
+        self.libraries.refresh(is_append_only=self.is_followed and not self._may_have_unloaded)
+        self._may_have_unloaded &= self.is_live and self.libraries.is_unloading
         now, before = list(self.libraries), set(self._known)
         new, gone = [each for each in now if each not in before], list(before.difference(now))
         self._known = now
@@ -147,6 +150,8 @@ class Target:
         for library in gone:
             await self.sites.forget(library.span)
             self.native.partly_read.discard(library)
+        if self.is_live and (gone or any(map(is_c_library, new))):
+            await self.native.follow_libraries(self.libraries.change_hook or 0)
         for reason, libraries in (("removed", gone), ("new", new)):
             for library in libraries:
                 self.observer.libraries_changed(library, reason)

@@ -371,6 +371,9 @@ class Gdb(Debugger):
             operation, arguments = self._loading(library)
             await self._ask(operation, **arguments)
 
+    async def follow_libraries(self, change_hook: int) -> None:
+        await self._ask("follow_libraries", change_hook=change_hook)
+
     async def note_generated_code(self, span: range) -> None:
         await self._ask("generated_code", start=span.start, stop=span.stop)
 

@@ -97,6 +97,11 @@ def _private_name(path: str) -> str:
     return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
 
 
+def _catch_up() -> None:
+    """Reads the loader's list of libraries, and the symbols of none."""
+    _run("sharedlibrary ^$")
+
+
 class _ExecWatch:
     """Before gdb reports an exec, it would write the old program's breakpoints into the new one."""
 
@@ -122,6 +127,9 @@ class Operations:
         """gdb always reads the C library, and would spend 0.1 s on its separate debug file."""
         Operations.debug_folders = str(gdb.parameter("debug-file-directory"))
         gdb.set_parameter("debug-file-directory", "/dev/null")
+        # gdb 14 has added this. See `follow_libraries`.
+        with contextlib.suppress(gdb.error):
+            _run("maint ignore-probes rtld")
         exit_hook.prepare(self, journal_module, journal)
 
     def attached(self, ignored_signals: list[str]) -> list[int]:
@@ -203,6 +211,17 @@ class Operations:
         if breakpoint is not None and breakpoint.is_valid():
             breakpoint.delete()
 
+    def follow_libraries(self, change_hook: int) -> None:
+        """At each load gdb would go through all libraries again, so it loses its breakpoint in the loader.
+
+        One that stops at the loader's probes instead keeps those, since it then never reads the list anew.
+        """
+        _catch_up()
+        for number, address in re.findall(r"(-\d+) +shlib events.*?(0x\w+)", _run("maint info breakpoints")):
+            if int(address, 16) == change_hook:
+                gdb.set_convenience_variable("dap_number", int(number))
+                _run("delete $dap_number")
+
     def load_symbols(self, path: str, address: int, bias: int, span: list[int], is_program: bool) -> None:
         if is_program:
             if not any(
@@ -214,6 +233,8 @@ class Operations:
             if start < span[1] and span[0] < stop:
                 del _added[start]
                 _run(f"remove-symbol-file -a {inside:#x}")
+        if not _raw(gdb.solib_name, address):
+            _catch_up()
         name = _raw(gdb.solib_name, address)
         if name and os.path.exists(name) and os.path.exists(path) and os.path.samefile(name, path):
             _run("sharedlibrary ^" + re.sub(r"[^\w/-]+", ".*", name, flags=re.ASCII) + "$")
