@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from functools import cached_property
 
-from dap_proxy.binary import names
+from dap_proxy.binary import cache, names
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import Elf
 
@@ -65,14 +65,51 @@ class Symbols:
 
     def exported(self, name: str) -> int | None:
         if name not in self._exports:
-            self._exports[name] = self._find(name, self._elf, ".dynsym", ".dynstr")
+            is_hashed = ".gnu.hash" in self._elf.sections and ".dynsym" in self._elf.sections
+            self._exports[name] = (
+                self._hashed(name) if is_hashed else self._find(name, self._elf, ".dynsym", ".dynstr")
+            )
         return self._exports[name]
+
+    def _hashed(self, name: str) -> int | None:
+        """As the loader looks a name up. Searching PyTorch's names instead would take milliseconds."""
+        elf, text, code = self._elf, name.encode(), 5381
+        for byte in text:
+            code = code * 33 + byte & 0xFFFFFFFF
+        table, symbols = elf.sections[".gnu.hash"], elf.sections[".dynsym"]
+
+        def word(index: int) -> int:
+            return int.from_bytes(elf.read(table.offset + 4 * index, 4), "little")
+
+        # The header, a Bloom filter of 64-bit words, the buckets, and a hash for each symbol from `first`.
+        count, first, buckets = word(0), word(1), 4 + 2 * word(2)
+        start = word(buckets + code % count) if count else 0
+        for index in range(start, symbols.size // _ENTRY) if start >= max(first, 1) else ():
+            entry = word(buckets + count + index - first)
+            if entry | 1 == code | 1:
+                offset, section, value = struct.unpack(
+                    "<I2xHQ", elf.read(symbols.offset + _ENTRY * index, 16)
+                )
+                if section and elf.string(".dynstr", offset) == text:
+                    return int(value)
+            if entry & 1:
+                break
+        return None
 
     def defined(self, name: str) -> int | None:
         """Like `exported`, but finds local symbols too."""
         if name not in self._locals:
-            self._locals[name] = self.exported(name) or self._find(name, *self._fullest)
+            self._locals[name] = self.exported(name) or self._local(name)
         return self._locals[name]
+
+    def _local(self, name: str) -> int | None:
+        is_large = self._elf.stat.st_size > cache.LARGE_FILE
+        found: list[int | None] | None = cache.recall(self._elf, ["defined", name]) if is_large else None
+        if found is None:
+            found = [self._find(name, *self._fullest)]
+            if is_large:
+                cache.remember(self._elf, ["defined", name], found)
+        return found[0]
 
     def every_version(self, name: str) -> set[int]:
         """A versioned library may export a name several times."""

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from attrs import frozen
 
-from dap_proxy.binary import classes, names
+from dap_proxy.binary import cache, classes, names
 from dap_proxy.binary.lines import Row
 from dap_proxy.breakpoints import copies
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
 from dap_proxy.process.libraries import JitObject, Library
-from dap_proxy.symbols import cache, cython, entries, fortran, projects, provenance, usercode
+from dap_proxy.symbols import cython, entries, fortran, projects, provenance, usercode
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.sources import Location
 from dap_proxy.symbols.usercode import Kind
@@ -21,7 +21,7 @@ from dap_proxy.target.target import Target
 
 # Compilers keep names up to this length out of `.debug_str`.
 _INLINE_NAME = 3
-_LARGE_FILE, _LARGE_LINE_TABLE = 8 << 20, 2 << 20
+_LARGE_LINE_TABLE = 2 << 20
 _JUMP = re.compile(r"\s*(goto \w+|break|continue|return)\s*;")
 # The start of a function's signature. A destructor is `noexcept` without saying so.
 _NOEXCEPT = re.compile(r"[^;{}]*(\bnoexcept\b|_NOEXCEPT\b|\bthrow\s*\(\s*\)|~\w+\s*\(\s*\))[^;{}]*\{")
@@ -100,7 +100,7 @@ async def _ask(
     target: Target, library: Library, question: list[str | int], resolver: Callable[[], Awaitable[list[int]]]
 ) -> list[tuple[int, str, int]]:
     question = [target.native.name, *question]
-    answer = cache.recall(library, question)
+    answer = cache.recall(library.elf, question)
     if answer is None:
         await target.code.load(library)
         answer = []
@@ -108,7 +108,7 @@ async def _ask(
             chain = await target.code.places(library, address)
             answer.append([address - library.bias, *((chain[0].file, chain[0].line) if chain else ("", 0))])
         if answer:
-            cache.remember(library, question, answer)
+            cache.remember(library.elf, question, answer)
     return [(offset + library.bias, file, line) for offset, file, line in answer]
 
 
@@ -244,12 +244,12 @@ def _inherited(library: Library, name: str) -> list[int]:
 def _functions_named(library: Library, name: str) -> tuple[list[int], list[int]]:
     """The starts of the functions with this name, and of the Fortran procedures."""
     # A search keeps the library's symbol tables in memory, which each worker would do over again.
-    found: list[list[int]] | None = cache.recall(library, ["symbols", name])
+    found: list[list[int]] | None = cache.recall(library.elf, ["symbols", name])
     if found is None:
         functions = library.symbols.functions_named(name) or _inherited(library, name)
         found = [functions, fortran.procedures_named(library, name)]
-        if any(found) or library.elf.stat.st_size > _LARGE_FILE:
-            cache.remember(library, ["symbols", name], found)
+        if any(found) or library.elf.stat.st_size > cache.LARGE_FILE:
+            cache.remember(library.elf, ["symbols", name], found)
     return [start + library.bias for start in found[0]], [start + library.bias for start in found[1]]
 
 

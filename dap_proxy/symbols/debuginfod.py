@@ -8,10 +8,10 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
+from dap_proxy.binary import cache
 from dap_proxy.binary.elf import BadElf, Elf
 from dap_proxy.errors import UserError
 from dap_proxy.process.libraries import Library
-from dap_proxy.symbols import cache
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.usercode import Kind
