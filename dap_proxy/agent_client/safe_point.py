@@ -17,7 +17,7 @@ from dap_proxy.arch.assembler import local_variables, when
 from dap_proxy.cpython.interpreter import Interpreter, Patch, ThreadState
 from dap_proxy.cpython.world import Status
 from dap_proxy.errors import UserError
-from dap_proxy.native import spawning
+from dap_proxy.native import signals
 from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.run_loop import Until
 from dap_proxy.target.safety import Hazard, Unsafe, hazard
@@ -26,7 +26,7 @@ from dap_proxy.target.target import Target
 
 HELPER_NAME = "dap-proxy"
 # A `sigset_t` of all signals but those that an instruction causes.
-ASYNCHRONOUS_SIGNALS = spawning.ASYNCHRONOUS_SIGNALS.ljust(128, b"\0")
+ASYNCHRONOUS_SIGNALS = signals.ASYNCHRONOUS_SIGNALS.ljust(128, b"\0")
 RETRY_SECONDS = 0.002
 _SIGSET_WORDS = 16
 _WAITS = (cpu.Syscall.FUTEX, cpu.Syscall.RESTART_SYSCALL)

@@ -33,18 +33,24 @@ def _int32(value: int) -> bytes:
 class Expression:
     """Also a statement, whose value is dropped."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, is_simple: bool = False) -> None:
+        """Simple code changes no register but rax."""
         self.code = code
+        self.is_simple = is_simple
 
     def combined(self, other: "Operand", operation: str) -> "Expression":
         """The operation finds this value in rax, and the other in rcx."""
         if isinstance(other, int):
             both = self.code + b"\x48\xb9" + struct.pack("<Q", other % 2**64)
+        elif self.is_simple:
+            both = value(other).code + b"\x48\x89\xc1" + self.code  # mov rcx, rax
         else:
             both = value(other).code + _PUSH_RAX + self.code + _POP_ARGUMENT[3]
         return Expression(both + bytes.fromhex(operation))
 
     def __add__(self, other: "Operand") -> "Expression":
+        if isinstance(other, int) and abs(other) < 2**31:
+            return Expression(self.code + b"\x48\x05" + _int32(other), self.is_simple)  # add rax, other
         return self.combined(other, "4801c8")
 
     def __sub__(self, other: "Operand") -> "Expression":
@@ -96,7 +102,7 @@ Operand = Expression | int | bytes
 
 class Variable(Expression):
     def __init__(self, address: Expression, size: int = 8) -> None:
-        super().__init__(address.code + bytes.fromhex(_LOAD[size]))
+        super().__init__(address.code + bytes.fromhex(_LOAD[size]), address.is_simple)
         self.address = address
         self._size = size
 
@@ -108,7 +114,7 @@ class Local(Variable):
     def __init__(self, number: int) -> None:
         self.number = number
         self._offset = _int32(8 * (number - LOCALS))
-        super().__init__(Expression(b"\x48\x8d\x85" + self._offset))
+        super().__init__(Expression(b"\x48\x8d\x85" + self._offset, is_simple=True))
         self.code = b"\x48\x8b\x85" + self._offset
 
     def set(self, new: Operand) -> Expression:
@@ -122,7 +128,7 @@ def local_variables(count: int) -> list[Local]:
 
 def value(operand: Operand) -> Expression:
     if isinstance(operand, int):
-        return Expression(b"\x48\xb8" + struct.pack("<Q", operand % 2**64))
+        return Expression(b"\x48\xb8" + struct.pack("<Q", operand % 2**64), is_simple=True)
     if isinstance(operand, bytes):
         # lea rax, [rip + 5]; jmp past the text
         return Expression(b"\x48\x8d\x05" + _int32(5) + _jump(len(operand) + 1) + operand + b"\0")

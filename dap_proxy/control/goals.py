@@ -131,9 +131,11 @@ class UntilOrder(Goal[bool]):
             return True
         if self._is_python_stop:
             await self._agent.serve()
-        if anyio.current_time() >= self._preparation:
+            code = self._target.code
             try:
-                self._target.code.prepare_steps()
+                if anyio.current_time() >= self._preparation:
+                    code.prepare_steps()
+                code.read_ahead()
             except Exception:
                 # Nobody has asked for it yet. A step that needs the same will say what is wrong.
                 log.exception("Preparing the steps has failed")

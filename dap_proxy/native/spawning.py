@@ -5,12 +5,6 @@ import signal
 import subprocess
 from collections.abc import Sequence
 
-# A thread stops for these and does not get them unless it is released with them. Others pass untouched.
-STOP_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
-# The kernel's mask of all signals but those.
-ASYNCHRONOUS_SIGNALS = (2**64 - 1 - sum(1 << it - 1 for it in STOP_SIGNALS)).to_bytes(8, "little")
-# These are ignored by default. Under a debugger they wake a thread all the same, and break off its call.
-IGNORED_SIGNALS = (signal.SIGCHLD, signal.SIGWINCH)
 _FILLED_DESCRIPTORS = 128
 # The debugger has a Python of its own, which the settings for the user's Python must not reach.
 _HIDDEN_PREFIXES = ("PYTHON", "DEBUGINFOD_URLS")

@@ -22,7 +22,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger, Ended
 from dap_proxy.native.journal import TrapLog
 from dap_proxy.native.records import FrameRef, Place, StopCause, StopEvent
-from dap_proxy.native.spawning import ASYNCHRONOUS_SIGNALS, STOP_SIGNALS
+from dap_proxy.native.signals import ASYNCHRONOUS_SIGNALS, STOP_SIGNALS
 from dap_proxy.process import ptrace
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.ptrace import Event, Request

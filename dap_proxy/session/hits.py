@@ -6,12 +6,11 @@ from dap_proxy import lazy
 from dap_proxy.control.inspector import Inspector
 from dap_proxy.control.runner import Runner
 from dap_proxy.symbols.frames import NativeFrame
-from dap_proxy.values.tree import Context
 
 if TYPE_CHECKING:
-    from dap_proxy.values import hits
+    from dap_proxy.values import hits, tree
 else:
-    hits = lazy.module("dap_proxy.values.hits")
+    hits, tree = lazy.module("dap_proxy.values.hits"), lazy.module("dap_proxy.values.tree")
 
 
 class HitEvaluator:
@@ -21,11 +20,11 @@ class HitEvaluator:
         self._runner = runner
 
     async def holds(self, tid: int, frame: NativeFrame, condition: str) -> bool:
-        return await hits.holds(Context(Inspector.at_hit(self._runner, tid)), frame, condition)
+        return await hits.holds(tree.Context(Inspector.at_hit(self._runner, tid)), frame, condition)
 
     async def text(self, tid: int, frame: NativeFrame, expression: str) -> str:
         inspector = Inspector.at_hit(self._runner, tid)
         try:
-            return await hits.text(Context(inspector), frame, expression)
+            return await hits.text(tree.Context(inspector), frame, expression)
         finally:
             await inspector.forget()

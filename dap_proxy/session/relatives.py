@@ -3,10 +3,15 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
-from dap_proxy.diagnosis import ranks
-from dap_proxy.diagnosis.records import Process
+from dap_proxy import lazy
 from dap_proxy.process import procfs
+
+if TYPE_CHECKING:
+    from dap_proxy.diagnosis import ranks, records
+else:
+    ranks, records = (lazy.module(f"dap_proxy.diagnosis.{name}") for name in ("ranks", "records"))
 
 _INTERPRETER = re.compile(rb"/(lib)?python3[\d.]*t?(\.so[\d.]*)?( \(deleted\))?$", re.MULTILINE)
 
@@ -39,4 +44,4 @@ def existing(root: int) -> Iterator[tuple[int, str]]:
             elif procfs.status(pid, "TracerPid") == ["0"] and not re.search(
                 "resource_tracker|dap.proxy|debugpy", " ".join(command)
             ):
-                yield pid, ranks.program(Process(pid, command=tuple(command)))
+                yield pid, ranks.program(records.Process(pid, command=tuple(command)))

@@ -5,7 +5,7 @@ import signal
 from contextlib import AbstractAsyncContextManager
 
 from dap_proxy import lazy
-from dap_proxy.native.spawning import STOP_SIGNALS
+from dap_proxy.native.signals import STOP_SIGNALS
 from dap_proxy.process.libraries import Library
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.modules import describe_module

@@ -3,7 +3,7 @@
 import enum
 import itertools
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import anyio
 import anyio.abc
@@ -24,8 +24,10 @@ from dap_proxy.stepping.targets import Call
 from dap_proxy.symbols.frames import Frame
 from dap_proxy.symbols.sources import Location
 from dap_proxy.target.events import Stop, StopReason
-from dap_proxy.values.tree import Node, Variable
 from dap_proxy.waiting import Signal
+
+if TYPE_CHECKING:
+    from dap_proxy.values.tree import Node, Variable
 
 T = TypeVar("T")
 
@@ -58,10 +60,10 @@ class Handles(Generic[T]):
 
 @define
 class Opened:
-    node: Node
+    node: "Node"
     tid: int
     # The children that the editor has been given, by name.
-    shown: dict[str, Variable] = field(factory=dict)
+    shown: dict[str, "Variable"] = field(factory=dict)
 
 
 class Session:

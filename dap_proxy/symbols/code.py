@@ -62,7 +62,7 @@ class Code:
         self.just_my_code = python.just_my_code
         # The agent's native functions, which count as the interpreter's.
         self.agents = range(0)
-        self.is_prepared = False
+        self.is_prepared = self._has_read_ahead = False
         # The paths of the libraries of which the user has been told why Step Into passes over them.
         self.explained: set[str] = set()
         self.loaded: set[Library] = set()
@@ -72,6 +72,7 @@ class Code:
 
     def libraries_changed(self, new: list[Library], gone: list[Library]) -> None:
         self.is_prepared &= not new
+        self._has_read_ahead &= not new
         if gone:
             self.loaded.difference_update(gone)
             self._chains = {key: it for key, it in self._chains.items() if key[0] not in gone}
@@ -215,15 +216,25 @@ class Code:
     def may_be_entered(self, library: Library) -> bool:
         return kind_of(library) is Kind.THIRD_PARTY and (self.has_user_code(library) or not self.just_my_code)
 
-    def prepare_steps(self) -> None:
-        """Does the slow part of a first Step Into while the user reads, for a few modest libraries."""
-        self.is_prepared = True
+    def _modest_libraries(self) -> list[Library]:
         shared = (each for each in self._libraries if each is not self._libraries.program)
-        modest = (each for each in shared if each.lines.size <= MOST_TRAPPED_LINE_BYTES and not each.is_huge)
-        for library in itertools.islice(filter(self.has_user_code, modest), _MOST_PREPARED):
-            entries = [address for span in library.code for address in self.entries(library, span)]
-            if entries and library not in self.loaded:
-                self._native.load_ahead(library, entries[0])
+        modest = (each for each in shared if kind_of(each) is Kind.THIRD_PARTY and not each.is_huge)
+        small = (each for each in modest if each.lines.size <= MOST_TRAPPED_LINE_BYTES)
+        return list(itertools.islice(filter(self.has_user_code, small), _MOST_PREPARED))
+
+    def read_ahead(self) -> None:
+        """Has the debugger read a few modest libraries for a first Step Into, on another processor."""
+        is_due, self._has_read_ahead = not self._has_read_ahead, True
+        for library in self._modest_libraries() if is_due else ():
+            if library not in self.loaded:
+                self._native.load_ahead(library, library.code[0].start)
+
+    def prepare_steps(self) -> None:
+        """Does the rest of the slow part of that step while the user reads."""
+        self.is_prepared = True
+        for library in self._modest_libraries():
+            for span in library.code:
+                self.entries(library, span)
 
     def entries(self, library: Library, span: range) -> list[int]:
         key = library, span, self.sources.revision

@@ -22,6 +22,7 @@ from dap_proxy.native.gdb import mi, startup
 from dap_proxy.native.gdb.address_index import address_index, first_address, is_one_unit
 from dap_proxy.native.gdb.conversation import Conversation, script
 from dap_proxy.native.records import FrameRef, StopCause, StopEvent
+from dap_proxy.native.signals import IGNORED_SIGNALS, STOP_SIGNALS
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.waiting import Signal
@@ -165,7 +166,7 @@ class Gdb(Debugger):
             with contextlib.suppress(OSError):
                 self._memory = LiveProcess(self._pid)
             self.report(StopEvent(tid, StopCause.EXEC))
-        elif number in spawning.STOP_SIGNALS:
+        elif number in STOP_SIGNALS:
             self.report(StopEvent(tid, StopCause.SIGNAL, number))
         elif reason == "signal-received" and not number:
             pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
@@ -203,10 +204,8 @@ class Gdb(Debugger):
         await self._ask("attaching", journal_module=journal.__file__, journal=self.journal.path)
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
-        numbers = await self._ask(
-            "attached", ignored_signals=[each.name for each in spawning.IGNORED_SIGNALS]
-        )
-        self._catchpoints = dict(zip(spawning.IGNORED_SIGNALS, numbers, strict=True))
+        numbers = await self._ask("attached", ignored_signals=[each.name for each in IGNORED_SIGNALS])
+        self._catchpoints = dict(zip(IGNORED_SIGNALS, numbers, strict=True))
         self._catching = set(self._catchpoints)
 
     async def open_core(self, program: str, core: str, search_path: Sequence[str]) -> None:
@@ -452,7 +451,7 @@ class Gdb(Debugger):
             raise UserError("That gdb command reads more lines. Put them in a file, and use: source FILE")
         self._registers.clear()
         await self._ask("select", frame=frame and attrs.astuple(frame))
-        signals = [each.name for each in spawning.STOP_SIGNALS]
+        signals = [each.name for each in STOP_SIGNALS]
         before = await self._ask("pinned_settings", signals=signals)
         try:
             with self._calling(0):

@@ -21,9 +21,6 @@ _SETTINGS = (
     "set print symbol off",
     "set print null-stop on",
     "set unwindonsignal on",
-    "handle all nostop noprint pass",
-    "handle SIGINT nostop noprint pass",
-    f"handle {' '.join(each.name for each in spawning.STOP_SIGNALS)} stop print nopass",
     "python " + spawning.import_statement("dap_proxy.native.gdb.inside.commands"),
 )
 ARGUMENTS = ["--interpreter=mi3", "--nx", "--quiet", *(word for each in _SETTINGS for word in ("-iex", each))]

@@ -24,7 +24,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import FrameRef, Place, StopCause, StopEvent
-from dap_proxy.native.spawning import STOP_SIGNALS
+from dap_proxy.native.signals import STOP_SIGNALS
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import LiveProcess

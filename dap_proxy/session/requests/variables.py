@@ -1,5 +1,7 @@
 """Scopes, variables and expressions, each in the language of its frame."""
 
+from __future__ import annotations
+
 import math
 import re
 from typing import TYPE_CHECKING
@@ -15,15 +17,13 @@ from dap_proxy.session.arguments import Arguments
 from dap_proxy.session.session import Family, Needs, Opened, Session
 from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame
 from dap_proxy.target.interruption import interruptibly
-from dap_proxy.values.statistics import Budget
-from dap_proxy.values.tree import MOST_CHILDREN, Context, Node, Rest, Variable
 
 if TYPE_CHECKING:
-    from dap_proxy.values import bridge, evaluation, native, python, viewer
+    from dap_proxy.values import bridge, evaluation, native, python, statistics, tree, viewer
 else:
-    bridge, evaluation, native, python, viewer = (
+    bridge, evaluation, native, python, statistics, tree, viewer = (
         lazy.module(f"dap_proxy.values.{name}")
-        for name in ("bridge", "evaluation", "native", "python", "viewer")
+        for name in ("bridge", "evaluation", "native", "python", "statistics", "tree", "viewer")
     )
 
 requests = Family()
@@ -33,8 +33,8 @@ _DEBUGGER_COMMAND = re.compile(r"\s*(?:-exec\s+|`)(.*)", re.DOTALL)
 _UNPAGED = 1000
 
 
-def _context(session: Session, arguments: Arguments, tid: int) -> Context:
-    return Context(Inspector(session.runner, tid), arguments.child("format").get("hex", bool, False))
+def _context(session: Session, arguments: Arguments, tid: int) -> tree.Context:
+    return tree.Context(Inspector(session.runner, tid), arguments.child("format").get("hex", bool, False))
 
 
 def _selected(session: Session, arguments: Arguments) -> tuple[int, Frame | None]:
@@ -42,7 +42,7 @@ def _selected(session: Session, arguments: Arguments) -> tuple[int, Frame | None
     return session.frames[number] if number else (stop.tid if stop else 0, None)
 
 
-def _details(session: Session, tid: int, variable: Variable) -> Json:
+def _details(session: Session, tid: int, variable: tree.Variable) -> Json:
     details: Json = {
         "variablesReference": session.nodes.add(Opened(variable.node, tid)) if variable.node else 0
     }
@@ -66,7 +66,7 @@ def _details(session: Session, tid: int, variable: Variable) -> Json:
 async def scopes(session: Session, arguments: Arguments) -> Json:
     tid, frame = session.frames[arguments.need("frameId", int)]
 
-    def scope(name: str, node: Node, hint: str | None, expensive: bool = False) -> Json:
+    def scope(name: str, node: tree.Node, hint: str | None, expensive: bool = False) -> Json:
         hints = {"presentationHint": hint} if hint else {}
         return {
             "name": name,
@@ -96,8 +96,8 @@ async def scopes(session: Session, arguments: Arguments) -> Json:
 async def variables(session: Session, arguments: Arguments) -> Json:
     opened = session.nodes[arguments.need("variablesReference", int)]
     context, which = _context(session, arguments, opened.tid), arguments.get("filter", str, "")
-    start, count = arguments.count("start"), min(arguments.count("count") or _UNPAGED, MOST_CHILDREN)
-    found: list[Variable] = []
+    start, count = arguments.count("start"), min(arguments.count("count") or _UNPAGED, tree.MOST_CHILDREN)
+    found: list[tree.Variable] = []
     is_paged = bool(start or arguments.count("count"))
     if which == "named" or (not which and is_paged and not await opened.node.indexed(context, 0, 1)):
         found += (await opened.node.named(context))[start:][: arguments.count("count") or None]
@@ -110,7 +110,7 @@ async def variables(session: Session, arguments: Arguments) -> Json:
         if len(page) == count != arguments.count("count") and await opened.node.indexed(
             context, start + count, 1
         ):
-            found.append(Variable("[more]", "...", node=Rest(opened.node, start + count)))
+            found.append(tree.Variable("[more]", "...", node=tree.Rest(opened.node, start + count)))
     found = await native.with_views(context, found)
     opened.shown.update((variable.name, variable) for variable in found)
     return {
@@ -131,18 +131,20 @@ async def set_variable(session: Session, arguments: Arguments) -> Json:
 
 
 async def _evaluate(
-    session: Session, arguments: Arguments, text: str, purpose: str, budget: Budget | None = None
-) -> Variable:
+    session: Session, arguments: Arguments, text: str, purpose: str, budget: statistics.Budget | None = None
+) -> tree.Variable:
     tid, frame = _selected(session, arguments)
     context = attrs.evolve(
-        _context(session, arguments, tid), is_whole=purpose == "clipboard", budget=budget or Budget()
+        _context(session, arguments, tid),
+        is_whole=purpose == "clipboard",
+        budget=budget or statistics.Budget(),
     )
     return await evaluation.evaluate(context, frame, text, purpose)
 
 
 async def find_variable(
-    session: Session, arguments: Arguments, name: str, budget: Budget | None = None
-) -> Variable:
+    session: Session, arguments: Arguments, name: str, budget: statistics.Budget | None = None
+) -> tree.Variable:
     """A child of `variablesReference`, or else an expression in `frameId`."""
     if reference := arguments.get("variablesReference", int, 0):
         opened = session.nodes[reference]
@@ -187,7 +189,7 @@ async def array_page(session: Session, arguments: Arguments) -> Json:
     tid = session.nodes[reference].tid if reference else _selected(session, arguments)[0]
     window = [*map(_range, arguments.each("window"))] if "window" in arguments.data else None
     # Only the description has statistics, since a page should come at once.
-    budget = Budget() if window is None else Budget(0)
+    budget = statistics.Budget() if window is None else statistics.Budget(0)
     variable = await find_variable(session, arguments, arguments.need("name", str), budget)
     context = _context(session, arguments, tid)
     return await viewer.page(context, variable, window, arguments.get("texts", bool, False))

@@ -16,6 +16,7 @@ import gdb
 from dap_proxy.arch import cpu
 from dap_proxy.native.inside import lowering, table
 from dap_proxy.native.inside.datum import Failure
+from dap_proxy.native.signals import STOP_SIGNALS
 
 from . import address_index, exit_hook, pinned, scope, unwinder, values
 from .values import as_c
@@ -376,6 +377,10 @@ class Command(gdb.MICommand):
 
 
 Command("-dap")
+# On gdb's command line each of these would print its table.
+_run("handle all nostop noprint pass")
+_run("handle SIGINT nostop noprint pass")
+_run(f"handle {' '.join(each.name for each in STOP_SIGNALS)} stop print nopass")
 values.load_printers()
 gdb.events.new_thread.connect(_announce)
 gdb.events.inferior_call.connect(_announce_call)

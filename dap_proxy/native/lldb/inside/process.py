@@ -14,7 +14,7 @@ import lldb
 
 from dap_proxy import syscalls
 from dap_proxy.arch import cpu
-from dap_proxy.native.spawning import IGNORED_SIGNALS
+from dap_proxy.native.signals import IGNORED_SIGNALS
 
 from .frames import Failure, check
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import lldb
 
-from dap_proxy.native.spawning import IGNORED_SIGNALS
+from dap_proxy.native.signals import IGNORED_SIGNALS
 
 from .breakpoints import Breakpoints
 from .frames import Failure
