@@ -32,7 +32,7 @@ class Binder:
         self._target = target
         self._table = table
         self._hooks: dict[Breakpoint, dict[Binding, Hook]] = {}
-        self._watches = Watches(target, table)
+        self.watches = Watches(target, table)
         self._conditions = Conditions(target, evaluator)
         self._rejected: set[tuple[Breakpoint, Binding]] = set()
         # The conditions whose operands have been looked at, at their first hit.
@@ -52,7 +52,7 @@ class Binder:
             del self._cases[breakpoint]
             for hook in self._hooks.pop(breakpoint).values():
                 await self._target.sites.remove(hook)
-        await self._watches.update([each for each in wanted if each.spec.kind is BreakpointKind.DATA])
+        await self.watches.update([each for each in wanted if each.spec.kind is BreakpointKind.DATA])
         for breakpoint in wanted:
             if breakpoint.spec.kind is not BreakpointKind.DATA and breakpoint not in self._hooks:
                 self._hooks[breakpoint] = {}
@@ -242,10 +242,10 @@ class Binder:
         )
 
     async def on_watch(self, tid: int, handle: int) -> Stop | None:
-        breakpoint = await self._watches.hit(handle)
+        breakpoint = await self.watches.hit(handle)
         verdict = breakpoint and await self._conditions.judge(
             breakpoint, tid, (await self._frames(tid))[0], False
         )
         if breakpoint and verdict is Verdict.STOP:
             return Stop(StopReason.DATA_BREAKPOINT, tid, ids=(breakpoint.id,))
-        return None if self._watches.is_ours(handle) else Stop(StopReason.DATA_BREAKPOINT, tid)
+        return None if self.watches.is_ours(handle) else Stop(StopReason.DATA_BREAKPOINT, tid)

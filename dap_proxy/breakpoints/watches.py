@@ -46,6 +46,16 @@ class Watches:
                 except UserError as error:
                     self._table.update(breakpoint, Status(False, str(error)))
 
+    async def insert_again(self) -> None:
+        """For a new debugger."""
+        for breakpoint in self._handles:
+            await self._watch(breakpoint)
+
+    async def _watch(self, breakpoint: Breakpoint) -> None:
+        spec = breakpoint.spec
+        self._handles[breakpoint] = await self._target.native.watch(spec.number, spec.size, spec.name)
+        self._ever_used.add(self._handles[breakpoint])
+
     async def _frames(self, tid: int) -> list[MachineFrame]:
         target = self._target
         await target.threads.halt([tid])
@@ -62,8 +72,7 @@ class Watches:
     async def _insert(self, breakpoint: Breakpoint) -> None:
         target, spec = self._target, breakpoint.spec
         await target.threads.halt()
-        self._handles[breakpoint] = await target.native.watch(spec.number, spec.size, spec.name)
-        self._ever_used.add(self._handles[breakpoint])
+        await self._watch(breakpoint)
         if owner := await self._owner(spec.number):
             hook = Hook(owner.pc, functools.partial(self._on_return, breakpoint), tid=owner.tid)
             self._owners[breakpoint] = owner, hook

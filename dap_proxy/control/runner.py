@@ -1,6 +1,5 @@
 """Takes the program from stop to stop, at the editor's orders."""
 
-import contextlib
 import enum
 import itertools
 import signal
@@ -13,10 +12,12 @@ from attrs import evolve, frozen
 from dap_proxy.agent_client.client import AgentClient
 from dap_proxy.breakpoints.conditions import Evaluator
 from dap_proxy.breakpoints.table import BreakpointTable
+from dap_proxy.control import recovery
 from dap_proxy.control.goals import Grace, Replaced, UntilEvent, UntilOrder
 from dap_proxy.control.triage import Triage
 from dap_proxy.errors import UserError
 from dap_proxy.inspection.stacks import Stack
+from dap_proxy.native.debugger import Ended
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.stepping.instruction_step import step_instruction
 from dap_proxy.stepping.step import Step
@@ -71,6 +72,7 @@ class Runner:
         agent_options: Json,
         on_stop: Callable[[Stop], None],
         evaluator: Callable[["Runner"], Evaluator],
+        restart_debugger: recovery.Restart | None,
     ) -> None:
         self.target = target
         self.agent = AgentClient(target, table, agent_options)
@@ -83,6 +85,9 @@ class Runner:
         # The version of the table that the native breakpoints follow.
         self._version: object = None
         self._on_stop = on_stop
+        self._restart_debugger = restart_debugger
+        # The last stop during which the debugger was replaced.
+        self._recovered_at: Stop | None = None
         self._order: Order | None = None
         # The thread that the editor wants to see paused, or 0 for any.
         self._pause: int | None = None
@@ -183,16 +188,7 @@ class Runner:
             await target.native.detach()
             target.native.fail("The debugger has detached.")
         except UserError:
-            self._repair()
-            self.agent.stand_down()
-
-    def _repair(self) -> None:
-        """The debugger has died, and left its breakpoints in a program that runs on."""
-        target = self.target
-        for address in target.sites.addresses():
-            with contextlib.suppress(UserError):
-                target.live.write(address, self.agent.original_code(address) or target.original_code(address))
-        target.native.journal.remove_traps(target.process.pid)
+            recovery.abandon(target, self.agent)
 
     # From stop to stop
 
@@ -236,12 +232,27 @@ class Runner:
         """Raises Ended if it is that the program has ended, and UserError for an unsupported interpreter."""
         with anyio.move_on_after(_DYING_SECONDS):
             await self.target.changed.until(lambda: self.target.native.is_over)
+        if self._restart_debugger and recovery.can_recover(self.target) and not self.is_leaving:
+            return await self._recover(self._restart_debugger)
         self.target.native.check()
         self.target.thread_states()
         if isinstance(error, UserError):
             return str(error)
         log.error("A piece of work has failed", exc_info=error)
         return f"{error!r}. --log FILE records the details."
+
+    async def _recover(self, restart: recovery.Restart) -> str:
+        target, name = self.target, self.target.native.name
+        try:
+            await recovery.recover(target, self.agent, self.triage.binder.watches, restart)
+            await self.update_breakpoints()
+        except (UserError, ProcessLookupError) as error:
+            raise Ended(f"{name} has crashed, and no other could take over. {error}") from error
+        # Asking for the values again may crash the new debugger too.
+        if self.stop and self.stop is not self._recovered_at:
+            target.observer.values_changed()
+        self._recovered_at = self.stop
+        return f"{name} has crashed. A new one has taken over, and the program is as it was."
 
     async def _run_from_start(self, stop_on_entry: bool) -> Stop:
         self.agent.begin_run(next(self._serials))

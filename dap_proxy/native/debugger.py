@@ -6,10 +6,11 @@ inside its debugger that answers `_ask`, with the operations that are named here
 """
 
 import abc
+import contextlib
 import functools
 import signal
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any
 
 import anyio
@@ -20,10 +21,12 @@ from dap_proxy import syscalls
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
+from dap_proxy.native.crash_alarm import CrashAlarm
 from dap_proxy.native.journal import Journal
 from dap_proxy.native.records import FrameRef, Instruction, Place, StopEvent, Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.stream import Stream
+from dap_proxy.protocol.wire import log
 from dap_proxy.waiting import Signal, process_gone
 
 
@@ -40,6 +43,7 @@ class Debugger(abc.ABC):
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path
+        self._changed = changed
         # `target.threads.Threads` takes these: the stops that threads have made, and the threads
         # whose system call a halt may have broken off.
         self.events: deque[StopEvent] = deque()
@@ -47,13 +51,21 @@ class Debugger(abc.ABC):
         self.exit_code: int | None = None
         # The signal that has ended the program, or 0.
         self.killed_by = 0
-        self.failure: str | None = None
         # `signal_details` of the signals that threads had stopped for under another tracer.
         self.inherited_signals: dict[int, tuple[int, int]] = {}
         self.process: spawning.Spawned | None = None
+        self._alarm: CrashAlarm | None = None
+        # The questions that a debugger has crashed on. No later one is asked them.
+        self._fatal: list[list[Any]] = []
+        self._reset()
+
+    def _reset(self) -> None:
+        """Sets all that goes with one process of the debugger."""
+        self.failure: str | None = None
+        # The failure is a crash, for which the program has been stopped.
+        self.has_crashed = False
         # Loaded libraries of which the debugger knows only the names in the units that it has met.
         self.partly_read: set[Library] = set()
-        self._changed = changed
         self._registers: dict[int, Registers] = {}
 
     @functools.cached_property
@@ -82,8 +94,23 @@ class Debugger(abc.ABC):
         self._changed.notify()
 
     def fail(self, reason: str) -> None:
-        self.failure = self.failure or reason
+        self.failure, self._alarm = self.failure or reason, None
         self._changed.notify()
+
+    def _set_alarm(self, pid: int) -> str:
+        """Gives the file for the `faulthandler` of the debugger's Python."""
+        self._alarm = CrashAlarm(pid)
+        return self._alarm.path
+
+    def _exited(self) -> None:
+        """The debugger's process has ended."""
+        if self._alarm and not self.is_over and (last_words := self._alarm.read()):
+            log.error("%s has crashed: %s", self.name, last_words)
+            self.has_crashed = True
+            self.fail(f"{self.name} has crashed.")
+        self.fail(
+            f"{self.name} has exited unexpectedly. Start dap-proxy with --log FILE to see its last words."
+        )
 
     @property
     def is_over(self) -> bool:
@@ -99,11 +126,29 @@ class Debugger(abc.ABC):
     async def _ask(self, operation: str, **arguments: Any) -> Any:
         """Raises UserError with the debugger's message, or Ended."""
 
+    async def _inquire(self, operation: str, **arguments: Any) -> Any:
+        """`_ask` for debug information, over which debuggers crash. An editor would ask again at once."""
+        self.check()
+        question = [operation, *map(arguments.get, ("frame", "text", "addresses", "path"))]
+        if question in self._fatal:
+            raise UserError(f'{self.name} has crashed on this before. Try the other debugger, with "MIMode".')
+        try:
+            return await self._ask(operation, **arguments)
+        except Ended:
+            if self.has_crashed:
+                self._fatal.append(question)
+            raise
+
     # Life cycle
 
     @abc.abstractmethod
     async def start(self, tasks: anyio.abc.TaskGroup) -> None:
         """Starts the debugger, and refuses one that is too old."""
+
+    async def restart(self, tasks: anyio.abc.TaskGroup) -> None:
+        """Once the last process is `gone`. The new one has no program, symbols or breakpoints."""
+        self._reset()
+        await self.start(tasks)
 
     @abc.abstractmethod
     async def attach(self, pid: int) -> None:
@@ -157,6 +202,11 @@ class Debugger(abc.ABC):
     def knows_registers(self, tid: int) -> bool:
         return tid in self._registers
 
+    @property
+    def last_registers(self) -> dict[int, Registers]:
+        """Of halted threads, as far as they have been read."""
+        return dict(self._registers)
+
     async def signal_details(self, tid: int) -> tuple[int, int]:
         """`si_code` and `si_addr` of the signal that a thread has halted for."""
         code, address = self.inherited_signals.pop(tid, None) or await self._ask("signal_details", tid=tid)
@@ -177,7 +227,7 @@ class Debugger(abc.ABC):
 
     async def lower(self, frame: FrameRef, text: str, frame_bases: list[list[int]]) -> list[Any] | None:
         """As `inside.lowering.lower`, for a frame at the top of its stack."""
-        word: list[Any] | None = await self._ask(
+        word: list[Any] | None = await self._inquire(
             "lower", frame=attrs.astuple(frame), text=text, frame_bases=frame_bases
         )
         return word
@@ -192,7 +242,7 @@ class Debugger(abc.ABC):
     # Debug information, of libraries whose symbols are loaded
 
     async def load_symbols(self, library: Library, is_program: bool) -> None:
-        await self._ask("load_symbols", **self._whereabouts(library), is_program=is_program)
+        await self._inquire("load_symbols", **self._whereabouts(library), is_program=is_program)
 
     @staticmethod
     def _whereabouts(library: Library) -> dict[str, Any]:
@@ -236,7 +286,8 @@ class Debugger(abc.ABC):
     async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
         """For each address its chain of inlined calls, innermost first. Empty without debug information."""
         return [
-            [Place(*place) for place in chain] for chain in await self._ask("describe", addresses=addresses)
+            [Place(*place) for place in chain]
+            for chain in await self._inquire("describe", addresses=addresses)
         ]
 
     async def disassemble(self, address: int, count: int) -> list[Instruction]:
@@ -247,7 +298,7 @@ class Debugger(abc.ABC):
     async def locals(
         self, frame: FrameRef, hexadecimal: bool = False, only: Sequence[str] | None = None
     ) -> list[Value]:
-        found = await self._ask("locals", frame=attrs.astuple(frame), only=only, hexadecimal=hexadecimal)
+        found = await self._inquire("locals", frame=attrs.astuple(frame), only=only, hexadecimal=hexadecimal)
         return [Value(**value) for value in found]
 
     async def children(
@@ -282,9 +333,23 @@ class Debugger(abc.ABC):
         `is_whole` leaves no element out of the text. With `count`, a pointer stands for that many elements.
         """
         style = {"hexadecimal": hexadecimal, "is_whole": is_whole, "count": count}
-        self._registers.pop(frame.tid, None)
         place = attrs.astuple(frame)
-        return Value(**await self._ask("evaluate", frame=place, text=text, may_call=may_call, **style))
+        async with self._changing_registers(frame, may_call):
+            return Value(
+                **await self._inquire("evaluate", frame=place, text=text, may_call=may_call, **style)
+            )
+
+    @contextlib.asynccontextmanager
+    async def _changing_registers(self, frame: FrameRef | None, may_call: bool = True) -> AsyncIterator[None]:
+        """After a crash, `last_registers` show whether the frame's thread was left in a call."""
+        if frame and may_call:
+            await self.registers(frame.tid)
+        try:
+            yield
+        finally:
+            if not self.has_crashed:
+                for tid in list(self._registers) if may_call or not frame else [frame.tid]:
+                    self._registers.pop(tid, None)
 
     @abc.abstractmethod
     def interrupt_evaluation(self) -> None:
@@ -292,9 +357,9 @@ class Debugger(abc.ABC):
 
     async def assign(self, frame: FrameRef, reference: int, name: str, text: str) -> Value:
         """Sets a child of a value, or with reference 0 a variable of the frame."""
-        self._registers.pop(frame.tid, None)
         place = attrs.astuple(frame)
-        return Value(**await self._ask("assign", frame=place, reference=reference, name=name, text=text))
+        async with self._changing_registers(frame):
+            return Value(**await self._ask("assign", frame=place, reference=reference, name=name, text=text))
 
     async def complete(self, frame: FrameRef, text: str) -> list[str]:
         """The names that the last word of an expression may become."""

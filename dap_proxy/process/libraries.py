@@ -167,8 +167,8 @@ class Libraries:
         self.program = self._open(mappings, vector.get(AT_PHDR, 0), None)
         base = vector.get(AT_BASE, 0)
         # Without a base, the command was the loader itself, which then lists the real program as a library.
-        self._loader = self._open(mappings, base, base) if base else self.program
-        self._fixed = [library for library in dict.fromkeys((self.program, self._loader)) if library]
+        self.loader = self._open(mappings, base, base) if base else self.program
+        self._fixed = [library for library in dict.fromkeys((self.program, self.loader)) if library]
         if image := process.read_some(vector.get(AT_SYSINFO_EHDR, 0), 4 * PAGE):
             self._fixed.append(Library(Elf("linux-vdso.so.1", image), vector[AT_SYSINFO_EHDR]))
         self.refresh(with_generated=shared is None)
@@ -176,11 +176,11 @@ class Libraries:
     @property
     def change_hook(self) -> int | None:
         """The function that the loader calls after it has mapped libraries, and before it runs them."""
-        return self._loader.exported("_dl_debug_state") if self._loader else None
+        return self.loader.exported("_dl_debug_state") if self.loader else None
 
     @property
     def _debug_record(self) -> int | None:
-        return self._loader.exported("_r_debug") if self._loader else None
+        return self.loader.exported("_r_debug") if self.loader else None
 
     @property
     def _state(self) -> int:

@@ -10,6 +10,7 @@ from dap_proxy import syscalls
 from dap_proxy.agent.rules import PythonRule
 from dap_proxy.agent_client.listener import Listener
 from dap_proxy.breakpoints.table import BreakpointTable
+from dap_proxy.control.recovery import Restart
 from dap_proxy.control.runner import Runner
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.journal import TrapLog
@@ -50,6 +51,9 @@ class _Nobody:
     def progress(self, title: str) -> contextlib.nullcontext[None]:
         return contextlib.nullcontext()
 
+    def values_changed(self) -> None:
+        pass
+
     def libraries_changed(self, library: Library, reason: str) -> None:
         pass
 
@@ -78,6 +82,7 @@ class Assembly:
         lock: Lock,
         observer: Observer,
         on_stop: Callable[[Stop], None],
+        restart_debugger: Restart | None = None,
     ) -> Runner:
         config, setup, is_dormant = self._config, self._setup, not native.reads_symbols
         folders = [*config.library_folders, *setup.folders]
@@ -89,7 +94,9 @@ class Assembly:
         target = Target(process, libraries, native, code, lock, lock.changed, observer)
         if setup.debuginfod and not is_dormant:
             target.watchers.append(setup.debuginfod.libraries_changed)
-        runner = Runner(target, table, self._agent_options(is_dormant), on_stop, HitEvaluator)
+        runner = Runner(
+            target, table, self._agent_options(is_dormant), on_stop, HitEvaluator, restart_debugger
+        )
         runner.agent.listen_beside = self._listener.listen_beside
         return runner
 

@@ -38,6 +38,10 @@ class Reporter:
         asyncio.get_running_loop().call_soon(lazy.import_all)
         return self._editor.progress(title)
 
+    def values_changed(self) -> None:
+        if self._editor.traits.get("supportsInvalidatedEvent"):
+            self._editor.event("invalidated", {"areas": ["variables"]})
+
     def libraries_changed(self, library: Library, reason: str) -> None:
         # Some editors redraw for each, and the interpreter alone has dozens. `modules` lists them all.
         if kind_of(library) is Kind.THIRD_PARTY:

@@ -1,8 +1,9 @@
 """One run of a program under the debuggers, from the launch or attach to its end."""
 
 import contextlib
+import functools
 import signal
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import anyio
 import anyio.abc
@@ -85,6 +86,7 @@ class Run:
         )
         self._native: Debugger | None = None
         self._guardian: guardian.Guardian | None = None
+        self._tasks = anyio.create_task_group()
         self._life = anyio.CancelScope()
         # An attach borrows threads, which must be put back even if the editor leaves.
         self._attaching = anyio.CancelScope(shield=not self._mode.owns_program)
@@ -118,7 +120,7 @@ class Run:
     # The start
 
     async def serve(self) -> None:
-        async with anyio.create_task_group() as tasks:
+        async with self._tasks as tasks:
             tasks.start_soon(self._handshake.serve)
             self.children.begin(tasks, self._assembly)
             try:
@@ -149,9 +151,7 @@ class Run:
         await mode.find(tasks)
         self._guard()
         tasks.start_soon(self._watch_debugger, native)
-        await native.start(tasks)
-        self._guard()
-        await self._setup.set_up(native)
+        await self._start_debugger(native.start)
         await mode.wait()
         self._guard()
         first_stop = None
@@ -164,6 +164,12 @@ class Run:
             tasks.start_soon(health.report_death, native, self.pid, lambda: self._program.status_of(self.pid))
         await self._drive(native, tasks, first_stop)
 
+    async def _start_debugger(self, start: Callable[[anyio.abc.TaskGroup], Awaitable[None]]) -> None:
+        assert self._native
+        await start(self._tasks)
+        self._guard()
+        await self._setup.set_up(self._native)
+
     async def _connect(self, native: Debugger) -> Stop | None:
         runner, greeting = (
             self._new_runner(await self._mode.connect(native), native),
@@ -175,7 +181,10 @@ class Run:
         return await self._mode.examine(runner.target)
 
     def _new_runner(self, process: Process, native: Debugger) -> Runner:
-        runner = self._assembly.runner(process, native, self._table, self.lock, self._reporter, self._stopped)
+        restart = functools.partial(self._start_debugger, native.restart)
+        runner = self._assembly.runner(
+            process, native, self._table, self.lock, self._reporter, self._stopped, restart
+        )
         if runner.target.is_live:
             self.children.watch(runner)
         self.runner = runner

@@ -86,6 +86,12 @@ class Code:
             self.loaded.add(library)
             self._observer.libraries_changed(library, "changed")
 
+    async def load_again(self) -> None:
+        """For a new debugger. Breakpoints' conditions need what the last one had read."""
+        libraries, self.loaded, self._has_read_ahead = self.loaded, set(), True
+        for library in libraries:
+            await self.load(library)
+
     async def load_names(self, library: Library) -> None:
         """A huge library's names are read only when one is asked for that is not at hand."""
         await self.load(library)

@@ -17,4 +17,7 @@ class Observer(Protocol):
 
     def progress(self, title: str) -> AbstractAsyncContextManager[None]: ...
 
+    def values_changed(self) -> None:
+        """Those that the editor has been given at this stop are no longer valid."""
+
     def libraries_changed(self, library: Library, reason: str) -> None: ...

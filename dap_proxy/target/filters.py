@@ -97,6 +97,18 @@ class Filters:
             if await self._pc(tid, filter.process) in filter.code:
                 await self._evacuate(tid, filter)
 
+    def originals(self) -> list[tuple[int, bytes]]:
+        """What to write where, to leave the program without jumps and without the debugger's traps."""
+        traps = [
+            (code.trap, code.code[code.trap - code.start :][: len(cpu.TRAP_INSTRUCTION)])
+            for code in (each.code for each in self._known)
+        ]
+        return [(site, each.original) for site, each in self.engaged.items()] + traps
+
+    async def insert_again(self) -> None:
+        for filter in self._known:
+            await self._native.insert(filter.code.trap)
+
     def forget(self, span: range) -> None:
         self.engaged = {site: each for site, each in self.engaged.items() if site not in span}
         self._standing = {tid: each for tid, each in self._standing.items() if each.span.start not in span}

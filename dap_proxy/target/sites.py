@@ -122,6 +122,18 @@ class Sites:
             for address in () if self._native.is_over else addresses:
                 await self._set(address, self.at(address))
 
+    async def insert_again(self) -> None:
+        """For a new debugger, once the last one's breakpoints and the filters' jumps are out of the code."""
+        self._inserted.clear()
+        await self.filters.insert_again()
+        await self.disengage()
+        for address, hooks in list(self._hooks.items()):
+            try:
+                await self._set(address, hooks)
+            except UserError:
+                # The condition has a name that this debugger has not read yet. The hook tests it.
+                self._inserted[address] = await self._native.insert(address), ("", 0)
+
     async def engage(self, filter: Filter) -> None:
         """Puts a filter in the place of its site, unless something else needs those bytes for now."""
         site, traps = filter.span.start, self._traps[0].addresses if self._traps else ()

@@ -54,6 +54,8 @@ class Threads:
         # The signals that threads get when they next run.
         self._signals: dict[int, int] = {}
         self._borrowed: list[int] = []
+        # The debugger has died while a thread was borrowed, or was taking a single step.
+        self.has_lost_thread = False
         # Rises whenever the threads that are FREE may have moved during a stop.
         self.generation = 0
 
@@ -142,6 +144,7 @@ class Threads:
             yield
         finally:
             self._borrowed.remove(tid)
+            self.has_lost_thread |= self._native.is_over
             try:
                 if not self._native.is_over:
                     with anyio.CancelScope(shield=True):
@@ -176,4 +179,7 @@ class Threads:
 
     async def step_instruction(self, tid: int) -> None:
         """Runs one instruction of a halted thread, alone. Only a signal or a watch makes an event of it."""
-        await self._native.step_instruction(tid)
+        try:
+            await self._native.step_instruction(tid)
+        finally:
+            self.has_lost_thread |= self._native.is_over

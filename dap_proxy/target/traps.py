@@ -68,6 +68,10 @@ class Traps:
 
     # Setting and removing
 
+    @property
+    def are_set(self) -> bool:
+        return bool(self._bytes.addresses or self._hooks or self._guards.libraries)
+
     async def insert(self, addresses: Iterable[int]) -> None:
         if wanted := set(addresses):
             await self._insert(wanted)

@@ -25,7 +25,6 @@ from dap_proxy.native.records import FrameRef, StopCause, StopEvent
 from dap_proxy.native.signals import IGNORED_SIGNALS, STOP_SIGNALS
 from dap_proxy.process.libraries import Library
 from dap_proxy.process.live import LiveProcess
-from dap_proxy.waiting import Signal
 
 OLDEST = 12
 INSTALL = "sudo apt install gdb (or: conda install -c conda-forge gdb)"
@@ -50,8 +49,8 @@ class Gdb(Debugger):
     name = "gdb"
     knows_fortran = True
 
-    def __init__(self, path: str, changed: Signal) -> None:
-        super().__init__(path, changed)
+    def _reset(self) -> None:
+        super()._reset()
         self._talk: Conversation
         self._version = self._pid = 0
         self._numbers: dict[int, str] = {}
@@ -94,7 +93,7 @@ class Gdb(Debugger):
 
     async def _read(self) -> None:
         await self._talk.read()
-        self.fail("gdb has exited unexpectedly. Start dap-proxy with --log FILE to see its last words.")
+        self._exited()
 
     def _take(self, record: mi.Record) -> None:
         fields = record.fields
@@ -201,7 +200,8 @@ class Gdb(Debugger):
         if self._memory.foreign_c_library():
             # gdb would take the addresses for its own breakpoints from the wrong files.
             await self._mi("-gdb-set sysroot /dev/null")
-        await self._ask("attaching", journal_module=journal.__file__, journal=self.journal.path)
+        alarm = self._set_alarm(pid)
+        await self._ask("attaching", journal_module=journal.__file__, journal=self.journal.path, alarm=alarm)
         await self._mi(f"-target-attach {pid}")
         await self._until(lambda: self._numbers and not self._running)
         numbers = await self._ask("attached", ignored_signals=[each.name for each in IGNORED_SIGNALS])
@@ -368,7 +368,7 @@ class Gdb(Debugger):
             await super().load_symbols(library, is_program)
         else:
             operation, arguments = self._loading(library)
-            await self._ask(operation, **arguments)
+            await self._inquire(operation, **arguments)
 
     async def follow_libraries(self, change_hook: int) -> None:
         await self._ask("follow_libraries", change_hook=change_hook)
@@ -449,7 +449,10 @@ class Gdb(Debugger):
             raise UserError("gdb's shell commands are off. Use a terminal.")
         if _READS_LINES.match(text):
             raise UserError("That gdb command reads more lines. Put them in a file, and use: source FILE")
-        self._registers.clear()
+        async with self._changing_registers(frame):
+            return await self._command(text, frame)
+
+    async def _command(self, text: str, frame: FrameRef | None) -> str:
         await self._ask("select", frame=frame and attrs.astuple(frame))
         signals = [each.name for each in STOP_SIGNALS]
         before = await self._ask("pinned_settings", signals=signals)

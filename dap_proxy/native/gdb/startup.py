@@ -21,6 +21,8 @@ _SETTINGS = (
     "set print symbol off",
     "set print null-stop on",
     "set unwindonsignal on",
+    # gdb then fails the one command, where it would abort.
+    *(f"maint set internal-{kind} {act} no" for kind in ("error", "warning") for act in ("quit", "corefile")),
     "python " + spawning.import_statement("dap_proxy.native.gdb.inside.commands"),
 )
 ARGUMENTS = ["--interpreter=mi3", "--nx", "--quiet", *(word for each in _SETTINGS for word in ("-iex", each))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -220,7 +221,8 @@ class Table:
     """The values that have been given to the proxy at this stop."""
 
     def __init__(self) -> None:
-        self._numbers = itertools.count(1)
+        # A debugger that takes over from a crashed one must not mistake that one's references for its own.
+        self._numbers = itertools.count(os.getpid() << 32)
         self._open: dict[int, tuple[Datum, str | None]] = {}
 
     def forget(self) -> None:
@@ -271,7 +273,7 @@ class Table:
 
     def _opened(self, reference: int) -> tuple[Datum, str | None]:
         if reference not in self._open:
-            raise Failure("That value is from an earlier stop.")
+            raise Failure("That value is out of date. Ask for the variables again.")
         return self._open[reference]
 
     def _children(self, reference: int, start: int, count: int) -> Iterator[_Child]:

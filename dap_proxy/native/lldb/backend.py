@@ -30,7 +30,6 @@ from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
-from dap_proxy.waiting import Signal
 
 OLDEST = 18
 INSTALL = "sudo apt install lldb-19 (or: conda install -c conda-forge lldb)"
@@ -45,8 +44,8 @@ class Lldb(Debugger):
     name = "lldb"
     knows_fortran = False
 
-    def __init__(self, path: str, changed: Signal) -> None:
-        super().__init__(path, changed)
+    def _reset(self) -> None:
+        super()._reset()
         self._script: Channel
         self._numbers = itertools.count(1)
         self._replies: dict[int, Json | None] = {}
@@ -111,7 +110,7 @@ class Lldb(Debugger):
             while message := await self._script.receive():
                 self._take(message)
                 self._changed.notify()
-        self.fail("lldb has exited unexpectedly. Start dap-proxy with --log FILE to see its last words.")
+        self._exited()
 
     def _take(self, message: Json) -> None:
         event = message.get("event")
@@ -174,7 +173,12 @@ class Lldb(Debugger):
     async def attach(self, pid: int) -> None:
         self._pid = pid
         moved = LiveProcess(pid).foreign_c_library()
-        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS, journal=self.journal.path, moved=moved)
+        files = {"journal": self.journal.path, "alarm": self._set_alarm(pid)}
+        await self._ask("attach", pid=pid, stop_signals=STOP_SIGNALS, moved=moved, **files)
+
+    async def restart(self, tasks: anyio.abc.TaskGroup) -> None:
+        await self._changed.until(lambda: not self._hosting)
+        await super().restart(tasks)
 
     async def detach(self) -> None:
         await self._ask("detach")
@@ -210,7 +214,7 @@ class Lldb(Debugger):
     async def describe(self, addresses: Sequence[int]) -> list[list[Place]]:
         chains = []
         for address, (places, starts_row) in zip(
-            addresses, await self._ask("describe", addresses=addresses), strict=True
+            addresses, await self._inquire("describe", addresses=addresses), strict=True
         ):
             # lldb leaves some of gcc's names mangled.
             chain = [Place(demangle(name.encode()), file, line) for name, file, line in places]
@@ -245,5 +249,5 @@ class Lldb(Debugger):
         if text.startswith(("-", "set debug-file-directory ")):
             # These are gdb's, as "setupCommands" often has. lldb is given each debug file by `load_symbols`.
             return ""
-        self._registers.clear()
-        return str(await self._ask("command", text=text, frame=frame and attrs.astuple(frame)))
+        async with self._changing_registers(frame):
+            return str(await self._ask("command", text=text, frame=frame and attrs.astuple(frame)))

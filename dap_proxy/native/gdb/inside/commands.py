@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import faulthandler
 import json
 import os
 import re
@@ -124,7 +125,7 @@ class _ExecWatch:
 class Operations:
     debug_folders = ""
 
-    def attaching(self, journal_module: str, journal: str) -> None:
+    def attaching(self, journal_module: str, journal: str, alarm: str) -> None:
         """gdb always reads the C library, and would spend 0.1 s on its separate debug file."""
         Operations.debug_folders = str(gdb.parameter("debug-file-directory"))
         gdb.set_parameter("debug-file-directory", "/dev/null")
@@ -132,6 +133,7 @@ class Operations:
         with contextlib.suppress(gdb.error):
             _run("maint ignore-probes rtld")
         exit_hook.prepare(self, journal_module, journal)
+        faulthandler.enable(os.open(alarm, os.O_WRONLY), all_threads=False)
 
     def attached(self, ignored_signals: list[str]) -> list[int]:
         """Gives a catchpoint for each signal, at which the proxy restarts a system call that it broke off."""

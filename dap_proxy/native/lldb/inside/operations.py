@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -70,8 +72,11 @@ class Operations:
 
     # Life cycle
 
-    def attach(self, pid: int, stop_signals: list[int], journal: str, moved: dict[str, str]) -> None:
+    def attach(
+        self, pid: int, stop_signals: list[int], journal: str, alarm: str, moved: dict[str, str]
+    ) -> None:
         """`moved` has the true place of a container's loader, in which lldb sets a breakpoint by name."""
+        faulthandler.enable(os.open(alarm, os.O_WRONLY), all_threads=False)
         error = lldb.SBError()
         for name, path in moved.items():
             self._target.AppendImageSearchPath(name, path, error)
