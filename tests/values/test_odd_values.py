@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness import bindings, toolchain
 from tests.harness.ctypes_calls import call, library
 from tests.harness.markers import Source
 
@@ -73,3 +74,11 @@ def test_named_variables_are_paged_and_columns_count_utf_16(debug):
     assert list(debug.children(scope, start=1, count=2)) == ["name", "pointer"]
     arguments = {"text": text, "column": len(text) + 2, "frameId": debug.frame("<module>").id}
     assert "pardir" in [each["label"] for each in debug.client.request("completions", arguments)["targets"]]
+
+
+@pytest.mark.parametrize("build", [bindings.pybind11, bindings.nanobind])
+def test_a_std_function_shows_the_python_callable_in_it(debug, build):
+    path = build(toolchain.GCC).path
+    debug.run_to(bindings.SHAPES.at("apply_call"), Source("bindings/functions.py"), "module", path=path)
+
+    assert debug.variables()["callback"]["value"].startswith("calls <function increment")

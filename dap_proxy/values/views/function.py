@@ -3,10 +3,13 @@
 import re
 
 from dap_proxy.binary.names import qualified
+from dap_proxy.values import objects
 from dap_proxy.values.view import Shown, Subject
 
 # The invoker's name has the signature, which ends in a parenthesis, and then the target's type.
 _INVOKER = re.compile(r"std::_Function_handler<.*?\), (.+?) ?>::_M_invoke\(")
+# What pybind11 and nanobind make of a Python callable. It lies on the heap, and starts with the object.
+_PYTHON_CALLER = re.compile(r"(pybind11|nanobind)::detail::.*::(py)?func_wrapper(_t|<.*>)?")
 
 
 async def show(subject: Subject) -> Shown | None:
@@ -18,6 +21,9 @@ async def show(subject: Subject) -> Shown | None:
     target = _INVOKER.match(_name_at(subject, invoker))
     if not target:
         return None
+    if _PYTHON_CALLER.fullmatch(target[1]):
+        address = int.from_bytes(subject.context.memory.read(functor, 8), "little")
+        return Shown(f"calls {objects.show(subject.context, address).text}")
     function = _name_at(subject, functor) if "(*)" in target[1] else ""
     return Shown(f"calls {qualified(function) if function else target[1]}")
 
