@@ -299,15 +299,16 @@ class Agent:
             (lambda: None)()
 
     def _configure(self, breakpoints: list[Json], filters: list[str], options: Json | None = None) -> Any:
-        earlier = self.engine.breakpoints.all() if options and self._dormancy.is_on else []
         if options:
+            self._dormancy.remember()
             self._join(options)
         self._hooks.stops_on_uncaught = "uncaught" in filters
         self.engine.filters = set(filters)
         self._watch_nans("nan" in filters)
         placed = self.engine.breakpoints.replace(breakpoints)
+        self._dormancy.carry_over()
         if options:
-            self._dormancy.carry_over(earlier, options["isDormant"])
+            self._shared[words.DORMANT] = options["isDormant"]
         self.engine.refresh()
         return placed
 

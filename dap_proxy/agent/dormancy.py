@@ -10,7 +10,6 @@ from . import handshake, words
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .agent import Agent
-    from .breakpoints import Breakpoint
     from .connection import Json
 
 # The session may need the GIL a few times before it has joined.
@@ -21,8 +20,9 @@ class Dormancy:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._shared = agent.native.shared
-        # For each breakpoint that the child has had without a session, the id that its session knows it by.
-        self._ids: dict[int, int] = {}
+        # Of the breakpoints that the child has had without a session: the keys by id, and the hits by key.
+        self._keys: dict[int, str] = {}
+        self._hits: dict[str, count[int]] = {}
 
     @property
     def is_on(self) -> bool:
@@ -54,17 +54,20 @@ class Dormancy:
                 self._agent.native.call("unreachable", 0, False)
         return False
 
-    def carry_over(self, earlier: list[Breakpoint], stays_dormant: bool) -> None:
-        """A session has joined, and has set its breakpoints in the place of the earlier ones."""
-        now = {each.key: each for each in self._agent.engine.breakpoints.all()}
-        self._ids = {old.id: now[old.key].id for old in earlier if old.key in now}
-        for old in earlier:
-            if old.key in now:
-                now[old.key].hits = old.hits
-        self._shared[words.DORMANT] = stays_dormant
+    def remember(self) -> None:
+        """A session joins. It has no breakpoints until its editor has sent them, which may take a while."""
+        earlier = self._agent.engine.breakpoints.all() if self.is_on else []
+        self._keys = {each.id: each.key for each in earlier}
+        self._hits = {each.key: each.hits for each in earlier}
+
+    def carry_over(self) -> None:
+        """The session has set breakpoints, which go on counting where the earlier ones have left off."""
+        for each in self._agent.engine.breakpoints.all():
+            each.hits = self._hits.pop(each.key, each.hits)
 
     def renumber(self, report: Json) -> bool:
         """False if the session has none of the breakpoints that were hit."""
         if "ids" in report:
-            report["ids"] = [self._ids[each] for each in report["ids"] if each in self._ids]
+            hit = set(map(self._keys.get, report["ids"]))
+            report["ids"] = [each.id for each in self._agent.engine.breakpoints.all() if each.key in hit]
         return bool(report.get("ids", True))

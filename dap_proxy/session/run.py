@@ -360,13 +360,15 @@ class Run:
 
     def _report_end(self, code: int | None, has_exited: bool) -> None:
         self._program.drain()
-        is_own_end = has_exited and not self.is_unwinding
-        if is_own_end and self.runner and not isinstance(self._mode, modes.ChildMode):
+        is_own_end, is_child = has_exited and not self.is_unwinding, isinstance(self._mode, modes.ChildMode)
+        if is_own_end and self.runner and not is_child:
             for breakpoint in self._table:
                 if text := unbound.at_exit(self.runner.target, breakpoint):
                     self._reporter.say(text)
-        if self._native and is_own_end and self._native.killed_by and code == 128 + self._native.killed_by:
-            self._reporter.killed(self._native.killed_by)
+        number = self._native.killed_by if self._native and is_own_end else None
+        # SIGTERM is how a pool ends its workers.
+        if number and code == 128 + number and not (is_child and number == signal.SIGTERM):
+            self._reporter.killed(number)
         if self.error:
             self._editor.say(f"{self.error}\n", category="important")
         if not self._is_quiet:

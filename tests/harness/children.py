@@ -21,7 +21,7 @@ class Children:
     ) -> None:
         self._new_debug, self._breakpoints, self._story = new_debug, breakpoints, story
         self._arrivals: queue.Queue[tuple[str, Future]] = queue.Queue()
-        self._starting = threading.Lock()
+        self._starting, self._is_slow = threading.Lock(), parent.is_slow
         parent.client.hooks["startDebugging"] = self._open
 
     def next(self, timeout: float = TIMEOUT) -> tuple[str, object]:
@@ -54,6 +54,7 @@ class Children:
         try:
             with self._starting:
                 child = self._new_debug()
+            child.is_slow = self._is_slow
             child.client.hooks["startDebugging"] = self._open
             child.start(arguments["request"], arguments["configuration"], self._breakpoints)
             outcome.set_result(self._story(child))

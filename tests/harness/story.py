@@ -110,6 +110,8 @@ class Debug:
         self.capabilities: Json = {}
         self.breakpoints: dict[Place | str, Json] = {}
         self.stop: Stop | None = None
+        # A slow editor sends its breakpoints only when the debugger has attached.
+        self.is_slow = False
 
     # Starting
 
@@ -153,6 +155,8 @@ class Debug:
         if failed():
             client.result(seq)
         client.wait_event("initialized")
+        if self.is_slow:
+            client.wait(lambda: client.peek_response(seq), f"the answer to {request}")
         self.configure(breakpoints, exceptions)
         client.result(seq)
 

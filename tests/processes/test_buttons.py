@@ -39,6 +39,9 @@ def test_restart(debug, new_debug):
     first.client.request("restart", {})
 
     first.client.wait_event("terminated")
-    children.next()[1].begin("continue")
+    second = children.next()[1]
+    second.begin("continue")
     assert debug.wait_exit() == 0
+    second.client.wait_event("terminated")
+    assert "SIGTERM" not in second.output("console")
     assert debug.output() == "cleaned up\nworked\ncleaned up\n"

@@ -72,7 +72,9 @@ def test_python_goes_on_stopping_after_a_stop_inside_the_fork(debug, new_debug):
 
 
 @one_backend
-def test_hits_before_the_session_count_and_log_to_the_parent(debug, new_debug):
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_hits_before_the_session_count_and_log_to_the_parent(debug, new_debug, is_slow):
+    debug.is_slow = is_slow
     places = [
         Breakpoint(BROOD.at("work"), "turn", hits="%2"),
         Breakpoint(BROOD.at("work"), "turn < 2", log="{turn}"),

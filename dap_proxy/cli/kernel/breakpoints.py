@@ -16,7 +16,7 @@ _FIRST_ID = 1 << 30
 # A Python breakpoint is set once the kernel gives up the GIL.
 _PLACING_SECONDS = 10
 _NOT_COMPILED = (
-    "This line is no Python. It stops once the cell has compiled it, with %%cython or with load_inline."
+    "A line in a string or under a cell magic stops only once %%cython or load_inline has compiled it."
 )
 _LAUNCH_ADVICE = 'Set "justMyCode": false, or change "rules".'
 _ADVICE = "To stop in it, register the kernel with `dap-proxy kernel install --step-into PACKAGE`."
