@@ -107,7 +107,8 @@ async def _ask(
         for address in await resolver():
             chain = await target.code.places(library, address)
             answer.append([address - library.bias, *((chain[0].file, chain[0].line) if chain else ("", 0))])
-        if answer:
+        # Without a debugger, the answer is only good enough to make a child want one.
+        if answer and target.native.reads_symbols:
             cache.remember(library.elf, question, answer)
     return [(offset + library.bias, file, line) for offset, file, line in answer]
 

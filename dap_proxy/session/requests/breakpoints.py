@@ -55,7 +55,6 @@ async def _apply(session: Session) -> None:
     if run is None or run.config["noDebug"]:
         return
     await run.started.wait()
-    run.children.note_change()
     if run.runner and not run.ended.is_set():
         try:
             async with run.lock.held():
@@ -64,6 +63,9 @@ async def _apply(session: Session) -> None:
                 await runner.update_breakpoints()
         except Ended:
             return
+        finally:
+            # Only now do the children find the addresses in the cache, and so need no debugger for them.
+            run.children.note_change()
         with anyio.move_on_after(_GIL_SECONDS):
             await runner.target.changed.until(
                 lambda: runner.phase is not Phase.RUNNING or not runner.agent.is_behind
