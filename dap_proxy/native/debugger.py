@@ -23,7 +23,7 @@ from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
 from dap_proxy.native.crash_alarm import CrashAlarm
 from dap_proxy.native.journal import Journal
-from dap_proxy.native.records import FrameRef, Instruction, Place, StopEvent, Value
+from dap_proxy.native.records import FrameRef, Instruction, Place, Rewound, StopEvent, Value
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.stream import Stream
 from dap_proxy.protocol.wire import log
@@ -48,6 +48,8 @@ class Debugger(abc.ABC):
         # whose system call a halt may have broken off.
         self.events: deque[StopEvent] = deque()
         self.interrupted: set[int] = set()
+        # Those of them that have been put back before their system call.
+        self.rewound: dict[int, Rewound] = {}
         self.exit_code: int | None = None
         # The signal that has ended the program, or 0.
         self.killed_by = 0
@@ -218,6 +220,10 @@ class Debugger(abc.ABC):
         if changed:
             await self._ask("set_registers", tid=tid, values=changed)
             self._registers[tid] = {**old, **changed}
+
+    def note_rewound(self, tid: int, call: Rewound) -> None:
+        self.rewound[tid] = call
+        self.interrupted.add(tid)
 
     # Breakpoints
 

@@ -7,6 +7,8 @@ made to wait in a system call that nothing ends, and its next debugger gives it 
 import contextlib
 import signal
 
+import attrs
+
 from dap_proxy.arch import cpu
 from dap_proxy.arch import ptrace as layout
 from dap_proxy.arch.cpu import Syscall
@@ -14,7 +16,7 @@ from dap_proxy.arch.fork_stub import PR_SET_PTRACER
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
-from dap_proxy.native.records import StopCause, StopEvent
+from dap_proxy.native.records import Rewound, StopCause, StopEvent
 from dap_proxy.native.tracer import Tracer
 from dap_proxy.process import ptrace
 from dap_proxy.process.live import LiveProcess
@@ -40,12 +42,14 @@ async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
     tracer.write([(full_mask, b"\xff" * 8)])
     for tid, thread in list(tracer.threads.items()):
         with contextlib.suppress(ProcessLookupError):
-            registers, details = layout.before_syscall(ptrace.registers(tid)), thread.signal
+            found, details = ptrace.registers(tid), thread.signal
+            registers, rewound = layout.before_syscall(found), tracer.rewound.get(tid)
+            if registers[cpu.PC] != found[cpu.PC]:
+                rewound = Rewound(found[cpu.PC], found[cpu.RESULT], ptrace.blocked_signals(tid))
             is_due = registers[cpu.PC] in sites and not details
             is_owed = details and not (details[0] in _FAULTS and details[1] > 0)
-            threads.append(
-                {"tid": tid, "registers": registers, "hit": is_due, "signal": details if is_owed else None}
-            )
+            state = {"registers": registers, "rewound": rewound and attrs.astuple(rewound)}
+            threads.append({"tid": tid, **state, "hit": is_due, "signal": details if is_owed else None})
     for at, record in enumerate(threads):
         tid = record["tid"]
         if not at:
@@ -53,7 +57,7 @@ async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
             await tracer.set_registers(tid, _calling(instruction, Syscall.PRCTL, PR_SET_PTRACER, heir))
             await tracer.step_instruction(tid)
         await tracer.set_registers(tid, _calling(instruction, Syscall.RT_SIGSUSPEND, full_mask, 8))
-        # The handler of a pending signal may run first.
+        # It may first stop for a signal of a crash's kind that was sent to it.
         while (await tracer.registers(tid))[cpu.PC] != instruction + len(cpu.SYSCALL_INSTRUCTION):
             await tracer.go(tid, Request.TO_SYSCALL)
         record["waits_at"] = instruction
@@ -69,7 +73,13 @@ async def take(native: Debugger, threads: list[Json]) -> None:
 
 
 async def _take_thread(
-    native: Debugger, tid: int, registers: Registers, hit: bool, signal: list[int] | None, waits_at: int
+    native: Debugger,
+    tid: int,
+    registers: Registers,
+    rewound: list[int] | None,
+    hit: bool,
+    signal: list[int] | None,
+    waits_at: int,
 ) -> None:
     if (await native.registers(tid))[cpu.PC] - waits_at not in (0, len(cpu.SYSCALL_INSTRUCTION)):
         return
@@ -79,6 +89,8 @@ async def _take_thread(
         await native.step_instruction(tid)
         native.inherited_signals[tid] = signal[1], signal[2]
     await native.set_registers(tid, registers)
+    if rewound:
+        native.note_rewound(tid, Rewound(*rewound))
     if hit or signal:
         native.report(
             StopEvent(tid, StopCause.SIGNAL, signal[0]) if signal else StopEvent(tid, StopCause.BREAKPOINT)

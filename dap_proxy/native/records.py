@@ -17,6 +17,16 @@ class StopCause(enum.Enum):
 
 
 @frozen
+class Rewound:
+    """A system call that a halt has interrupted, and that its thread is to make again."""
+
+    # The address after it, the result that the kernel had left, and the thread's mask of signals.
+    pc: int
+    result: int
+    blocked: int
+
+
+@frozen
 class StopEvent:
     """A thread has stopped by itself. It stays there until it is released."""
 

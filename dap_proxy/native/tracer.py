@@ -75,6 +75,11 @@ class Tracer(Debugger):
         # Children of vfork share the memory, which has no breakpoints meanwhile.
         self._sharers = 0
 
+    @property
+    def is_suspended(self) -> bool:
+        """A call into the process would not return, and a debugger would set it going."""
+        return any(thread.is_suspended for thread in self.threads.values())
+
     def write(self, changes: Iterable[tuple[int, bytes]]) -> None:
         _write(self.pid, changes)
 
@@ -134,7 +139,10 @@ class Tracer(Debugger):
             # A leader that ends before the others would never halt again.
             self.threads.pop(tid, None)
             if os.WIFSTOPPED(status):
-                ptrace.call(Request.CONTINUE, tid)
+                for child in ptrace.unnamed_children(tid):
+                    self._disown(child)
+                with contextlib.suppress(ProcessLookupError):
+                    ptrace.call(Request.CONTINUE, tid)
             return self._changed.notify() if self.threads else self._end()
         registers = ptrace.registers(tid)
         if event == Event.STOP:
@@ -160,7 +168,7 @@ class Tracer(Debugger):
         ptrace.call(thread.request or Request.CONTINUE, tid, 0, number)
 
     def _interrupted(self, tid: int, thread: Thread, registers: Registers, is_suspended: bool) -> None:
-        thread.is_suspended = is_suspended
+        was_suspended, thread.is_suspended = thread.is_suspended, is_suspended
         number, code, _ = ptrace.signal_details(tid, is_queued=True)
         if number in STOP_SIGNALS and code > 0 and not is_suspended:
             # Its last instruction has trapped, and that is the stop to report.
@@ -172,7 +180,8 @@ class Tracer(Debugger):
         ):
             self.interrupted.add(tid)
             self._halt(thread)
-        elif thread.request is None:
+        elif thread.request is None or (thread.request is Request.CONTINUE and was_suspended > is_suspended):
+            # Whatever has waited for SIGCONT gets its turn before the thread.
             self._halt(thread)
         else:
             self._resume(tid, thread, thread.request)
@@ -196,17 +205,20 @@ class Tracer(Debugger):
                 self._on_need()
 
     def _forked(self, tid: int, thread: Thread, event: Event) -> None:
-        new = int.from_bytes(ptrace.fetch(Request.GET_EVENT_MESSAGE, tid, 8), "little")
+        new = ptrace.newborn(tid, event)
         if event is Event.CLONE and os.path.exists(f"/proc/{self.pid}/task/{new}"):
             self._follow(new, thread.request and Request.CONTINUE)
         elif event is Event.VFORK_DONE:
             self._sharers -= 1
             self._arm(self.sites)
         else:
-            _write(new, self.sites.items())
             self._sharers += event is Event.VFORK
-            ptrace.follow(new, _let_child_go)
+            self._disown(new)
         self._pass(tid, thread)
+
+    def _disown(self, child: int) -> None:
+        _write(child, self.sites.items())
+        ptrace.follow(child, _let_child_go)
 
     # Threads
 
@@ -225,9 +237,14 @@ class Tracer(Debugger):
         self.check()
 
     async def go(self, tid: int, request: Request) -> None:
-        """Runs one thread up to its next stop of that kind."""
-        self._resume(tid, self._thread(tid), request)
-        await self._until_halted([tid])
+        """Runs one thread up to its next stop of that kind. No signal handler runs meanwhile."""
+        thread = self._thread(tid)
+        with contextlib.suppress(ProcessLookupError), anyio.CancelScope(shield=True):
+            blocked = ptrace.blocked_signals(tid)
+            ptrace.call(Request.SET_SIGNAL_MASK, tid, 8, ASYNCHRONOUS_SIGNALS)
+            self._resume(tid, thread, request)
+            await self._until_halted([tid])
+            ptrace.call(Request.SET_SIGNAL_MASK, tid, 8, blocked.to_bytes(8, "little"))
 
     def _waiting(self, only: Collection[int] | None, kept: Collection[int]) -> list[tuple[int, Thread]]:
         others = {*kept, *(event.tid for event in self.events)}
@@ -261,18 +278,13 @@ class Tracer(Debugger):
         await self._until_halted(only)
 
     async def step_instruction(self, tid: int) -> None:
-        """No signal handler runs meanwhile."""
         pc = (await self.registers(tid))[cpu.PC]
         in_the_way = {pc: self.sites[pc]} if pc in self.sites else {}
         if in_the_way:
             await self.halt()
-        with contextlib.suppress(ProcessLookupError), anyio.CancelScope(shield=True):
-            mask = ptrace.fetch(Request.GET_SIGNAL_MASK, tid, 8, 8)
-            ptrace.call(Request.SET_SIGNAL_MASK, tid, 8, ASYNCHRONOUS_SIGNALS)
-            self.write(in_the_way.items())
-            await self.go(tid, Request.SINGLE_STEP)
-            self._arm(in_the_way)
-            ptrace.call(Request.SET_SIGNAL_MASK, tid, 8, mask)
+        self.write(in_the_way.items())
+        await self.go(tid, Request.SINGLE_STEP)
+        self._arm(in_the_way)
 
     def _thread(self, tid: int) -> Thread:
         self.check()

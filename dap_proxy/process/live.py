@@ -24,6 +24,7 @@ _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (.*)$", re.MULTILINE)
 _ANONYMOUS_CODE = re.compile(rb"^([0-9a-f]+)-\w+ r-xp 0+ 00:00 0 *$", re.MULTILINE)
+_SIGNAL_MASK = re.compile(rb"^(?:SigPnd|ShdPnd|SigBlk|SigIgn|SigCgt):\s*(\w+)", re.MULTILINE)
 _MAPPED_FILE = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) [^/\n]*(/.*)$", re.MULTILINE)
 _MAPPED_C_LIBRARY = re.compile(rb"^\S+ r-xp [^/\n]*(/(?:.*/)?(?:ld-|libc[-.]).*)$", re.MULTILINE)
 
@@ -40,6 +41,17 @@ class SyscallState:
     @property
     def first_argument(self) -> int:
         return self.arguments[0]
+
+
+@frozen
+class Signals:
+    """A thread's masks, in the order of its status file. The first two are the pending signals."""
+
+    own: int = 0
+    shared: int = 0
+    blocked: int = 0
+    ignored: int = 0
+    caught: int = 0
 
 
 class LiveProcess(Process):
@@ -204,18 +216,17 @@ class LiveProcess(Process):
         is_unchanged = self.read_some(word, 4) == (expected % 2**32).to_bytes(4, "little")
         return operation & 0x7F in _FUTEX_WAITS and is_unchanged
 
-    def _has_signal(self, tid: int, field: bytes, signal: int) -> bool:
-        mask = re.search(rb"^%s:\s*(\w+)" % field, self._file(f"task/{tid}/status"), re.MULTILINE)
-        return bool(mask and int(mask[1], 16) >> signal - 1 & 1)
+    def signals(self, tid: int) -> Signals:
+        return Signals(*(int(it, 16) for it in _SIGNAL_MASK.findall(self._file(f"task/{tid}/status"))))
 
     def blocks(self, tid: int, signal: int) -> bool:
-        return self._has_signal(tid, b"SigBlk", signal)
+        return bool(self.signals(tid).blocked >> signal - 1 & 1)
 
     def catches(self, tid: int, signal: int) -> bool:
-        return self._has_signal(tid, b"SigCgt", signal)
+        return bool(self.signals(tid).caught >> signal - 1 & 1)
 
     def ignores(self, tid: int, signal: int) -> bool:
-        return self._has_signal(tid, b"SigIgn", signal)
+        return bool(self.signals(tid).ignored >> signal - 1 & 1)
 
     def anonymous_code(self) -> list[int]:
         """The starts of the executable mappings that have no file."""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from dap_proxy.arch import ptrace as layout
+from dap_proxy.process import procfs
 
 if TYPE_CHECKING:
     import asyncio
@@ -80,6 +81,19 @@ def signal_details(tid: int, is_queued: bool = False) -> tuple[int, int, int]:
     return number, code, address
 
 
+def blocked_signals(tid: int) -> int:
+    return int.from_bytes(fetch(Request.GET_SIGNAL_MASK, tid, 8, 8), "little")
+
+
+def newborn(tid: int, event: Event) -> int:
+    """The thread or process that a thread has stopped for making. Raises OSError as `call` does."""
+    new = int.from_bytes(fetch(Request.GET_EVENT_MESSAGE, tid, 8), "little")
+    # A thread that has been killed may be at its last stop by now, whose message is its exit status.
+    if signal_details(tid)[1] >> 8 != event:
+        raise ProcessLookupError
+    return new
+
+
 # Each gets its thread's wait statuses. A new thread may stop before its maker has named it.
 _followers: dict[int, Callable[[int, int], None]] = {}
 _early: dict[int, int] = {}
@@ -102,6 +116,10 @@ def _deliver(tid: int, status: int) -> None:
             visitor()
         if follower:
             follower(tid, status)
+        elif status >> 16 == Event.EXIT:
+            # Its maker was killed before it could name it, and the process ends only after this thread.
+            _early.pop(tid, None)
+            call(Request.CONTINUE, tid)
         elif os.WIFSTOPPED(status):
             _early[tid] = status
 
@@ -119,6 +137,13 @@ def follow(tid: int, follower: Callable[[int, int], None]) -> None:
     _followers[tid] = follower
     if tid in _early:
         _deliver(tid, _early.pop(tid))
+
+
+def unnamed_children(tid: int) -> list[int]:
+    """Those that a thread has made just as it was killed. They are traced, and wait for a follower."""
+    children = map(int, procfs.read(f"{tid}/task/{tid}/children").split())
+    us = [str(os.getpid())]
+    return [pid for pid in children if pid not in _followers and procfs.status(pid, "TracerPid") == us]
 
 
 def unfollow(tid: int) -> None:

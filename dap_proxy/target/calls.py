@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 
 import anyio
 
-from dap_proxy.arch import assembler, cpu, ptrace
+from dap_proxy.arch import assembler, cpu
 from dap_proxy.arch.assembler import Expression
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.binary.elf import PAGE
@@ -112,11 +112,7 @@ class Calls:
 
     @contextlib.asynccontextmanager
     async def _borrow(self, tid: int) -> AsyncIterator[None]:
-        await self._interrupted.restart([tid])
-        saved = dict(await self._native.registers(tid))
-        if saved[cpu.RESULT] in ptrace.RESTARTS and (call := self._process.syscall(tid)):
-            # The kernel's own restart would hit the borrowed pc.
-            saved = ptrace.rewound(saved, call.number)
+        saved, rewound = await self._interrupted.set_aside(tid)
         try:
             async with self._threads.borrow(tid):
                 yield
@@ -124,6 +120,8 @@ class Calls:
             if not self._native.is_over:
                 with anyio.CancelScope(shield=True):
                     await self._native.set_registers(tid, saved)
+                if rewound:
+                    self._native.note_rewound(tid, rewound)
 
     @functools.cached_property
     def syscall_instruction(self) -> int:

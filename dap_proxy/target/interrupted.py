@@ -1,6 +1,7 @@
 """Restarts the system calls that fail with EINTR only because a debugger is attached.
 
 Linux breaks some calls off whenever their thread is halted, or gets a signal that the program ignores.
+The other way round, it no longer breaks off a call for a signal once the thread has been borrowed.
 """
 
 import errno
@@ -10,7 +11,9 @@ from collections.abc import Collection
 
 from dap_proxy.arch import cpu, ptrace
 from dap_proxy.arch.cpu import Syscall
+from dap_proxy.binary.unwind import Registers
 from dap_proxy.native.debugger import Debugger
+from dap_proxy.native.records import Rewound
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries
 from dap_proxy.process.live import LiveProcess, SyscallState
@@ -18,6 +21,7 @@ from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 
 _WRAPPER_FRAMES = 5
+_EINTR = 2**64 - errno.EINTR
 _TIMEOUT = cpu.SYSCALL_ARGUMENTS[3]
 # The kernel reads a timeout from the lower half of its register. The upper half marks a restarted call.
 _RESTARTED = 0xDA9 << 32
@@ -31,17 +35,50 @@ class InterruptedCalls:
         self._deadlines: dict[int, float] = {}
 
     async def restart(self, halted: Collection[int]) -> None:
+        """For threads that are about to run. Any of them may take a signal that another waits for."""
+        native = self._native
         for tid in halted:
             call = self._process.syscall(tid)
-            if not call or call.number not in cpu.NEVER_RESTARTED or self._is_pythons(call):
+            if not call or call.number not in cpu.NEVER_RESTARTED or self._is_pythons(call.pc, call.sp):
                 continue
-            if (await self._native.registers(tid))[cpu.RESULT] == 2**64 - errno.EINTR:
+            if (await native.registers(tid))[cpu.RESULT] == _EINTR:
                 changes = {cpu.RESULT: ptrace.RESTART_UNLESS_HANDLED, **self._time_left(tid, call)}
-                await self._native.set_registers(tid, changes)
+                await native.set_registers(tid, changes)
+        for tid, rewound in list(native.rewound.items()):
+            if changes := await self._broken_off(tid, rewound):
+                await native.set_registers(tid, changes)
+            if changes or tid in halted:
+                del native.rewound[tid]
 
-    def _is_pythons(self, call: SyscallState) -> bool:
+    async def set_aside(self, tid: int) -> tuple[Registers, Rewound | None]:
+        """For a thread that is to be borrowed: the registers to give it back, and the call that it is in."""
+        rewound = self._native.rewound.pop(tid, None)
+        await self.restart([tid])
+        saved = dict(await self._native.registers(tid))
+        if saved[cpu.RESULT] in ptrace.RESTARTS and (call := self._process.syscall(tid)):
+            rewound = Rewound(call.pc, saved[cpu.RESULT], self._process.signals(tid).blocked)
+            # The kernel's own restart would hit the borrowed pc.
+            saved = ptrace.rewound(saved, call.number)
+        changes = await self._broken_off(tid, rewound) if rewound else {}
+        return saved | changes, None if changes else rewound
+
+    async def _broken_off(self, tid: int, call: Rewound) -> Registers:
+        """The changes that end a call with EINTR, if a signal has come for which the kernel would."""
+        signals = self._process.signals(tid)
+        pending = signals.own | (signals.shared if tid == self._process.pid else 0)
+        if not pending & signals.caught & ~call.blocked or call.result == ptrace.RESTART_ALWAYS:
+            return {}
+        registers = await self._native.registers(tid)
+        if call.pc - registers[cpu.PC] not in (0, len(cpu.SYSCALL_INSTRUCTION)):
+            return {}
+        # That depends on the handler's SA_RESTART, which Python does not set.
+        if call.result == ptrace.RESTART_IF_ASKED and not self._is_pythons(call.pc, registers[cpu.SP]):
+            return {}
+        return {cpu.PC: call.pc, cpu.RESULT: _EINTR}
+
+    def _is_pythons(self, pc: int, sp: int) -> bool:
         """Python tries again by itself, and knows how much of the timeout is left."""
-        frames = backtrace(self._process, self._libraries, {cpu.PC: call.pc, cpu.SP: call.sp})
+        frames = backtrace(self._process, self._libraries, {cpu.PC: pc, cpu.SP: sp})
         kinds = (kind_of(frame.library) for frame in itertools.islice(frames, _WRAPPER_FRAMES))
         return next((kind for kind in kinds if kind is not Kind.SYSTEM), None) is Kind.INTERPRETER
 

@@ -15,8 +15,8 @@ SIZE = _LAYOUT.size
 _NO_SYSCALL = 2**64 - 1
 # What the kernel leaves as the result of a system call that it means to restart.
 RESTARTS = tuple(2**64 - code for code in (512, 513, 514, 516))
-# With this result it does so unless a signal handler runs first.
-RESTART_UNLESS_HANDLED = RESTARTS[2]
+# After a signal handler it does so with these if the handler has SA_RESTART, in any case, and not at all.
+RESTART_IF_ASKED, RESTART_ALWAYS, RESTART_UNLESS_HANDLED = RESTARTS[:3]
 
 
 def unpack(data: bytes) -> dict[str, int]:
