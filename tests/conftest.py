@@ -18,6 +18,8 @@ from tests.harness.toolchain import PYTHON, extension, run, tool
 
 # Each session starts a server, which would otherwise compile itself every time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Or a child would get a session that its test does not expect, merely because a busy machine keeps it long.
+os.environ["DAP_PROXY_IDLE_SESSIONS"] = "0"
 # Servers would inherit these as ignored from nohup or a background job.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)

@@ -1,6 +1,7 @@
 """Follows the program's Python children, and has the editor start a session for each one that needs it."""
 
 import contextlib
+import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -28,11 +29,13 @@ if TYPE_CHECKING:
 # How long a child waits for the session that the editor has agreed to start.
 _CLAIM_SECONDS = 20
 # A child that has lived this long is shown: as a session if there are few children, and else as a thread.
-_SHOWN_SECONDS, _MOST_IDLE_SESSIONS = 3, 8
+_SHOWN_SECONDS = 3
+_MOST_IDLE_SESSIONS = int(os.environ.get("DAP_PROXY_IDLE_SESSIONS", 8))
 # After the program's end, how long its children get to end too, or to start their interpreter.
 _PARTING_SECONDS, _STARTING_SECONDS = 0.5, 1
 _NOT_INHERITED = ("processId", "connect", "listen", "host", "port", "coreDumpPath")
-_POLL_SECONDS = 0.01
+# A greeting takes several turns of the event loop to be heard, however long each of them lasts.
+_POLL_TURNS, _TURN_SECONDS = 10, 0.001
 
 
 @define
@@ -136,7 +139,7 @@ class Children:
             for pid, child in self._dormant.items():
                 if pid in self.listed or pid in self._offers or child.age < _SHOWN_SECONDS:
                     continue
-                if are_few:
+                if are_few and not child.is_suspended:
                     self._offer_soon(child)
                 else:
                     self.listed[pid] = f"{relatives.title(pid, child.role)} [child process {pid}]"
@@ -300,7 +303,8 @@ class Children:
         calm = 0
         while self._are_followed and self._has_seen_spawn and calm < 2:
             calm = 0 if any(map(_may_yet_greet, descendants())) else calm + 1
-            await anyio.sleep(_POLL_SECONDS if calm < 2 else 0)
+            for _ in range(_POLL_TURNS if calm < 2 else 0):
+                await anyio.sleep(_TURN_SECONDS)
         with anyio.move_on_after(_PARTING_SECONDS):
             await self._changed.until(lambda: not self._dormant)
         while self._dormant or self._offers:

@@ -7,7 +7,7 @@ a `Runner`. When that would stop, or would ask the debugger anything, the child 
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import anyio
 
@@ -30,6 +30,9 @@ from dap_proxy.waiting import Signal
 # Under Yama, a new child has to run before it can be traced.
 _SEIZE_SECONDS, _RETRY_SECONDS = 1, 0.0005
 _PATH_MAX = 4096
+_PR_SET_DUMPABLE = 4
+# After these, a process is closed to all but the debugger that it already has, and to its session's socket.
+_CHANGES_OF_USER = tuple(f"set{which}{kind}id" for which in ("", "e", "re", "res") for kind in "ug")
 
 
 class Dormant:
@@ -44,8 +47,10 @@ class Dormant:
         self._changed = Signal()
         self._tracer = self._new_tracer()
         self._runner: Runner | None = None
-        # The addresses of the agent's shared words, of `execve`, and of a system call instruction.
-        self._words = self._execve = self._syscall = 0
+        # The addresses of the agent's shared words, and of a system call instruction.
+        self._words = self._syscall = 0
+        # What to do at the functions that a child cannot go through while it is dormant, by their addresses.
+        self._exits: dict[int, Callable[[int], Awaitable[None]]] = {}
         # For each inherited site, whether a hit there may be a stop.
         self._inherited: dict[int, bool] = {}
         self._role = "fork"
@@ -58,10 +63,10 @@ class Dormant:
 
     def _learn_addresses(self, runner: Runner) -> None:
         self._words = runner.agent.words_address or self._words
-        self._execve, self._syscall = (
-            runner.target.calls.address("execve"),
-            runner.target.calls.syscall_instruction,
-        )
+        self._syscall = runner.target.calls.syscall_instruction
+        exits = dict.fromkeys(_CHANGES_OF_USER, self._on_closing)
+        exits |= {"execve": self._on_execve, "prctl": self._on_prctl}
+        self._exits = {runner.target.calls.address(name): on_hit for name, on_hit in exits.items()}
 
     def inherit(self, parent: Runner) -> None:
         """For a forked child, while its parent has not moved."""
@@ -80,6 +85,14 @@ class Dormant:
         return anyio.current_time() - self._born
 
     @property
+    def is_suspended(self) -> bool:
+        return self._tracer.is_suspended
+
+    @property
+    def _can_catch_up(self) -> bool:
+        return self._is_outdated and not self.is_suspended
+
+    @property
     def role(self) -> str:
         """The agent works it out after a fork, from the frames of `multiprocessing`."""
         if self._words:
@@ -94,7 +107,7 @@ class Dormant:
         """Returns once it has the latest breakpoints."""
 
         def is_behind() -> object:
-            return self._is_outdated or (self._runner and self._runner.agent.is_behind)
+            return self._can_catch_up or (self._runner and self._runner.agent.is_behind)
 
         await self._changed.until(lambda: self._is_leaving or not is_behind())
 
@@ -126,7 +139,7 @@ class Dormant:
             await self._seize(self._tracer)
             await birth.end_wait(self._tracer)
             self._set_words({words.DORMANT: 1, words.ADOPTED: 1, words.ROLE: 0, words.HOLD: 0, words.STEP: 0})
-            self._tracer.insert_all([*self._inherited, self._execve])
+            self._tracer.insert_all([*self._inherited, *self._exits])
             await self._doze()
             if not self._is_leaving:
                 await self._tracer.halt()
@@ -175,7 +188,7 @@ class Dormant:
     async def _doze(self) -> None:
         """Runs the child with nothing but its inherited sites, until that is not enough."""
         tracer = self._tracer
-        while not (self._is_leaving or self._is_outdated or tracer.interrupted):
+        while not (self._is_leaving or self._can_catch_up or tracer.interrupted):
             tracer.check()
             if not tracer.events:
                 seen = self._changed.count
@@ -187,8 +200,8 @@ class Dormant:
             pc = (await tracer.registers(event.tid))[cpu.PC]
             if event.cause is StopCause.SIGNAL or self._inherited.get(pc):
                 self._on_need()
-            elif pc == self._execve:
-                await self._on_execve(tracer.events.popleft().tid)
+            elif pc in self._exits:
+                await self._exits[pc](tracer.events.popleft().tid)
             else:
                 return
 
@@ -199,6 +212,18 @@ class Dormant:
         if os.access(f"/proc/{self.pid}/{'root' if path.startswith('/') else 'cwd'}/{path}", os.X_OK):
             self._execs = True
             self._leave()
+
+    async def _on_prctl(self, tid: int) -> None:
+        registers = await self._tracer.registers(tid)
+        if [registers[name] % 2**32 for name in cpu.ARGUMENTS[:2]] == [_PR_SET_DUMPABLE, 0]:
+            await self._on_closing(tid)
+
+    async def _on_closing(self, tid: int) -> None:
+        """A child whose agent has not heard of the fork is on its way to an exec, as in `subprocess`."""
+        if self._words and LiveProcess(self.pid).integer(self._words + 8 * words.ADOPTED):
+            self._leave()
+        else:
+            self._on_need()
 
     async def _wake(self, greeter: int, let_go: Callable[[], object]) -> None:
         """With a greeter, the agent is loaded through that thread. Else it is the parent's."""
@@ -213,7 +238,7 @@ class Dormant:
             while True:
                 self._is_outdated = self._table.differs_from(self._sessions_table)
                 self._changed.notify()
-                await self._changed.until(lambda: self._is_outdated)
+                await self._changed.until(lambda: self._can_catch_up)
                 async with target.loop.lock.held():
                     self._table.mirror(self._sessions_table)
                     with contextlib.suppress(UserError):
@@ -225,7 +250,8 @@ class Dormant:
                 await runner.agent.inherit(self._words, self._was_current)
             self._table.mirror(self._sessions_table)
             await (runner.begin(greeter) if greeter else runner.update_breakpoints())
-            await target.sites.add(Hook(self._execve, self._on_execve, is_routine=True, is_inherited=False))
+            for address, on_hit in self._exits.items():
+                await target.sites.add(Hook(address, on_hit, is_routine=True, is_inherited=False))
             self._learn_addresses(runner)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(keep_current)

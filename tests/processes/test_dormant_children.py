@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.harness.story import Breakpoint
 
 BROOD = Source("processes/brood.py")
 NATIVE = Source("processes/brood.cpp")
+IDLE_SESSIONS = {"DAP_PROXY_IDLE_SESSIONS": "8"}
 one_backend = pytest.mark.backend("gdb")
 
 
@@ -36,8 +38,7 @@ def test_children_that_end_without_a_stop_are_never_shown(debug):
 
     assert debug.wait_exit() == 0
     assert debug.output() == "status 0\n"
-    # Only a machine so busy that one of them has lived for seconds may have offered that one.
-    assert len(debug.client.child_sessions) <= 1
+    assert not debug.client.child_sessions
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,36 @@ def test_a_breakpoint_that_is_set_later_reaches_each_child(debug, new_debug, new
     assert children.that_stopped() == [("fork", ["7"])] * 2
 
 
-def test_a_child_that_lives_on_gets_a_session_and_can_be_paused(debug, new_debug, new_gate):
+@one_backend
+def test_a_native_breakpoint_that_is_set_later_wakes_no_child(new_debug, new_gate, tmp_path):
+    debug, gate = new_debug(env={"XDG_CACHE_HOME": str(tmp_path)}), new_gate()
+    launch(debug, "waiting_with_library", gate, "2")
+    all_waiting(debug, 2)
+
+    assert debug.set_breakpoints(NATIVE, NATIVE.at("count"))[0]["verified"]
+    for _ in range(2):
+        gate.release()
+
+    assert debug.wait_exit() == 0
+    assert not debug.client.child_sessions
+
+
+@one_backend
+def test_a_child_without_a_debugger_caches_no_guess_at_a_line(new_debug, tmp_path):
+    def decline(arguments):
+        raise RuntimeError("no")
+
+    debug = new_debug(env={"XDG_CACHE_HOME": str(tmp_path)})
+    debug.client.hooks["startDebugging"] = decline
+    debug.launch(BROOD, "late_library", library(NATIVE, toolchain.GCC_O2), breakpoints=[NATIVE.at("count")])
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == "status 2\n"
+    assert not [file for file in tmp_path.glob("dap-proxy/*/*.json") if "brood.cpp" in file.read_text()]
+
+
+def test_a_child_that_lives_on_gets_a_session_and_can_be_paused(new_debug, new_gate):
+    debug = new_debug(env=IDLE_SESSIONS)
     gate, children = new_gate(), Children(debug, new_debug)
     launch(debug, "waiting", gate, "1")
 
@@ -143,6 +173,67 @@ def test_a_child_behaves_as_if_untraced(debug, way, output):
 
     assert debug.wait_exit() == 0
     assert debug.output() == output
+
+
+@one_backend
+def test_a_suspended_child_stays_so_and_then_has_the_latest_breakpoints(new_debug, new_gate):
+    debug, gate, places = new_debug(env=IDLE_SESSIONS), new_gate(), [BROOD.at("work")]
+    children = Children(debug, new_debug, places, each_stop(lambda child: child.evaluate("turn")))
+    launch(debug, "suspended_for_long", gate)
+    debug.wait_output("suspended")
+
+    debug.set_breakpoints(BROOD, *places)
+    debug.client.wait_event("thread", lambda event: event["threadId"] != debug.pid)
+    gate.release()
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == "suspended\ncontinued False\nstatus 0\n"
+    assert children.that_stopped() == [("fork", ["7"])]
+
+
+@pytest.mark.parametrize("how", ["read", pytest.param("pause", marks=pytest.mark.full)])
+def test_a_signal_during_the_handover_ends_a_wait(debug, new_debug, how):
+    launch(debug, "orphan_blocked", how)
+    configuration = debug.client.wait(lambda: debug.client.child_sessions, "a session")[0]["configuration"]
+    child = new_debug()
+    child.initialize()
+    child.client.request("attach", configuration)
+
+    os.kill(configuration["processId"], signal.SIGUSR1)
+    child.configure()
+
+    assert child.wait_exit() == 7
+
+
+def test_a_signal_ends_the_wait_of_a_thread_that_has_been_borrowed(debug):
+    launch(debug, "blocked", "read")
+    debug.wait_output("blocked")
+    wait_for(lambda: Path(f"/proc/{debug.pid}/syscall").read_text().startswith("0 "), "the read")
+    debug.pause()
+    assert debug.evaluate("how", "blocked") == "'read'"
+
+    os.kill(debug.pid, signal.SIGUSR1)
+
+    assert debug.finish() == 7
+
+
+@one_backend
+@pytest.mark.parametrize("how", ["setuid", pytest.param("prctl", marks=pytest.mark.full)])
+def test_a_child_gets_its_session_before_it_shuts_debuggers_out(debug, new_debug, how):
+    children = Children(debug, new_debug, [BROOD.at("work")], each_stop(lambda child: child.stop.where))
+    launch(debug, "closed", how, breakpoints=[BROOD.at("work")])
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == "status 0\n"
+    assert children.all() == [("fork", ["brood.py:work"])]
+
+
+@one_backend
+def test_a_child_that_is_killed_as_it_starts_a_thread_ends(debug):
+    launch(debug, "killed")
+
+    assert debug.wait_exit() == 0
+    assert debug.output() == "status 9\n"
 
 
 @one_backend

@@ -1,10 +1,12 @@
 """Starts children in the way that the first argument names. The second is the path of libbrood.so."""
 
+import _thread
 import ctypes
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 
 def work(turn):
@@ -52,6 +54,11 @@ def late_library():
     os.waitpid(fork(load), 0)
 
 
+def waiting_with_library(gate, count):
+    ctypes.CDLL(sys.argv[2])
+    waiting(gate, count)
+
+
 def waiting(gate, count):
     def wait():
         os.write(1, b"waiting\n")
@@ -68,6 +75,62 @@ def suspended():
     status = os.waitpid(pid, os.WUNTRACED)[1]
     os.kill(pid, signal.SIGCONT)
     print("status", os.WIFSTOPPED(status), os.waitpid(pid, 0)[1])
+
+
+def suspended_for_long(gate):
+    def child():
+        os.kill(os.getpid(), signal.SIGSTOP)
+        work(7)
+
+    pid = fork(child)
+    os.waitpid(pid, os.WUNTRACED)
+    print("suspended", flush=True)
+    os.read(os.open(gate, os.O_RDONLY), 1)
+    print("continued", bool(os.waitpid(pid, os.WNOHANG | os.WCONTINUED)[0]), flush=True)
+    os.kill(pid, signal.SIGCONT)
+    print("status", os.waitpid(pid, 0)[1])
+
+
+def blocked(how):
+    """Only a signal's handler ends the wait."""
+    signal.signal(signal.SIGUSR1, lambda *_: os._exit(7))
+    wait = signal.pause if how == "pause" else lambda: os.read(os.pipe()[0], 1)
+    os.write(1, b"blocked\n")
+    wait()
+
+
+def orphan_blocked(how):
+    pid = fork(lambda: blocked(how))
+    # These are the numbers of `read` and `pause`.
+    while Path(f"/proc/{pid}/syscall").read_text().split()[0] not in ("0", "34"):
+        os.sched_yield()
+
+
+def closed(how):
+    def child():
+        if how == "setuid":
+            os.setuid(os.getuid() or 65534)
+        else:
+            ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE
+        work(7)
+
+    print("status", os.waitpid(fork(child), 0)[1] + subprocess.call(["true"], user=os.getuid()))
+
+
+def killed():
+    def breed():
+        os.write(ready, b"x")
+        while True:
+            _thread.start_new_thread(int, ())
+
+    (heard, ready), statuses = os.pipe(), set()
+    for turn in range(60):
+        pid = fork(breed)
+        os.read(heard, 1)
+        sum(range(1000 * turn))
+        os.kill(pid, signal.SIGKILL)
+        statuses.add(os.waitpid(pid, 0)[1])
+    print("status", *statuses)
 
 
 def replaced():
