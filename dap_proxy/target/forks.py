@@ -104,6 +104,9 @@ class Forks:
 
         slot = cpu.return_address_slot(await native.registers(tid))
         back = self._process.integer(slot)
+        if back == self._stub:
+            # The debugger has reported the hit again, and the thread is being taken through already.
+            return
         # A shadow stack would not match.
         stub = (
             await self._divert(tid, slot, back) if adopt and not self._process.has_shadow_stack(tid) else None

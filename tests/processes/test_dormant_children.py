@@ -228,6 +228,13 @@ def test_a_child_gets_its_session_before_it_shuts_debuggers_out(debug, new_debug
     assert children.all() == [("fork", ["brood.py:work"])]
 
 
+def test_the_end_of_a_child_disturbs_no_other_threads_fork(debug):
+    launch(debug, "from_threads")
+
+    assert debug.wait_exit() == 0
+    assert debug.output().split() == ["status", *"0" * 16]
+
+
 @one_backend
 def test_a_child_that_is_killed_as_it_starts_a_thread_ends(debug):
     launch(debug, "killed")

@@ -56,6 +56,8 @@ class Gdb(Debugger):
         self._numbers: dict[int, str] = {}
         self._tids: dict[str, int] = {}
         self._running: set[int] = set()
+        # Those of them that have been asked to halt.
+        self._halting: set[int] = set()
         self._addresses: dict[int, int | None] = {}
         self._made = {0}
         # Where `halt` caught each thread, and which have had their pc changed since they stopped.
@@ -137,7 +139,9 @@ class Gdb(Debugger):
             self.ended(-number or int(fields.get("exit-code", "0"), 8))
             return
         tid = self._tids.get(fields.get("thread-id", ""), 0)
+        is_asked = tid in self._halting
         self._running.discard(tid)
+        self._halting.discard(tid)
         if reason != "breakpoint-hit":
             self.interrupted.add(tid)
         watch = next((fields[key] for key in ("wpt", "hw-rwpt", "hw-awpt") if key in fields), None)
@@ -172,6 +176,9 @@ class Gdb(Debugger):
             # gdb drops the SIGTRAP of an int3 that comes just as the thread is being interrupted.
             if self._memory and self._memory.read_some(pc - 1, 1) == cpu.TRAP_INSTRUCTION:
                 self._maybe_trapped.add(tid)
+        elif reason == "signal-received" and is_asked:
+            # A signal that gdb passes on has come before the halt. The thread gets it when it goes on.
+            pass
         elif reason not in ("", "end-stepping-range"):
             self.report(StopEvent(tid, StopCause.OTHER_BREAKPOINT))
 
@@ -232,8 +239,17 @@ class Gdb(Debugger):
     ) -> None:
         if self._maybe_trapped:
             await self.halt(())
-        for tid in self._moved.intersection(self._waiting(only, kept)).difference(signals):
-            await self._step_off_breakpoint(tid)
+        for tid in set(self._waiting(only, kept)).difference(signals):
+            if tid in self._moved or self._would_hit_again(tid):
+                await self._step_off_breakpoint(tid)
+
+    def _would_hit_again(self, tid: int) -> bool:
+        """gdb forgets that it is stepping over a breakpoint when a signal with a catchpoint comes between."""
+        pc = self._registers.get(tid, {}).get(cpu.PC, 0)
+        if not self._memory or tid in self._caught_at or pc not in self._addresses.values():
+            return False
+        signals = self._memory.signals(tid)
+        return any((signals.own | signals.shared) >> number - 1 & 1 for number in self._catchpoints)
 
     async def run(self, only: Collection[int] | None, kept: Collection[int], signals: dict[int, int]) -> None:
         def waiting() -> list[int]:
@@ -299,6 +315,7 @@ class Gdb(Debugger):
             for tid in () if only is None else late() - asked:
                 self._talk.post(f"-exec-interrupt --thread {self._numbers[tid]}")
             asked.update(late())
+            self._halting.update(late())
             await self._until(lambda: not late() or late() - asked)
             asked.intersection_update(self._running)
         while self._maybe_trapped:

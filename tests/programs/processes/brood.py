@@ -117,6 +117,23 @@ def closed(how):
     print("status", os.waitpid(fork(child), 0)[1] + subprocess.call(["true"], user=os.getuid()))
 
 
+def from_threads():
+    """Children end while other threads fork, and so are halted or stand at a breakpoint."""
+    import threading
+    import warnings
+
+    def fork_and_wait():
+        statuses.append(os.waitpid(fork(os.getpid), 0)[1])
+
+    warnings.simplefilter("ignore")
+    statuses, threads = [], [threading.Thread(target=fork_and_wait) for _ in range(16)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    print("status", *statuses)
+
+
 def killed():
     def breed():
         os.write(ready, b"x")
