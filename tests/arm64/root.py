@@ -1,0 +1,119 @@
+"""The guest's files: Debian's arm64 packages, wheels and interpreters, unpacked into a folder."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import tomllib
+
+from tests.harness.toolchain import BUILD, ROOT, run
+
+WORK = BUILD.resolve() / "arm64"
+SYSTEM, VENV = WORK / "root", WORK / "venv"
+_PACKAGES = (
+    *("base-files", "bash", "dash", "coreutils", "grep", "sed", "mawk", "findutils", "util-linux", "mount"),
+    *("procps", "libc-bin", "busybox-static", "bubblewrap", "iproute2", "git", "xz-utils"),
+    *("gdb", "lldb-19", "python3", "python3-dev", "python3-venv", "g++", "gfortran", "clang-19", "swig"),
+    *("libc++-19-dev", "libc++abi-19-dev", "libeigen3-dev", "rustc", "make"),
+)
+# The names under which the tests know them, and conda-forge's.
+_INTERPRETERS = {f"3.{minor}": f"python=3.{minor}" for minor in range(10, 16)}
+_INTERPRETERS |= {"free-threaded": "python-freethreading=3.14", "3.9": "python=3.9"}
+
+
+def _once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    if not (done := folder / ".done").exists():
+        print(f"Making {folder}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        fill(folder)
+        done.touch()
+    return folder
+
+
+def _apt(*command: str) -> str:
+    """With a state of its own, so the machine's packages stay as they are."""
+    state = WORK / "apt"
+    settings = {"APT::Architecture": "arm64", "APT::Architectures::": "arm64", "Debug::NoLocking": "1"}
+    settings |= {"Dir::State::Lists": state / "lists", "Dir::State::status": "/dev/null", "Dir::Cache": state}
+    options = [f"-o{name}={value}" for name, value in settings.items()]
+
+    def update(folder: Path) -> None:
+        for name in ("lists", "archives"):
+            (folder / name / "partial").mkdir(parents=True)
+        run("apt-get", *options, "update")
+
+    return run(command[0], *options, *command[1:], cwd=_once(state, update) / "archives")
+
+
+def _unpack(folder: Path) -> None:
+    for package in (WORK / "apt/archives").glob("*.deb"):
+        script = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink --no-same-owner -C "$1"'
+        run("sh", "-c", script, package, folder)
+        package.unlink()
+
+
+def _fill_system(folder: Path) -> None:
+    for name in ("bin", "sbin", "lib"):
+        (folder / "usr" / name).mkdir(parents=True)
+        (folder / name).symlink_to(f"usr/{name}")
+    _apt("apt-get", "install", "-y", "--download-only", "--no-install-recommends", *_PACKAGES)
+    _unpack(folder)
+    # The packages' own scripts would have done these.
+    for name, target in {"awk": "mawk", "cc": "gcc", "c++": "g++"}.items():
+        (folder / "usr/bin" / name).symlink_to(target)
+    (folder / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n")
+    (folder / "etc/group").write_text("root:x:0:\nnogroup:x:65534:\n")
+    (folder / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    _compile(folder / "usr/lib/python3.11", folder / "usr/share/gdb", f"-s{folder}", "-p/")
+
+
+def _compile(*arguments: Path | str) -> None:
+    """Bytecode is the same on every processor, and takes minutes to make under emulation."""
+    python = BUILD / "pythons/3.11/bin/python3"
+    subprocess.run([python, "-m", "compileall", "-qq", r"-x/tests?/", *arguments], check=False)
+
+
+def _fill_venv(folder: Path) -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    packages = folder / "lib/python3.11/site-packages"
+    options = [f"--platform=manylinux{each}_aarch64" for each in ("_2_34", "_2_28", "_2_27", "2014")]
+    options += ["--python-version=3.11", "--only-binary=:all:", "--no-compile", f"--target={packages}"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["test"]]
+    run(sys.executable, "-m", "pip", "install", *options, *(it for it in wanted if "x86_64" not in it))
+    run(sys.executable, "-m", "pip", "install", "--no-deps", f"--target={packages}", "--editable", ROOT)
+    (folder / "pyvenv.cfg").write_text("home = /usr/bin\ninclude-system-site-packages = false\n")
+    (folder / "bin").mkdir()
+    for name in ("python", "python3"):
+        (folder / "bin" / name).symlink_to("/usr/bin/python3")
+    _compile(packages)
+
+
+def _fill_interpreters(folder: Path) -> None:
+    """The tests of an interpreter that cannot be had fail, and say that it is missing."""
+    for name, spec in _INTERPRETERS.items() if shutil.which("micromamba") else ():
+        options = ["--platform=linux-aarch64", "--override-channels", "--channel=conda-forge"]
+        command = ["micromamba", "create", "--quiet", "--yes", f"--prefix={folder / name}", *options, spec]
+        if subprocess.run(command, capture_output=True).returncode:
+            print(f"conda-forge has no {spec} for arm64.")
+
+
+def kernel(flavour: str) -> Path:
+    """The folder of the newest kernel whose package's name ends in the flavour."""
+
+    def fill(folder: Path) -> None:
+        names = _apt("apt-cache", "search", "--names-only", rf"^linux-image-[0-9][^-]*(-[0-9]+)?-{flavour}$")
+        newest = run("sh", "-c", 'echo "$0" | cut -d" " -f1 | sort -V | tail -1', names).strip()
+        assert newest, f"apt offers no kernel of the flavour {flavour}"
+        _apt("apt-get", "download", newest)
+        _unpack(folder)
+
+    return _once(WORK / f"linux-{flavour}", fill)
+
+
+def prepare() -> None:
+    _once(SYSTEM, _fill_system)
+    _once(VENV, _fill_venv)
+    _once(WORK / "pythons", _fill_interpreters)
