@@ -199,8 +199,10 @@ class AgentClient:
         self.safe_point.dismiss()
 
     def original_code(self, address: int) -> bytes:
-        """The byte that a breakpoint in the agent's native functions has replaced. Empty elsewhere."""
-        return assembler.function(0)[:1] if address in self._target.code.agents else b""
+        """What a breakpoint in the agent's native functions has replaced. Empty elsewhere."""
+        return (
+            assembler.function(0)[: len(cpu.TRAP_INSTRUCTION)] if address in self._target.code.agents else b""
+        )
 
     # Requests
 

@@ -26,14 +26,15 @@ from dap_proxy.cpython import calling
 from dap_proxy.cpython.frames import OWNED_BY_EVALUATOR, TAG_BITS
 from dap_proxy.cpython.layout import ABSENT, Layout
 
-# Each takes one page. The shared words come before the first.
+_PART_BYTES = 8 << 10
+# Each takes that many bytes. The shared words have the pages before the first.
 PARTS = (
     *("header", "call", "guard", "redirect", "finalized", "unreachable", "helper", "safe_point"),
     "running_code",
     *("trace", "chains", "hook_state", "retrace", "set_trace", "set_specific"),
 )
 SHARED_BYTES = 8 * words.COUNT + PAGE - 1 & -PAGE
-SIZE = SHARED_BYTES + PAGE * len(PARTS)
+SIZE = SHARED_BYTES + _PART_BYTES * len(PARTS)
 # Within the header: the text that marks it, and two PyMethodDefs.
 MARK_BYTES, CALL_DEFINITION, GUARD_DEFINITION = 256, 256, 288
 _EXTRA_FRAMES = 1000
@@ -55,7 +56,7 @@ class Natives:
         self.traces = layout.thread_tracer != ABSENT
 
     def address(self, part: str) -> int:
-        return self.start + SHARED_BYTES + PAGE * PARTS.index(part)
+        return self.start + SHARED_BYTES + _PART_BYTES * PARTS.index(part)
 
     @property
     def code_span(self) -> range:
@@ -85,8 +86,8 @@ class Natives:
             **({"running_code": self._running_code()} if self._layout.is_free_threaded else {}),
             **(self._tracing() if self.traces else {}),
         }
-        assert max(map(len, parts.values())) <= PAGE
-        return b"".join(parts.get(name, b"").ljust(PAGE, b"\0") for name in PARTS)
+        assert max(map(len, parts.values())) <= _PART_BYTES
+        return b"".join(parts.get(name, b"").ljust(_PART_BYTES, b"\0") for name in PARTS)
 
     def _definitions(self) -> bytes:
         name = self.address("header") + GUARD_DEFINITION + 32

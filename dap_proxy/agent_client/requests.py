@@ -42,7 +42,7 @@ _TICKS_BLOCKED, _TICKS_POLLING = 2, 40
 # An evaluator that has the code of all instructions in it takes tens of kilobytes.
 _SMALLEST_EVALUATOR = 4 << 10
 _SLEEPS = (Syscall.NANOSLEEP, Syscall.CLOCK_NANOSLEEP)
-_SELECTS = (Syscall.SELECT, Syscall.PSELECT6)
+_SELECTS = cpu.syscalls("SELECT", "PSELECT6")
 
 
 @frozen

@@ -8,12 +8,33 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+SUPPORTED = ("x86_64", "aarch64")
 MACHINE = os.uname().machine
 
 if TYPE_CHECKING:
-    from dap_proxy.arch.x86_64 import branches, detour, epilogue, filter_code, floats, flow, prologue, ptrace
+    from dap_proxy.arch.x86_64 import (
+        branches,
+        detour,
+        encoding,
+        epilogue,
+        filter_code,
+        floats,
+        flow,
+        prologue,
+        ptrace,
+    )
 
-__all__ = ["branches", "detour", "epilogue", "filter_code", "floats", "flow", "prologue", "ptrace"]
+__all__ = [
+    "branches",
+    "detour",
+    "encoding",
+    "epilogue",
+    "filter_code",
+    "floats",
+    "flow",
+    "prologue",
+    "ptrace",
+]
 
 if not TYPE_CHECKING:
 

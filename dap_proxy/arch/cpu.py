@@ -3,4 +3,31 @@
 The debuggers' own Pythons import this file too, so it needs only the standard library.
 """
 
-from dap_proxy.arch.x86_64.cpu import *  # noqa: F403
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dap_proxy.arch import MACHINE
+
+if TYPE_CHECKING or MACHINE == "x86_64":
+    from dap_proxy.arch.x86_64.cpu import *  # noqa: F403
+else:
+    from dap_proxy.arch.aarch64.cpu import *  # noqa: F403
+
+
+def syscalls(*names: str) -> tuple[int, ...]:
+    """Those that this processor has. Newer ones lack the calls that others have superseded."""
+    known = Syscall.__members__  # noqa: F405
+    return tuple(known[name] for name in names if name in known)
+
+
+# By signal(7), these fail with EINTR after any stop of their thread, though no handler has run: socket
+# calls with a timeout, epoll, System V semaphores, sigtimedwait and io_getevents.
+NEVER_RESTARTED = frozenset(
+    syscalls(
+        *("READ", "WRITE", "READV", "WRITEV", "CONNECT", "ACCEPT", "ACCEPT4"),
+        *("SENDTO", "RECVFROM", "SENDMSG", "RECVMSG", "RECVMMSG"),
+        *("EPOLL_WAIT", "EPOLL_PWAIT", "EPOLL_PWAIT2"),
+        *("SEMOP", "SEMTIMEDOP", "RT_SIGTIMEDWAIT", "IO_GETEVENTS"),
+    )
+)

@@ -1,4 +1,4 @@
-"""The container: an x86-64 ELF file's segments, sections and notes."""
+"""The container: an ELF file's segments, sections and notes."""
 
 import os
 import re
@@ -11,13 +11,14 @@ from functools import cached_property
 from attrs import frozen
 
 from dap_proxy import syscalls
+from dap_proxy.arch import cpu
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.errors import UserError
 
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_PHDR, PT_GNU_EH_FRAME = 1, 2, 4, 6, 0x6474E550
-PAGE = 4096
+PAGE = os.sysconf("SC_PAGE_SIZE")
 SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
-_NOBITS, _COMPRESSED, _X86_64 = 8, 0x800, 62
+_NOBITS, _COMPRESSED = 8, 0x800
 _ZLIB, _ZSTD = 1, 2
 _COPIED_BYTES, _LONGEST_READ = 16 << 20, 1 << 30
 _MOST_UNPACKED_BYTES = 1 << 33
@@ -95,8 +96,8 @@ class Elf:
             self.stat = os.stat_result((0, 0, 0, 0, 0, 0, len(image), 0, 0, 0))
         self._kept: dict[str, bytes] = {}
         header = self.read(0, 64)
-        if len(header) < 64 or header[:5] != b"\x7fELF\x02" or header[18] != _X86_64:
-            raise BadElf(f"{path} is not an x86-64 ELF file.")
+        if len(header) < 64 or header[:5] != b"\x7fELF\x02" or header[18] != cpu.ELF_MACHINE:
+            raise BadElf(f"{path} is not an {cpu.NAME} ELF file.")
         phoff, self._shoff, _, _, _, phnum, _, self._shnum, self._names = struct.unpack_from(
             "<QQIHHHHHH", header, 32
         )

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from dap_proxy.arch import cpu
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import BadElf, Elf
 from dap_proxy.binary.forms import build_folders, read_form
 
-_SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5}[\x00-\x7f])\x00\x00", re.DOTALL)
+_HIGHEST_BYTE = (1 << cpu.ADDRESS_BITS - 40) - 1
+_SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5}[\x00-\x%x])\x00\x00" % _HIGHEST_BYTE, re.DOTALL)
 _END_SEQUENCE = b"\x00\x01\x01"
 # Those bytes also occur inside a sequence. After a true end, an address is set before any row is made.
 _BEGINNING = re.compile(
@@ -46,7 +48,8 @@ class _Unit:
         cursor.take(2 if self._version >= 5 else 0)
         header_size = cursor.fixed(self._width)
         self.program = cursor.at + header_size
-        cursor.take(2 if self._version >= 4 else 1)
+        # Addresses advance in units of the shortest instruction.
+        self._unit = cursor.take(2 if self._version >= 4 else 1)[0]
         self._is_statement = bool(cursor.fixed(1))
         self._line_base = cursor.fixed(1, signed=True)
         self._line_range = cursor.fixed(1)
@@ -85,13 +88,13 @@ class _Unit:
         data, files, cursor = self._table.data, self.files, Cursor(self._table.data)
         first_special, line_base, line_range = len(self._operands), self._line_base, self._line_range
         address, file, line, is_statement, ends_prologue = 0, 1, 1, self._is_statement, False
-        rows, last_file, stated, column = [], 0, 0, 0
+        rows, last_file, stated, column, unit = [], 0, 0, 0, self._unit
         while at < self.end:
             code = data[at]
             at += 1
             if code >= first_special or code == 1:
                 if code != 1:
-                    address += (code - first_special) // line_range
+                    address += (code - first_special) // line_range * unit
                     line += line_base + (code - first_special) % line_range
                 if (is_statement or file != last_file or line == stated) and line and file < len(files):
                     rows.append(Row(address, files[file], line, ends_prologue, is_statement, column))
@@ -102,7 +105,7 @@ class _Unit:
             elif code == 6:
                 is_statement = not is_statement
             elif code == 8:
-                address += (255 - first_special) // line_range
+                address += (255 - first_special) // line_range * unit
             elif code == 10:
                 ends_prologue = True
             else:
@@ -114,7 +117,7 @@ class _Unit:
                     if body[:1] == b"\x02":
                         address = int.from_bytes(body[1:], "little")
                 elif code == 2:
-                    address += cursor.leb()
+                    address += cursor.leb() * unit
                 elif code == 3:
                     line += cursor.leb(signed=True)
                 elif code == 4:

@@ -2,6 +2,7 @@
 
 import struct
 
+from dap_proxy.arch import cpu
 from dap_proxy.binary.elf import PT_LOAD, BadElf
 
 _RELOCATABLE, _SHARED = 1, 3
@@ -13,8 +14,6 @@ _SECTION, _SYMBOL, _RELOCATION = (
     struct.Struct("<QIIq"),
 )
 _SEGMENT = struct.Struct("<IIQQQQQQ")
-# For each type of relocation in debug and unwind sections: its size, and whether it is relative to its place.
-_RELOCATIONS = {1: (8, False), 2: (4, True), 10: (4, False), 11: (4, False), 24: (8, True)}
 
 
 def linked(image: bytes) -> bytes:
@@ -40,7 +39,7 @@ def _link(data: bytearray) -> bytearray:
         if kind == _RELA:
             _, _, _, base, start, length, *_ = sections[patched]
             for at, method, symbol, addend in _RELOCATION.iter_unpack(bytes(data[offset : offset + size])):
-                width, is_relative = _RELOCATIONS.get(method, (0, False))
+                width, is_relative = cpu.RELOCATIONS.get(method, (0, False))
                 value = values[symbol] + addend - (base + at) * is_relative
                 if at + width <= length:
                     data[start + at : start + at + width] = (value % 256**width).to_bytes(width, "little")

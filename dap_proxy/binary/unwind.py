@@ -9,6 +9,7 @@ from functools import cached_property
 from attrs import frozen
 
 from dap_proxy.arch import cpu
+from dap_proxy.arch.records import FrameLayout
 from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import PT_GNU_EH_FRAME, Elf
 
@@ -43,7 +44,7 @@ class UnwindRow:
     is_signal_frame: bool = False
 
     def caller(self, registers: Registers, read: ReadWord) -> Registers:
-        """Raises LookupError where a needed register is unknown. The outermost frame gives no `rip`."""
+        """Raises LookupError where a needed register is unknown. The outermost frame gives no `pc`."""
         cfa = self.cfa.apply(registers, read)
         known = {**registers, _CFA: cfa}
         result = {**registers, cpu.SP: cfa}
@@ -52,27 +53,37 @@ class UnwindRow:
                 result.pop(name, None)
             else:
                 result[name] = rule.apply(known, read)
+        if cpu.PC in result and not self.is_signal_frame:
+            result[cpu.PC] &= cpu.CODE_MASK
         return result
 
 
-FRAME_POINTER = UnwindRow(
-    _Rule(cpu.FRAME_POINTER, 16), {cpu.PC: _Rule(_CFA, -8, True), cpu.FRAME_POINTER: _Rule(_CFA, -16, True)}
+# A caller's link register has been overwritten by its call.
+_CLOBBERED: dict[str, _Rule | None] = {cpu.LINK: None} if cpu.LINK else {}
+
+
+def row_from_layout(layout: FrameLayout, base: str = cpu.SP) -> UnwindRow:
+    saved = {name: _Rule(_CFA, at - layout.size, True) for name, at in layout.saved.items()}
+    return UnwindRow(_Rule(base, layout.size), {cpu.PC: _Rule(cpu.LINK or ""), **_CLOBBERED, **saved})
+
+
+FRAME_POINTER = row_from_layout(FrameLayout(16, {cpu.FRAME_POINTER: 0, cpu.PC: 8}), cpu.FRAME_POINTER)
+FUNCTION_ENTRY = row_from_layout(FrameLayout(0, {}) if cpu.LINK else FrameLayout(8, {cpu.PC: 0}))
+# For the code `cpu.SIGNAL_RETURN`.
+SIGNAL_FRAME = UnwindRow(
+    _Rule(cpu.SP), {name: _Rule(_CFA, at, True) for name, at in cpu.SIGNAL_REGISTERS.items()}, True
 )
-FUNCTION_ENTRY = UnwindRow(_Rule(cpu.SP, 8), {cpu.PC: _Rule(_CFA, -8, True)})
-
-
-def row_from_offsets(saved: dict[str, int]) -> UnwindRow:
-    """`saved` says how far above the stack pointer the registers lie, the return address highest."""
-    size = saved[cpu.PC] + 8
-    return UnwindRow(_Rule(cpu.SP, size), {name: _Rule(_CFA, at - size, True) for name, at in saved.items()})
 
 
 def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
     stack, cursor = [registers.get(_CFA, 0)], Cursor(expression)
     while cursor.at < len(expression):
         code = cursor.fixed(1)
-        if 0x70 <= code <= 0x80:
-            stack.append(registers[cpu.REGISTERS[code - 0x70]] + cursor.leb(signed=True))
+        if 0x70 <= code <= 0x8F or code == 0x92:
+            number = cursor.leb() if code == 0x92 else code - 0x70
+            stack.append(cpu.dwarf_register(registers, number) + cursor.leb(signed=True))
+        elif code in (0x10, 0x11):
+            stack.append(cursor.leb(signed=code == 0x11))
         elif 0x30 <= code <= 0x4F:
             stack.append(code - 0x30)
         elif 0x08 <= code <= 0x0F:
@@ -91,11 +102,14 @@ def _evaluate(expression: bytes, registers: Registers, read: ReadWord) -> int:
 
 @frozen
 class _Description:
-    """A function's extent, its instructions, their unit of data, and whether it is a signal frame."""
+    """A function's extent, and its instructions with the factors of their operands."""
 
     span: range
     program: bytes
-    unit: int
+    code_unit: int
+    data_unit: int
+    # The number that they give the return address.
+    return_column: int
     is_signal_frame: bool
 
 
@@ -115,9 +129,7 @@ class _Records:
         common = self._record(at + 4 - own.fixed(4) if self._is_eh else own.fixed(4))
         version, augmentation = common.take(5)[4], common.string()
         common.take(2 if version >= 4 else 0)
-        common.leb()
-        data_unit = common.leb(signed=True)
-        common.leb()
+        factors = common.leb(), common.leb(signed=True), common.leb()
         extra, encoding = Cursor(common.take(common.leb()) if augmentation else b""), 0
         for letter in augmentation[1:].decode():
             if letter in "RLP":
@@ -129,7 +141,7 @@ class _Records:
         span = range(start, start + own.fixed(size))
         own.take(own.leb() if augmentation else 0)
         return _Description(
-            span, common.data[common.at :] + own.data[own.at :], data_unit, b"S" in augmentation
+            span, common.data[common.at :] + own.data[own.at :], *factors, b"S" in augmentation
         )
 
     def scan(self, at: int) -> Iterator[tuple[int, int]]:
@@ -218,21 +230,20 @@ class UnwindTable:
 
 
 def _run(address: int, function: _Description) -> UnwindRow:
-    distance, program, unit = address - function.span.start, Cursor(function.program), function.unit
-    cfa, remembered = _Rule(cpu.SP, 8), []
+    distance, program, unit = address - function.span.start, Cursor(function.program), function.data_unit
+    cfa, remembered = FUNCTION_ENTRY.cfa, []
     saved: dict[int, _Rule | None] = {}
     while program.at < len(program.data) and distance >= 0:
         code = program.fixed(1)
         if code >> 6 == 1:
-            distance -= code & 63
+            distance -= (code & 63) * function.code_unit
         elif code >> 6 == 2:
             saved[code & 63] = _Rule(_CFA, program.leb() * unit, True)
         elif code >> 6 == 3 or code in (0x06, 0x08):
             number = code & 63 if code >> 6 else program.leb()
             saved.pop(number, None)
-            saved.setdefault(16, _Rule(_CFA, -8, True))
         elif code in (0x02, 0x03, 0x04):
-            distance -= program.fixed(1 << code - 2)
+            distance -= program.fixed(1 << code - 2) * function.code_unit
         elif code in (0x05, 0x11, 0x14, 0x15):
             number = program.leb()
             saved[number] = _Rule(_CFA, program.leb(code in (0x11, 0x15)) * unit, code < 0x14)
@@ -261,4 +272,8 @@ def _run(address: int, function: _Description) -> UnwindRow:
         elif code == 0x2E:
             program.leb()
     rules = {cpu.REGISTERS[number]: rule for number, rule in saved.items() if number < len(cpu.REGISTERS)}
-    return UnwindRow(cfa, rules, function.is_signal_frame)
+    column = function.return_column
+    at_entry = _Rule(cpu.REGISTERS[column]) if cpu.LINK else FUNCTION_ENTRY.saved[cpu.PC]
+    return UnwindRow(
+        cfa, {**rules, **_CLOBBERED, cpu.PC: saved.get(column, at_entry)}, function.is_signal_frame
+    )

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import anyio
 
-from dap_proxy.binary.elf import BadElf, Elf
+from dap_proxy.arch import cpu, floats
+from dap_proxy.binary.elf import PAGE, BadElf, Elf
 from dap_proxy.breakpoints import unbound
 from dap_proxy.cli import restrictions, trial
 from dap_proxy.cli.screen import Screen, Style, in_options
@@ -100,6 +101,12 @@ class Doctor:
             style = Style.WARNING if scope == 2 and os.geteuid() == 0 else Style.BAD
             self.tell(style, "ptrace policy", f"kernel.yama.ptrace_scope is {scope}. {remedy}")
 
+    def processor(self) -> None:
+        text = f"{cpu.NAME} with pages of {PAGE >> 10} kB"
+        if not floats.CAN_TRAP:
+            text += ". The NaN filter watches NumPy and PyTorch, but not your native code."
+        self.tell(Style.GOOD, "processor", text)
+
     def kernel(self) -> None:
         fine = Style.GOOD, f"Linux {os.uname().release} denies nothing that dap-proxy uses"
         for style, text in list(restrictions.found()) or [fine]:
@@ -188,6 +195,7 @@ def main(argv: list[str]) -> int:
             [options.backend] if options.backend else ["gdb", "lldb"], options.debugger_path
         )
         doctor.permission()
+        doctor.processor()
         doctor.kernel()
         if facts:
             libraries = doctor.module(options.module, facts) if options.module else None

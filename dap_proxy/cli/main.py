@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 
+from dap_proxy import arch
 from dap_proxy.cli.starting import starting
 from dap_proxy.native import spawning
 
@@ -24,6 +25,8 @@ def _normalise_process() -> None:
 
 
 def main() -> None:
+    if arch.MACHINE not in arch.SUPPORTED:
+        sys.exit(f"dap-proxy runs on x86-64 and arm64, and this machine's processor is {arch.MACHINE}.")
     _normalise_process()
     words = sys.argv[1:]
     if words[:1] == ["run"]:

@@ -149,7 +149,7 @@ class Inspector:
     async def assign(self, frame: NativeFrame | None, owner: Value | None, name: str, text: str) -> Value:
         """Sets a child of `owner`, or else a variable of the frame. A [C++ view] has no frame."""
         self._target.must_be_live()
-        place = frame or FrameRef(self.tid, (await self.machine_frames(1))[0].sp, 0)
+        place = frame or FrameRef(self.tid, *(await self.machine_frames(1))[0].position, 0)
         return await expressions.assign(
             self._target, self.tid, place, owner.reference if owner else 0, name, text
         )

@@ -85,7 +85,7 @@ async def _take_thread(target: Target, tid: int, before: Registers | None) -> No
     if before and now[cpu.SP] > before[cpu.SP]:
         # lldb borrows a thread's registers to look at an older frame.
         await native.set_registers(tid, before)
-    elif not has_stopped and now[cpu.PC] - len(cpu.TRAP_INSTRUCTION) in sites:
+    elif not has_stopped and cpu.TRAP_ADVANCE and now[cpu.PC] - cpu.TRAP_ADVANCE in sites:
         raise UserError("It was taking a thread past a breakpoint.")
     native.interrupted.add(tid)
     if has_stopped:

@@ -131,7 +131,7 @@ class _Subject:
             return None
 
         def visit(registers: dict[str, int]) -> None:
-            call = self._process.syscall(tid)
+            call = self._process.halted_syscall(tid, registers)
             found.append(reader.capture(tid, registers, call))
 
         # Nothing halts a thread that waits for a disk.

@@ -33,6 +33,10 @@ _WARNERS = ("PyErr_WarnFormat", "PyErr_WarnEx")
 _WARNING = re.compile(r"invalid value encountered in (.+)")
 # These give no float.
 _NO_NAN = re.compile(r"cast|less|greater|equal|not_equal|sign|.*_equal")
+_NO_TRAPS = (
+    f"On {cpu.NAME}, the NaN filter watches NumPy and PyTorch but not your native code, since the processor "
+    "does not trap there. Use a conditional breakpoint such as `x != x`.\n"
+)
 
 
 def _stop(tid: int, description: str, between_calls: bool = False) -> Stop:
@@ -85,7 +89,10 @@ class FirstNan:
                 await target.sites.add(hook)
         is_wanted = self._is_on and self._is_running and self._steps < _MOST_STEPS
         is_wanted = is_wanted and any(map(target.code.has_user_code, target.libraries))
-        if is_wanted != self._is_trapping:
+        if is_wanted and not floats.CAN_TRAP:
+            if self._is_new(_NO_TRAPS):
+                target.observer.say(_NO_TRAPS)
+        elif is_wanted != self._is_trapping:
             await self._switch_all(is_wanted)
 
     async def set_running(self, is_running: bool) -> None:

@@ -45,7 +45,7 @@ async def prepare(target: Target, tid: int, frame: NativeFrame) -> FrameRef:
     chain = []
     for machine in backtrace(target.process, target.libraries, await target.native.registers(tid)):
         chain.append(machine)
-        if machine.sp == frame.machine.sp:
+        if machine.position == frame.machine.position:
             break
     costly = {it.library for it in chain if it.library and _is_costly(target, it.library)}
     steps = [

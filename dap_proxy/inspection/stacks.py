@@ -25,7 +25,7 @@ _FIRST_BATCH = 48
 
 
 def reference(tid: int, frame: NativeFrame) -> FrameRef:
-    return FrameRef(tid, frame.machine.sp, frame.depth)
+    return FrameRef(tid, *frame.machine.position, frame.depth)
 
 
 def python_frames(target: Target, tid: int) -> list[PythonFrame]:

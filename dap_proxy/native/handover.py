@@ -43,7 +43,10 @@ async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
     for tid, thread in list(tracer.threads.items()):
         with contextlib.suppress(ProcessLookupError):
             found, details = ptrace.registers(tid), thread.signal
-            registers, rewound = layout.before_syscall(found), tracer.rewound.get(tid)
+            registers, rewound = (
+                layout.before_syscall(found, ptrace.is_broken_off(found)),
+                tracer.rewound.get(tid),
+            )
             if registers[cpu.PC] != found[cpu.PC]:
                 rewound = Rewound(found[cpu.PC], found[cpu.RESULT], ptrace.blocked_signals(tid))
             is_due = registers[cpu.PC] in sites and not details

@@ -1,29 +1,32 @@
 """What the proxy has done to a program, kept where the debugger and the guardian can read it after its death.
 
-The debugger's own Python runs this file, so it needs only the standard library.
+The debugger's own Python runs this file, so it needs only the standard library and `arch.cpu`.
 """
 
 from __future__ import annotations
 
 import array
 import contextlib
+import itertools
 import os
 import struct
 import weakref
 from collections.abc import Iterable
 
-# The file starts with the id of a thread that is in a call of the debugger's, or 0. Each further word is the
-# address of an int3 and, in its low byte, what that has replaced.
+from dap_proxy.arch.cpu import TRAP_INSTRUCTION as _TRAP
+
+# The file starts with the id of a thread that is in a call of the debugger's, or 0. Each further pair of
+# words is the address of a trap instruction, and what that has replaced.
 _WORD = 8
 
 
 def restore(pid: int, originals: Iterable[tuple[int, int]]) -> None:
-    """Puts back each byte in whose place there still is an int3."""
+    """Puts back each original in whose place there still is a trap."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
-        for address, byte in originals:
+        for address, original in originals:
             with contextlib.suppress(OSError):
-                if os.pread(memory.fileno(), 1, address) == b"\xcc":
-                    os.pwrite(memory.fileno(), bytes([byte]), address)
+                if os.pread(memory.fileno(), len(_TRAP), address) == _TRAP:
+                    os.pwrite(memory.fileno(), original.to_bytes(len(_TRAP), "little"), address)
 
 
 class Journal:
@@ -45,7 +48,7 @@ class Journal:
 
     def note_traps(self, originals: Iterable[tuple[int, int]]) -> None:
         """Before they are written."""
-        words = array.array("Q", (address << 8 | byte for address, byte in originals if byte != 0xCC))
+        words = array.array("Q", itertools.chain.from_iterable(originals))
         self._size += os.pwrite(self.fd, words, self._size)
 
     def note_lasting_trap(self, address: int, original: int) -> None:
@@ -60,16 +63,16 @@ class Journal:
             self.note_traps(self._lasting)
 
     def remove_traps(self, pid: int) -> set[int]:
-        """Gives their addresses. A thread that has sprung one stands a byte too far."""
+        """Gives their addresses. A thread that has sprung one stands `cpu.TRAP_ADVANCE` too far."""
         words = array.array("Q", os.pread(self.fd, os.fstat(self.fd).st_size, _WORD))
-        restore(pid, ((word >> 8, word & 0xFF) for word in words))
-        return {word >> 8 for word in words}
+        restore(pid, zip(words[::2], words[1::2]))  # noqa: B905
+        return set(words[::2])
 
 
 class TrapLog:
     """The same for the children that the proxy traces by itself. Only the guardian reads it."""
 
-    _RECORD = struct.Struct("<IQB")
+    _RECORD = struct.Struct("<IQI")
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
@@ -81,7 +84,7 @@ class TrapLog:
 
     def note(self, pid: int, originals: dict[int, bytes]) -> None:
         self._pids.add(pid)
-        self._append((pid, address, byte[0]) for address, byte in originals.items())
+        self._append((pid, at, int.from_bytes(code, "little")) for at, code in originals.items())
 
     def forget(self, pid: int) -> None:
         """The address 0 marks that."""
@@ -92,7 +95,7 @@ class TrapLog:
 
     def remove_traps(self) -> None:
         traps: dict[int, list[tuple[int, int]]] = {}
-        for pid, address, byte in self._RECORD.iter_unpack(os.pread(self.fd, os.fstat(self.fd).st_size, 0)):
-            traps[pid] = [*traps.get(pid, ()), (address, byte)] if address else []
+        for pid, address, code in self._RECORD.iter_unpack(os.pread(self.fd, os.fstat(self.fd).st_size, 0)):
+            traps[pid] = [*traps.get(pid, ()), (address, code)] if address else []
         for pid, originals in traps.items():
             restore(pid, originals)

@@ -50,7 +50,9 @@ class FrameRef:
     """A frame, by what stays the same while newer frames come and go."""
 
     tid: int
+    # As in `MachineFrame`.
     sp: int
+    shares_sp: bool
     # How many inlined calls deep it is in its machine frame.
     depth: int
 

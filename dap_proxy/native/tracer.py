@@ -31,7 +31,6 @@ from dap_proxy.waiting import Signal
 # Each event, and a mark on the stops at system calls.
 _OPTIONS = sum(1 << event for event in Event if event is not Event.STOP) | 1
 _AT_SYSCALL = signal.SIGTRAP | 0x80
-_FROM_TRAP_INSTRUCTION = 0x80
 
 
 @define
@@ -70,7 +69,7 @@ class Tracer(Debugger):
         self._log = log
         self._handles = itertools.count(1)
         self._addresses: dict[int, int] = {}
-        # The byte that each breakpoint has replaced.
+        # The bytes that each breakpoint has replaced.
         self.sites: dict[int, bytes] = {}
         # Children of vfork share the memory, which has no breakpoints meanwhile.
         self._sharers = 0
@@ -110,8 +109,8 @@ class Tracer(Debugger):
             self.remove_all()
             for tid in self.interrupted & self.threads.keys():
                 with contextlib.suppress(ProcessLookupError):
-                    if layout.is_broken_off(ptrace.registers(tid)):
-                        ptrace.set_registers(tid, {cpu.RESULT: layout.RESTART_UNLESS_HANDLED})
+                    if ptrace.is_broken_off(registers := ptrace.registers(tid)):
+                        ptrace.set_registers(tid, layout.restarting(registers, None))
             self.let_go()
 
     def let_go(self) -> None:
@@ -155,7 +154,7 @@ class Tracer(Debugger):
             self._signalled(tid, thread, registers)
         else:
             # A signal that the program ignores may have broken off a system call.
-            self._pass(tid, thread, number, must_halt=layout.is_broken_off(registers))
+            self._pass(tid, thread, number, must_halt=ptrace.is_broken_off(registers))
 
     def _halt(self, thread: Thread) -> None:
         thread.is_halted, thread.request = True, None
@@ -174,7 +173,7 @@ class Tracer(Debugger):
             # Its last instruction has trapped, and that is the stop to report.
             ptrace.call(Request.CONTINUE, tid)
         elif (
-            layout.is_broken_off(registers)
+            ptrace.is_broken_off(registers)
             and thread.request in (None, Request.CONTINUE)
             and not is_suspended
         ):
@@ -189,15 +188,15 @@ class Tracer(Debugger):
     def _signalled(self, tid: int, thread: Thread, registers: Registers) -> None:
         number, code, _ = details = ptrace.signal_details(tid)
         site, was_stepping = (
-            registers[cpu.PC] - len(cpu.TRAP_INSTRUCTION),
+            registers[cpu.PC] - cpu.TRAP_ADVANCE,
             thread.request is Request.SINGLE_STEP,
         )
         self._halt(thread)
-        if (number, code) == (signal.SIGTRAP, _FROM_TRAP_INSTRUCTION) and site in self.sites:
+        if (number, code) == (signal.SIGTRAP, cpu.TRAP_CODE) and site in self.sites:
             ptrace.set_registers(tid, {cpu.PC: site})
             thread.has_hit = True
             self.report(StopEvent(tid, StopCause.BREAKPOINT))
-        elif not (was_stepping and number == signal.SIGTRAP and 0 < code < _FROM_TRAP_INSTRUCTION):
+        elif not (was_stepping and number == signal.SIGTRAP and code in cpu.STEP_CODES):
             thread.signal = details
             self.report(StopEvent(tid, StopCause.SIGNAL, number))
             # A call into the program ends with a trap.

@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from dap_proxy.arch import cpu, epilogue, prologue
-from dap_proxy.binary.elf import PAGE
-from dap_proxy.binary.unwind import FRAME_POINTER, FUNCTION_ENTRY, Registers, UnwindRow, row_from_offsets
+from dap_proxy.binary.unwind import (
+    FRAME_POINTER,
+    FUNCTION_ENTRY,
+    SIGNAL_FRAME,
+    Registers,
+    UnwindRow,
+    row_from_layout,
+)
 from dap_proxy.process.libraries import Libraries, Library
 from dap_proxy.process.memory import Memory, Unreadable
 
@@ -19,6 +25,8 @@ class MachineFrame:
     lookup_pc: int
     # The caller's stack pointer, which is the same all through a call. None where unwinding failed.
     cfa: int | None
+    # Its callee has the same stack pointer, as one may whose return address is in a link register.
+    shares_sp: bool = False
 
     @property
     def pc(self) -> int:
@@ -28,14 +36,28 @@ class MachineFrame:
     def sp(self) -> int:
         return self.registers[cpu.SP]
 
+    @property
+    def position(self) -> tuple[int, bool]:
+        """Tells it from the thread's other frames."""
+        return self.sp, self.shares_sp
+
 
 # How many words a function may have pushed as arguments, beyond what its prologue allocates.
 _MOST_PUSHED = 8
+_BLOCK = 4096
 
 
 def _follows_call(memory: Memory, address: int) -> bool:
     size = prologue.LONGEST_CALL
     return address > size and prologue.ends_in_call(memory.read_some(address - size, size))
+
+
+def _return_address(memory: Memory, registers: Registers, row: UnwindRow) -> int:
+    """By a row that is only a guess. 0 if it cannot be read."""
+    try:
+        return row.caller(registers, memory.integer)[cpu.PC]
+    except (LookupError, Unreadable):
+        return 0
 
 
 def _row_from_code(memory: Memory, libraries: Libraries, registers: Registers) -> UnwindRow | None:
@@ -45,11 +67,8 @@ def _row_from_code(memory: Memory, libraries: Libraries, registers: Registers) -
     def read(address: int, size: int) -> bytes:
         return b"" if address < 0 or libraries.at(address) is not own else memory.read_some(address, size)
 
-    for saved in epilogue.returns(read, registers[cpu.PC]):
-        word = memory.read_some(registers[cpu.SP] + saved[cpu.PC], 8)
-        if _follows_call(memory, int.from_bytes(word, "little")):
-            return row_from_offsets(saved)
-    return None
+    rows = map(row_from_layout, epilogue.returns(read, registers[cpu.PC]))
+    return next((row for row in rows if _follows_call(memory, _return_address(memory, registers, row))), None)
 
 
 def _frame_pointer(
@@ -62,8 +81,10 @@ def _frame_pointer(
         if function
         else b""
     )
+    if (variables := prologue.local_bytes(code)) is None:
+        return None
     # The return address and the frame pointer are among the saved registers, and lie above.
-    lowest = sp + prologue.local_bytes(code) + 8 * (len(row.saved) - 2)
+    lowest = sp + variables + 8 * (len(row.saved) - 2)
     for candidate in range(lowest, lowest + 8 * _MOST_PUSHED, 8):
         target = int.from_bytes(memory.read_some(candidate + 8, 8), "little")
         caller = libraries.at(target)
@@ -79,47 +100,46 @@ def backtrace(
     pages: dict[int, bytes] = {}
 
     def read(address: int) -> int:
-        page = address & -PAGE
+        page = address & -_BLOCK
         if page not in pages:
-            pages[page] = memory.read_some(page, PAGE + 8)
+            pages[page] = memory.read_some(page, _BLOCK + 8)
         word = pages[page][address - page : address - page + 8]
         if len(word) < 8:
             raise Unreadable(address)
         return int.from_bytes(word, "little")
 
-    def has_no_frame(pc: int, sp: int) -> bool:
-        """After a wild call, or in generated code with a return address on top of the stack."""
-        lookup_pc = int.from_bytes(memory.read_some(sp, 8), "little") - 1
+    def has_no_frame(pc: int) -> bool:
+        """After a wild call, or in generated code whose return address is where the call has left it."""
+        lookup_pc = _return_address(memory, registers, FUNCTION_ENTRY) - 1
         caller = None if libraries.at(pc) else libraries.at(lookup_pc)
         return not memory.read_some(pc, 1) or bool(caller and caller.unwind.row(lookup_pc - caller.bias))
 
-    interrupted, signal_frames = True, set()
+    interrupted, shares_sp, signal_frames = True, False, set()
     while registers.get(cpu.PC) or (interrupted and cpu.PC in registers):
         lookup_pc = registers[cpu.PC] - (not interrupted)
         library = libraries.at(lookup_pc)
         row = library.unwind.row(lookup_pc - library.bias) if library else None
+        may_end_handler = cpu.SIGNAL_RETURN and (row is None or row.is_signal_frame)
+        if may_end_handler and memory.read_some(registers[cpu.PC], 8) == cpu.SIGNAL_RETURN:
+            row = SIGNAL_FRAME
         row = row or _row_from_code(memory, libraries, registers)
         is_lacking = infers_frame_pointer and cpu.FRAME_POINTER not in registers
         if is_lacking and library and row and row.cfa.base == cpu.FRAME_POINTER:
             inferred = _frame_pointer(memory, libraries, library, row, lookup_pc, registers[cpu.SP])
             registers = {**registers, cpu.FRAME_POINTER: inferred} if inferred else registers
         if row is None:
-            row = (
-                FUNCTION_ENTRY
-                if interrupted and has_no_frame(lookup_pc, registers[cpu.SP])
-                else FRAME_POINTER
-            )
+            row = FUNCTION_ENTRY if interrupted and has_no_frame(lookup_pc) else FRAME_POINTER
         try:
             caller = row.caller(registers, read)
         except (LookupError, Unreadable):
             caller = {}
+        # Only a function that is not in a call may have nothing on the stack.
+        lowest = registers[cpu.SP] + (not (interrupted and cpu.LINK))
         interrupted = row.is_signal_frame
         # Only a signal frame may lead to another stack, and each does so once.
-        if caller and (
-            caller[cpu.SP] in signal_frames if interrupted else caller[cpu.SP] <= registers[cpu.SP]
-        ):
+        if caller and (caller[cpu.SP] in signal_frames if interrupted else caller[cpu.SP] < lowest):
             caller = {}
         if caller and interrupted:
             signal_frames.add(caller[cpu.SP])
-        yield MachineFrame(registers, library, lookup_pc, caller.get(cpu.SP))
-        registers = caller
+        yield MachineFrame(registers, library, lookup_pc, caller.get(cpu.SP), shares_sp)
+        registers, shares_sp = caller, caller.get(cpu.SP) == registers[cpu.SP]

@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from dap_proxy.arch import cpu
 from dap_proxy.arch import ptrace as layout
 from dap_proxy.process import procfs, ptrace
+from dap_proxy.process.live import SyscallState
 from dap_proxy.process.ptrace import Event, Request
 
 # A thread halts only once it gets a processor, and not at all while it waits for a disk.
@@ -72,12 +72,16 @@ def _await_halt(tid: int) -> dict[str, int]:
 
 def _trace(tid: int, visit: Visit) -> bool:
     ptrace.call(Request.SEIZE, tid)
+    asleep = None if layout.REMEMBERS_SYSCALL else SyscallState.parse(procfs.read(f"{tid}/syscall"))
     ptrace.call(Request.INTERRUPT, tid)
     registers = _await_halt(tid)
     number, code, _ = ptrace.signal_details(tid)
     try:
-        if layout.is_broken_off(registers):
-            ptrace.set_registers(tid, {cpu.RESULT: layout.RESTART_UNLESS_HANDLED})
+        if ptrace.is_broken_off(registers):
+            first_argument = asleep.first_argument if asleep and asleep.fits(registers) else None
+            changes = layout.restarting(registers, first_argument)
+            ptrace.set_registers(tid, changes)
+            registers |= changes
         visit(layout.general_registers(registers))
     finally:
         # A signal may have come first, and must still be delivered.

@@ -11,6 +11,7 @@ from attrs import frozen
 from dap_proxy import syscalls
 from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
+from dap_proxy.binary.elf import PAGE
 from dap_proxy.errors import UserError
 from dap_proxy.process.namespaces import ThreadIds
 from dap_proxy.process.process import AT_PHDR, DELETED, Mapping, Process
@@ -22,6 +23,8 @@ NO_PATCHING = (
 _MAPS_BYTES = 64 << 10
 _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
+# In the top bytes of pagemap's entries: present, and not a file's.
+_PRIVATE_PAGES = re.compile(rb"[\x80-\x9f]+")
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (.*)$", re.MULTILINE)
 _ANONYMOUS_CODE = re.compile(rb"^([0-9a-f]+)-\w+ r-xp 0+ 00:00 0 *$", re.MULTILINE)
 _SIGNAL_MASK = re.compile(rb"^(?:SigPnd|ShdPnd|SigBlk|SigIgn|SigCgt):\s*(\w+)", re.MULTILINE)
@@ -41,6 +44,25 @@ class SyscallState:
     @property
     def first_argument(self) -> int:
         return self.arguments[0]
+
+    @classmethod
+    def parse(cls, line: bytes) -> "SyscallState | None":
+        """From /proc/TID/syscall."""
+        fields = line.split()
+        if len(fields) < 9:
+            return None
+        *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
+        return cls(int(fields[0]), tuple(arguments), sp, pc)
+
+    @classmethod
+    def of(cls, registers: dict[str, int]) -> "SyscallState":
+        """The call that a thread with these registers would make."""
+        arguments = tuple(registers[name] for name in cpu.SYSCALL_ARGUMENTS)
+        return cls(registers[cpu.SYSCALL_NUMBER], arguments, registers[cpu.SP], registers[cpu.PC])
+
+    def fits(self, registers: dict[str, int]) -> bool:
+        """Whether these are the registers after this call, where the result replaces the first argument."""
+        return self == self.of({**registers, cpu.RESULT: self.first_argument})
 
 
 @frozen
@@ -77,6 +99,24 @@ class LiveProcess(Process):
             if os.pwrite(self._fd, data, address) == len(data):
                 return
         raise UserError(f"The memory at {address:#x} cannot be written.")
+
+    def has_trap(self, address: int) -> bool:
+        return self.read_some(address, len(cpu.TRAP_INSTRUCTION)) == cpu.TRAP_INSTRUCTION
+
+    def flush_code(self, span: range) -> None:
+        """For halted code that has been written while it was not executable.
+
+        The kernel brings the instruction cache up to date only at a write to executable memory. So each page
+        that is no longer the file's own is written once more.
+        """
+        if cpu.HAS_COHERENT_CODE:
+            return
+        pages = range(span.start & -PAGE, span.stop, PAGE)
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/pagemap", "rb", buffering=0) as file:
+            entries = os.pread(file.fileno(), 8 * len(pages), pages.start // PAGE * 8)
+            for private in _PRIVATE_PAGES.finditer(entries[7::8]):
+                start = pages[private.start()]
+                self.write(start, self.read(start, PAGE * len(private[0])))
 
     def can_patch_code(self) -> bool:
         """Tries it on a byte that is read-only, and that gets the value which it has."""
@@ -156,16 +196,29 @@ class LiveProcess(Process):
         return self._file("auxv")
 
     def syscall(self, tid: int) -> SyscallState | None:
-        fields = self._file(f"task/{tid}/syscall").split()
-        if len(fields) < 9:
-            return None
-        *arguments, sp, pc = (int(field, 16) for field in fields[1:9])
-        return SyscallState(int(fields[0]), tuple(arguments), sp, pc)
+        return SyscallState.parse(self._file(f"task/{tid}/syscall"))
+
+    def halted_syscall(self, tid: int, registers: dict[str, int]) -> SyscallState | None:
+        """The system call that a halted thread is in or just leaving, or is about to make again."""
+        size = len(cpu.SYSCALL_INSTRUCTION)
+        code = self.read_some(registers[cpu.PC] - size, 2 * size)
+        if code[size:] == cpu.SYSCALL_INSTRUCTION:
+            return SyscallState.of(registers)
+        return self.syscall(tid) if code[:size] == cpu.SYSCALL_INSTRUCTION else None
 
     def halted_at(self, tid: int) -> tuple[int, int] | None:
         """The stack pointer and the program counter of a thread that is not running."""
         fields = self._file(f"task/{tid}/syscall").split()
         return (int(fields[-2], 16), int(fields[-1], 16)) if len(fields) > 2 else None
+
+    def epoll_descriptors(self) -> list[int]:
+        found = []
+        with contextlib.suppress(OSError):
+            for entry in os.scandir(f"/proc/{self.pid}/fd"):
+                if os.readlink(entry.path) == "anon_inode:[eventpoll]":
+                    found.append(int(entry.name))
+            return found
+        return []
 
     def has_shadow_stack(self, tid: int) -> bool:
         return bool(

@@ -3,12 +3,14 @@
 import contextlib
 import ctypes
 import enum
+import errno
 import os
 import signal
 import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from dap_proxy.arch import cpu
 from dap_proxy.arch import ptrace as layout
 from dap_proxy.process import procfs
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 # These wait only for tracees, and so leave the exit status of this process's own children alone.
 _TRACEES_ONLY = -0x80000000 | 0x20000000  # __WCLONE | __WNOTHREAD
-_SIGINFO_BYTES = 128
+_SIGINFO_BYTES, _NT_PRSTATUS = 128, 1
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -25,12 +27,12 @@ _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c
 class Request(enum.IntEnum):
     CONTINUE = 7
     SINGLE_STEP = 9
-    GET_REGISTERS = 12
-    SET_REGISTERS = 13
     DETACH = 17
     TO_SYSCALL = 24
     GET_EVENT_MESSAGE = 0x4201
     GET_SIGINFO = 0x4202
+    GET_REGISTER_SET = 0x4204
+    SET_REGISTER_SET = 0x4205
     SEIZE = 0x4206
     INTERRUPT = 0x4207
     LISTEN = 0x4208
@@ -64,12 +66,23 @@ def fetch(request: Request, tid: int, size: int, address: object = 0) -> bytes:
     return buffer.raw
 
 
+def _transfer(request: Request, tid: int, data: bytes) -> bytes:
+    buffer = ctypes.create_string_buffer(data, len(data))
+    call(request, tid, _NT_PRSTATUS, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(data)))
+    return buffer.raw
+
+
 def registers(tid: int) -> dict[str, int]:
-    return layout.unpack(fetch(Request.GET_REGISTERS, tid, layout.SIZE))
+    return layout.unpack(_transfer(Request.GET_REGISTER_SET, tid, bytes(layout.SIZE)))
 
 
 def set_registers(tid: int, values: dict[str, int]) -> None:
-    call(Request.SET_REGISTERS, tid, 0, layout.pack({**registers(tid), **values}))
+    _transfer(Request.SET_REGISTER_SET, tid, layout.pack({**registers(tid), **values}))
+
+
+def is_broken_off(values: dict[str, int]) -> bool:
+    """Whether the thread with these registers was in a system call that the stop has made fail with EINTR."""
+    return layout.last_syscall(values) in cpu.NEVER_RESTARTED and values[cpu.RESULT] == -errno.EINTR % 2**64
 
 
 def signal_details(tid: int, is_queued: bool = False) -> tuple[int, int, int]:

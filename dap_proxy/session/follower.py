@@ -50,7 +50,7 @@ def _start_over(pid: int, proxy: int) -> int:
         path = first
     waiting = [
         call(Syscall.PRCTL, _PR_SET_PTRACER, proxy),
-        assembler.repeat(assembler.value(sp).at(), call(Syscall.POLL, 0, 0, 1)),
+        assembler.repeat(assembler.value(sp).at(), call(Syscall.NANOSLEEP, assembler.duration(1), 0)),
     ]
     ending = [call(Syscall.EXECVE, path, sp + 8, sp + 16 + 8 * count), call(Syscall.EXIT_GROUP, 127)]
     process.write(pc, assembler.function(0, *(waiting if proxy else ()), *ending))

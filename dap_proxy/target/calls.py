@@ -14,10 +14,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 
 import anyio
 
-from dap_proxy.arch import assembler, cpu
+from dap_proxy.arch import assembler, cpu, encoding
 from dap_proxy.arch.assembler import Expression
 from dap_proxy.arch.cpu import Syscall
-from dap_proxy.binary.elf import PAGE
+from dap_proxy.binary.elf import PAGE, PT_LOAD
+from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import StopCause, StopEvent
@@ -29,13 +30,19 @@ from dap_proxy.target.threads import Threads
 
 _SCRATCH_BYTES, _SPARE_STACK_BYTES, _CALL_STACK_BYTES = 32 << 20, 8 << 20, 96 << 10
 _SHORT_CALL_SECONDS = 2
+_LASTING_LIBRARIES = ("libc.so", "libc-2", "libm.so", "libm-2", "ld-")
 
-# Runs the thread until it stands at this address, past the trap that ends the code.
+# Runs the thread until it stands at this address, having met the trap that ends the code.
 Supervisor = Callable[[int], Awaitable[None]]
 NO_EXECUTABLE_MEMORY = (
     "A security policy denies the program the executable memory that the debugger needs in it. "
     "Under SELinux, allow `execmem`: sudo setsebool deny_execmem off."
 )
+
+
+def _end_of(start: int, code: bytes) -> int:
+    """Where a thread stands after the trap that the code ends with."""
+    return start + len(code) - len(cpu.TRAP_INSTRUCTION) + cpu.TRAP_ADVANCE
 
 
 class Denied(UserError):
@@ -100,21 +107,14 @@ class Calls:
         return assembler.value(self.address(name))
 
     async def syscall_of(self, tid: int) -> SyscallState | None:
-        """The system call that a halted thread is in or just leaving, or is about to make again."""
-        registers, size = await self._native.registers(tid), len(cpu.SYSCALL_INSTRUCTION)
-        code = self._process.read_some(registers[cpu.PC] - size, 2 * size)
-        if code[size:] == cpu.SYSCALL_INSTRUCTION:
-            arguments = tuple(registers[name] for name in cpu.SYSCALL_ARGUMENTS)
-            return SyscallState(
-                registers[cpu.SYSCALL_NUMBER], arguments, registers[cpu.SP], registers[cpu.PC]
-            )
-        return self._process.syscall(tid) if code[:size] == cpu.SYSCALL_INSTRUCTION else None
+        return self._process.halted_syscall(tid, await self._native.registers(tid))
 
     @contextlib.asynccontextmanager
     async def _borrow(self, tid: int) -> AsyncIterator[None]:
         saved, rewound = await self._interrupted.set_aside(tid)
         try:
             async with self._threads.borrow(tid):
+                await self._native.set_registers(tid, {cpu.FLAGS: saved[cpu.FLAGS] & ~cpu.BRANCH_FLAGS})
                 yield
         finally:
             if not self._native.is_over:
@@ -128,13 +128,41 @@ class Calls:
         function = self.address("getppid")
         return function + self._process.read(function, 32).index(cpu.SYSCALL_INSTRUCTION)
 
+    @functools.cached_property
+    def _syscall_stub(self) -> int:
+        """It has to be there before any memory can be mapped, so it fills up a library's last page."""
+        code = encoding.syscall_stub()
+        for library in self._libraries if code else ():
+            for segment in library.elf.segments if library.name.startswith(_LASTING_LIBRARIES) else ():
+                start = library.bias + segment.address + segment.size + 15 & -16
+                is_code = any(start - 16 in span for span in library.code)
+                if segment.kind == PT_LOAD and is_code and -start % PAGE >= len(code):
+                    with contextlib.suppress(UserError):
+                        self._process.write(start, code)
+                        return start
+        return 0
+
+    async def _keeping_vectors(self, tid: int) -> Registers:
+        """The registers with which `_syscall_stub` takes the thread's system call. Empty if it need not."""
+        if not encoding.syscall_stub() or await self.syscall_of(tid) or not self._syscall_stub:
+            return {}
+        if self._spare_stack:
+            return {cpu.PC: self._syscall_stub, encoding.SAVE_AREA: self._spare_stack.start}
+        sp = (await self._native.registers(tid))[cpu.SP] - assembler.STUB_FRAME
+        has_room = self._process.stack_room(tid, sp + assembler.STUB_FRAME) >= _CALL_STACK_BYTES
+        return {cpu.PC: self._syscall_stub, encoding.SAVE_AREA: sp, cpu.SP: sp} if has_room else {}
+
     async def syscall(self, tid: int, number: Syscall, *arguments: int) -> int:
         """Safe wherever the thread stands."""
-        instruction = self.syscall_instruction
+        instruction, in_stub = self.syscall_instruction, await self._keeping_vectors(tid)
         values = dict(zip(cpu.SYSCALL_ARGUMENTS, arguments, strict=False))
+        values |= {cpu.SYSCALL_NUMBER: number, cpu.PC: instruction, **in_stub}
         async with self._borrow(tid):
-            await self._native.set_registers(tid, {**values, cpu.SYSCALL_NUMBER: number, cpu.PC: instruction})
-            await self._threads.step_instruction(tid)
+            await self._native.set_registers(tid, values)
+            if in_stub:
+                await self._finish(tid, [tid], _end_of(self._syscall_stub, encoding.syscall_stub()))
+            else:
+                await self._threads.step_instruction(tid)
             after = await self._native.registers(tid)
         result = after[cpu.RESULT] - 2**64 if after[cpu.RESULT] >= 2**63 else after[cpu.RESULT]
         if after[cpu.PC] == instruction or result < 0:
@@ -159,9 +187,17 @@ class Calls:
         except Denied as error:
             raise Denied(NO_EXECUTABLE_MEMORY) from error
 
+    async def _spare(self, tid: int) -> range:
+        writable = mmap.PROT_READ | mmap.PROT_WRITE
+        self._spare_stack = self._spare_stack or await self.map(tid, _SPARE_STACK_BYTES, writable)
+        return self._spare_stack
+
     async def _room(self, tid: int, size: int) -> range:
         if self._free is None:
             self._free = await self.map_code(tid, _SCRATCH_BYTES)
+            if encoding.syscall_stub():
+                # A thread on a small stack would later have nowhere to keep its vectors.
+                await self._spare(tid)
         if size + PAGE > len(self._free):
             raise UserError("The request is too large to hand to the program.")
         return self._free
@@ -176,9 +212,7 @@ class Calls:
         """Gives the local variables. A supervisor may run further calls on top of this one."""
         top = (await self._native.registers(tid))[cpu.SP]
         if top not in self._spare_stack and self._process.stack_room(tid, top) < _CALL_STACK_BYTES:
-            writable = mmap.PROT_READ | mmap.PROT_WRITE
-            self._spare_stack = self._spare_stack or await self.map(tid, _SPARE_STACK_BYTES, writable)
-            top = self._spare_stack.stop
+            top = (await self._spare(tid)).stop
         code = assembler.call_stub(body, self.address("__errno_location"))
         free = await self._room(tid, len(code))
         self._process.write(free.start, code)
@@ -187,7 +221,7 @@ class Calls:
             async with self._borrow(tid):
                 sp = top - cpu.RED_ZONE - assembler.STUB_FRAME & -64
                 await self._native.set_registers(tid, {cpu.PC: free.start, cpu.SP: sp, cpu.RESULT: 0})
-                await supervise(free.start + len(code))
+                await supervise(_end_of(free.start, code))
                 data = self._process.read(sp - assembler.LOCALS_BELOW, 8 * assembler.LOCALS)
                 return struct.unpack(f"<{assembler.LOCALS}Q", data)
         finally:
@@ -199,15 +233,14 @@ class Calls:
             return False
         return (await self._native.registers(outcome.tid))[cpu.PC] == end
 
+    async def _finish(self, tid: int, only: Collection[int] | None, end: int) -> None:
+        outcome = await self._loop.run(UntilSignal(self._loop, tid, only), _SHORT_CALL_SECONDS)
+        if not await self.has_reached(outcome, end):
+            raise UserError("A call that the debugger made in the program did not return.")
+
     async def call(self, tid: int, *body: Expression, alone: bool = True) -> tuple[int, ...]:
         """For C functions that end soon, and may be abandoned halfway if they do not."""
-
-        async def supervise(end: int) -> None:
-            goal = UntilSignal(self._loop, tid, [tid] if alone else None)
-            if not await self.has_reached(await self._loop.run(goal, _SHORT_CALL_SECONDS), end):
-                raise UserError("A call that the debugger made in the program did not return.")
-
-        return await self.run(tid, body, supervise)
+        return await self.run(tid, body, functools.partial(self._finish, tid, [tid] if alone else None))
 
     async def result_of(self, tid: int, expression: Expression) -> int:
         return (await self.call(tid, assembler.Local(0).set(expression)))[0]

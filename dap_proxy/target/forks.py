@@ -11,7 +11,7 @@ from collections.abc import Callable
 from attrs import frozen
 
 from dap_proxy.arch import cpu, fork_stub
-from dap_proxy.arch.cpu import Syscall
+from dap_proxy.binary.unwind import FUNCTION_ENTRY
 from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import StopCause, StopEvent
 from dap_proxy.process import procfs
@@ -24,7 +24,7 @@ from dap_proxy.target.threads import Threads
 
 _FORK_SECONDS = 5
 _CLONE_THREAD = 0x10000
-_FORKING_CALLS = (Syscall.CLONE, Syscall.FORK, Syscall.VFORK, Syscall.CLONE3)
+_FORKING_CALLS = cpu.syscalls("CLONE", "FORK", "VFORK", "CLONE3")
 _FIRST, _, _THIRD = cpu.ARGUMENTS[:3]
 # These mostly do something else, so they are watched only during a step. Each has the condition on which it
 # starts a process, for the debugger and for the proxy.
@@ -56,17 +56,20 @@ class Birth:
 
     pid: int
     stub: range
-    # Where its return address lies, and what that should be.
-    slot: int
+    # The stack pointer and the address that it should return with.
+    sp: int
     back: int
 
     async def end_wait(self, native: Debugger) -> None:
         """For the halted child."""
         registers = await native.registers(self.pid)
         if registers[cpu.PC] in self.stub:
-            await native.set_registers(self.pid, {cpu.PC: self.back, cpu.SP: self.slot + 8, cpu.RESULT: 0})
-        elif (child := LiveProcess(self.pid)).integer(self.slot) == self.stub.start:
-            child.write(self.slot, self.back.to_bytes(8, "little"))
+            await native.set_registers(self.pid, {cpu.PC: self.back, cpu.SP: self.sp, cpu.RESULT: 0})
+        elif cpu.LINK:
+            # The return address may be anywhere by now, and signed.
+            LiveProcess(self.pid).write(self.stub.start, fork_stub.code(self.back, 0, waits=False))
+        elif (child := LiveProcess(self.pid)).integer(self.sp - 8) == self.stub.start:
+            child.write(self.sp - 8, self.back.to_bytes(8, "little"))
 
 
 class Forks:
@@ -87,12 +90,15 @@ class Forks:
         self._calls = calls
         self._stub = 0
 
-    async def _divert(self, tid: int, slot: int, back: int) -> range:
+    async def _divert(self, tid: int, sp: int, back: int) -> range:
         is_restricted = procfs.read("sys/kernel/yama/ptrace_scope") == b"1\n"
         code = fork_stub.code(back, os.getpid() if is_restricted else 0)
         self._stub = self._stub or await self._calls.reserve(tid, len(code))
         self._process.write(self._stub, code)
-        self._process.write(slot, self._stub.to_bytes(8, "little"))
+        if cpu.LINK:
+            await self._native.set_registers(tid, {cpu.LINK: self._stub})
+        else:
+            self._process.write(sp - 8, self._stub.to_bytes(8, "little"))
         return range(self._stub, self._stub + len(code))
 
     async def run_through(self, tid: int, adopt: Callable[[Birth], None] | None) -> None:
@@ -102,14 +108,14 @@ class Forks:
         async def on_return(tid: int) -> None:
             returned.append((await native.registers(tid))[cpu.RESULT] % 2**32)
 
-        slot = cpu.return_address_slot(await native.registers(tid))
-        back = self._process.integer(slot)
+        caller = FUNCTION_ENTRY.caller(await native.registers(tid), self._process.integer)
+        sp, back = caller[cpu.SP], caller[cpu.PC]
         if back == self._stub:
             # The debugger has reported the hit again, and the thread is being taken through already.
             return
         # A shadow stack would not match.
         stub = (
-            await self._divert(tid, slot, back) if adopt and not self._process.has_shadow_stack(tid) else None
+            await self._divert(tid, sp, back) if adopt and not self._process.has_shadow_stack(tid) else None
         )
         hook = Hook(back, on_return, tid=tid, is_routine=True, is_inherited=False)
         await self._sites.add(hook)
@@ -121,7 +127,7 @@ class Forks:
             if isinstance(outcome, StopEvent) and outcome.cause is StopCause.SIGNAL:
                 self._threads.release(tid, outcome.detail)
             if adopt and stub and returned and returned[0] < 2**31:
-                adopt(Birth(returned[0], stub, slot, back))
+                adopt(Birth(returned[0], stub, sp, back))
         finally:
             if not native.is_over:
                 await self._sites.remove(hook)

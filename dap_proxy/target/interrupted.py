@@ -21,6 +21,8 @@ from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 
 _WRAPPER_FRAMES = 5
+_EPOLL_WAITS = cpu.syscalls("EPOLL_WAIT", "EPOLL_PWAIT")
+_SIZE = len(cpu.SYSCALL_INSTRUCTION)
 _EINTR = 2**64 - errno.EINTR
 _TIMEOUT = cpu.SYSCALL_ARGUMENTS[3]
 # The kernel reads a timeout from the lower half of its register. The upper half marks a restarted call.
@@ -33,16 +35,42 @@ class InterruptedCalls:
         self._process = process
         self._libraries = libraries
         self._deadlines: dict[int, float] = {}
+        # Where the kernel forgets a halted thread's call: the one that each was last seen asleep in.
+        self._asleep: dict[int, SyscallState] = {}
+
+    def note(self, tids: Collection[int] | None) -> None:
+        """Before these threads, or all, are halted."""
+        for tid in () if ptrace.REMEMBERS_SYSCALL else self._process.threads() if tids is None else tids:
+            if call := self._process.syscall(tid):
+                self._asleep[tid] = call
+            elif not self._process.halted_at(tid):
+                self._asleep.pop(tid, None)
+
+    async def _recall(self, tid: int) -> SyscallState | None:
+        """A call that the kernel has forgotten. None if it has not ended, or its first argument is lost."""
+        seen, place = self._asleep.pop(tid, None), self._process.halted_at(tid)
+        if not place or self._process.read_some(place[1] - _SIZE, _SIZE) != cpu.SYSCALL_INSTRUCTION:
+            return None
+        registers = await self._native.registers(tid)
+        if seen and seen.fits(registers):
+            return seen
+        is_epoll = registers[cpu.SYSCALL_NUMBER] in _EPOLL_WAITS and registers[cpu.RESULT] == _EINTR
+        candidates = self._process.epoll_descriptors() if is_epoll else []
+        return SyscallState.of({**registers, cpu.RESULT: candidates[0]}) if len(candidates) == 1 else None
 
     async def restart(self, halted: Collection[int]) -> None:
         """For threads that are about to run. Any of them may take a signal that another waits for."""
         native = self._native
         for tid in halted:
-            call = self._process.syscall(tid)
-            if not call or call.number not in cpu.NEVER_RESTARTED or self._is_pythons(call.pc, call.sp):
+            call = self._process.syscall(tid) if ptrace.REMEMBERS_SYSCALL else await self._recall(tid)
+            if (
+                not call
+                or call.number not in cpu.NEVER_RESTARTED
+                or await self._is_pythons(tid, call.pc, call.sp)
+            ):
                 continue
-            if (await native.registers(tid))[cpu.RESULT] == _EINTR:
-                changes = {cpu.RESULT: ptrace.RESTART_UNLESS_HANDLED, **self._time_left(tid, call)}
+            if (registers := await native.registers(tid))[cpu.RESULT] == _EINTR:
+                changes = {**ptrace.restarting(registers, call.first_argument), **self._time_left(tid, call)}
                 await native.set_registers(tid, changes)
         for tid, rewound in list(native.rewound.items()):
             if changes := await self._broken_off(tid, rewound):
@@ -52,13 +80,18 @@ class InterruptedCalls:
 
     async def set_aside(self, tid: int) -> tuple[Registers, Rewound | None]:
         """For a thread that is to be borrowed: the registers to give it back, and the call that it is in."""
-        rewound = self._native.rewound.pop(tid, None)
+        rewound, seen = self._native.rewound.pop(tid, None), self._asleep.get(tid)
         await self.restart([tid])
         saved = dict(await self._native.registers(tid))
         if saved[cpu.RESULT] in ptrace.RESTARTS and (call := self._process.syscall(tid)):
             rewound = Rewound(call.pc, saved[cpu.RESULT], self._process.signals(tid).blocked)
             # The kernel's own restart would hit the borrowed pc.
             saved = ptrace.rewound(saved, call.number)
+        elif seen and seen == SyscallState.of({**saved, cpu.PC: saved[cpu.PC] + _SIZE}):
+            rewound = Rewound(seen.pc, ptrace.RESTART_IF_ASKED, self._process.signals(tid).blocked)
+            if seen.number == Syscall.CLOCK_NANOSLEEP and not seen.arguments[1]:
+                # The time is relative, and only the kernel knows how much of it is left.
+                saved[cpu.SYSCALL_NUMBER] = Syscall.RESTART_SYSCALL
         changes = await self._broken_off(tid, rewound) if rewound else {}
         return saved | changes, None if changes else rewound
 
@@ -69,22 +102,25 @@ class InterruptedCalls:
         if not pending & signals.caught & ~call.blocked or call.result == ptrace.RESTART_ALWAYS:
             return {}
         registers = await self._native.registers(tid)
-        if call.pc - registers[cpu.PC] not in (0, len(cpu.SYSCALL_INSTRUCTION)):
+        if call.pc - registers[cpu.PC] not in (0, _SIZE):
             return {}
         # That depends on the handler's SA_RESTART, which Python does not set.
-        if call.result == ptrace.RESTART_IF_ASKED and not self._is_pythons(call.pc, registers[cpu.SP]):
+        if call.result == ptrace.RESTART_IF_ASKED and not await self._is_pythons(
+            tid, call.pc, registers[cpu.SP]
+        ):
             return {}
         return {cpu.PC: call.pc, cpu.RESULT: _EINTR}
 
-    def _is_pythons(self, pc: int, sp: int) -> bool:
+    async def _is_pythons(self, tid: int, pc: int, sp: int) -> bool:
         """Python tries again by itself, and knows how much of the timeout is left."""
-        frames = backtrace(self._process, self._libraries, {cpu.PC: pc, cpu.SP: sp})
+        registers = await self._native.registers(tid) if cpu.LINK else {cpu.PC: pc, cpu.SP: sp}
+        frames = backtrace(self._process, self._libraries, registers)
         kinds = (kind_of(frame.library) for frame in itertools.islice(frames, _WRAPPER_FRAMES))
         return next((kind for kind in kinds if kind is not Kind.SYSTEM), None) is Kind.INTERPRETER
 
     def _time_left(self, tid: int, call: SyscallState) -> dict[str, int]:
         """An epoll timeout starts anew once only, or frequent halts would keep it from ever running out."""
-        if call.number not in (Syscall.EPOLL_WAIT, Syscall.EPOLL_PWAIT):
+        if call.number not in _EPOLL_WAITS:
             return {}
         milliseconds = call.arguments[3] % 2**32
         if milliseconds >= 2**31:

@@ -21,7 +21,7 @@ from dap_proxy.process.live import LiveProcess
 from dap_proxy.target.calls import Calls
 from dap_proxy.target.threads import Threads
 
-_WINDOW = 8 * PAGE
+_WINDOW = max(32 << 10, PAGE)
 _EXECUTABLE = mmap.PROT_READ | mmap.PROT_EXEC
 _SIGACTION_SIZE, _SIGSET_SIZE = 32, 8
 _MOST_RECENT_WINDOWS = 96
@@ -159,9 +159,11 @@ class PageGuards:
         if len(spans) > _MOST_SINGLE_CALLS:
             mprotect = self._calls.function("mprotect")
             await self._calls.call(tid, *(mprotect(span.start, len(span), protection) for span in spans))
-            return
-        for span in spans:
-            await self._calls.syscall(tid, Syscall.MPROTECT, span.start, len(span), protection)
+        else:
+            for span in spans:
+                await self._calls.syscall(tid, Syscall.MPROTECT, span.start, len(span), protection)
+        for span in spans if protection == _EXECUTABLE else ():
+            self._process.flush_code(span)
 
     async def _buffer(self, tid: int) -> int:
         return (await self._native.registers(tid))[cpu.SP] - cpu.RED_ZONE - _SIGACTION_SIZE - _SIGSET_SIZE

@@ -50,6 +50,8 @@ class Target:
         self.changed = changed
         self.observer = observer
         self.threads = Threads(native, self.restart_interrupted_calls)
+        if self.is_live:
+            self.threads.before_halt = self._interrupted.note
         self.sites = Sites(native, self.threads)
         self.loop = RunLoop(native, self.threads, self.sites, lock, changed)
         self.watchers: list[LibraryWatcher] = []
@@ -92,9 +94,9 @@ class Target:
         return Traps(self.native, self.threads, self.sites, forks, self.live, self.code, guards)
 
     def original_code(self, address: int) -> bytes:
-        """The byte that a library's file has there, whatever has been written over it."""
+        """What a library's file has in the place of a breakpoint there."""
         library = self.libraries.at(address)
-        return library.elf.read_loaded(address - library.bias, 1) if library else b""
+        return library.elf.read_loaded(address - library.bias, len(cpu.TRAP_INSTRUCTION)) if library else b""
 
     # Libraries
 

@@ -48,6 +48,8 @@ class Threads:
     def __init__(self, native: Debugger, before_resume: BeforeResume) -> None:
         self._native = native
         self._before_resume = before_resume
+        # Gets the threads that are about to be halted, or None for all.
+        self.before_halt: Callable[[Collection[int] | None], None] = lambda only: None
         # Threads that are not listed are FREE.
         self._states: dict[int, State] = {}
         self._events: deque[StopEvent] = deque()
@@ -162,6 +164,7 @@ class Threads:
     async def halt(self, only: Collection[int] | None = None) -> None:
         """Returns when these threads, or all, stand still. Those that are FREE go on at the next `resume`."""
         if only is None or not all(map(self.is_kept, only)):
+            self.before_halt(only)
             await self._native.halt(only)
 
     async def resume(self, only: Collection[int] | None = None) -> None:

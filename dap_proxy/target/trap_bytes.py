@@ -8,7 +8,8 @@ from dap_proxy.arch import cpu
 from dap_proxy.native.journal import Journal
 from dap_proxy.process.live import LiveProcess
 
-_TRAP = cpu.TRAP_INSTRUCTION[0]
+# Code is read and written here in units as long as a trap.
+_TRAP, _UNIT = int.from_bytes(cpu.TRAP_INSTRUCTION, "little"), len(cpu.TRAP_INSTRUCTION)
 _BLOCK_BYTES = 32 << 10
 
 
@@ -37,7 +38,7 @@ class TrapBytes:
 
     def forget(self, span: range) -> None:
         """For code that has been unmapped, and whose addresses another library may get."""
-        self._originals = {at: byte for at, byte in self._originals.items() if at not in span}
+        self._originals = {at: unit for at, unit in self._originals.items() if at not in span}
         self._ever = {at for at in self._ever if at not in span}
         self._journal.forget_traps()
         self._journal.note_traps(self._originals.items())
@@ -49,17 +50,18 @@ class TrapBytes:
             sorted(new), lambda at: (at // _BLOCK_BYTES, bisect.bisect(edges, at))
         ):
             addresses = list(group)
-            start, size = addresses[0], addresses[-1] + 1 - addresses[0]
+            start, size = addresses[0], addresses[-1] + _UNIT - addresses[0]
             block = bytearray(self._process.read_some(start, size))
+            units = memoryview(block).cast("B" if _UNIT == 1 else "I")
             if new[start] != _TRAP:
                 for address in addresses:
                     del self._originals[address]
             elif len(block) == size:
-                originals = {at: block[at - start] for at in addresses if block[at - start] != _TRAP}
+                originals = {at: it for at in addresses if (it := units[(at - start) // _UNIT]) != _TRAP}
                 self._journal.note_traps(originals.items())
                 self._originals |= originals
                 self._ever.update(originals)
             if len(block) == size:
                 for address in addresses:
-                    block[address - start] = new[address]
+                    units[(address - start) // _UNIT] = new[address]
                 self._process.write(start, bytes(block))

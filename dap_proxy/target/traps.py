@@ -158,9 +158,9 @@ class Traps:
     async def caused(self, event: StopEvent) -> bool:
         """Whether a signal is the traps' doing. If so, the thread is fit to go on without it."""
         tid, pc = event.tid, (await self._native.registers(event.tid))[cpu.PC]
-        trap = pc - len(cpu.TRAP_INSTRUCTION)
+        trap = pc - cpu.TRAP_ADVANCE
         if event.detail == signal.SIGTRAP and self._bytes.was_inserted(trap):
-            is_removed = self._process.read_some(trap, pc - trap) != cpu.TRAP_INSTRUCTION
+            is_removed = not self._process.has_trap(trap)
             if is_removed or self._sites.at(trap) or trap in self._bytes.addresses:
                 await self._native.set_registers(tid, {cpu.PC: trap})
                 return True

@@ -61,8 +61,8 @@ async def complete(context: Context, frame: NativeFrame, text: str) -> list[str]
 async def frames_below(context: Context, frame: NativeFrame) -> list[tuple[Context, Frame]]:
     """Each with the context of its thread. A worker's go on in the thread that it works for."""
     frames = await context.inspector.frames()
-    places = [(it.machine.sp, it.depth) if isinstance(it, NativeFrame) else None for it in frames]
-    place = frame.machine.sp, frame.depth
+    places = [(it.machine.position, it.depth) if isinstance(it, NativeFrame) else None for it in frames]
+    place = frame.machine.position, frame.depth
     own = frames[places.index(place) + 1 :] if place in places else frames
     found: list[tuple[Context, Frame]] = [(context, each) for each in own]
     if not any(isinstance(each, PythonFrame) for each in own) and (

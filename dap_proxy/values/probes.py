@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from dap_proxy.arch import cpu
 from dap_proxy.binary import rtti
 from dap_proxy.binary.elf import PT_LOAD
 from dap_proxy.cpython.reader import Corrupt
@@ -15,7 +16,7 @@ from dap_proxy.values.tree import Context
 T = TypeVar("T")
 
 _MOST_STATIC_BYTES = 8 << 20
-_POINTERS = range(1 << 16, 1 << 47, 8)
+_POINTERS = range(1 << 16, 1 << cpu.ADDRESS_BITS, 8)
 _found: WeakKeyDictionary[Library, dict[object, Any]] = WeakKeyDictionary()
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dap_proxy.arch import epilogue, flow
+from dap_proxy.arch.x86_64 import epilogue, flow
 from tests.harness.toolchain import run
 
 
@@ -42,4 +42,4 @@ def test_lengths_and_jumps_are_those_of_objdump():
 def test_a_frame_from_its_way_to_a_return(code, frames):
     data = bytes.fromhex(code)
 
-    assert list(epilogue.returns(lambda at, size: data[at : at + size], 0)) == frames
+    assert [it.saved for it in epilogue.returns(lambda at, size: data[at : at + size], 0)] == frames

@@ -89,8 +89,8 @@ function serverFactory(server: string): vscode.DebugAdapterDescriptorFactory {
     session ? [...[session.configuration.python ?? []].flat().slice(0, 1), ...programs(session.parentSession)] : [];
   return {
     async createDebugAdapterDescriptor(session) {
-      if (process.platform !== "linux" || process.arch !== "x64") {
-        throw new Error("Python+C++ runs on Linux x86-64. Open the folder there, through SSH, WSL or a container.");
+      if (process.platform !== "linux" || !["x64", "arm64"].includes(process.arch)) {
+        throw new Error("Python+C++ needs Linux on x86-64 or arm64. Open the folder through SSH, WSL or a container.");
       }
       const folder = session.workspaceFolder;
       const cwd = folder?.uri.fsPath;

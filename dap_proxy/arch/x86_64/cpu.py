@@ -1,13 +1,24 @@
-"""The facts about x86-64 Linux that the rest of the code asks for by their role.
-
-The debuggers' own Pythons import this file too, so it needs only the standard library.
-"""
+"""The facts about x86-64 Linux."""
 
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
+
+NAME, ELF_MACHINE = "x86-64", 62
+# For each type of relocation in debug and unwind sections: its size, and whether it is relative to its place.
+RELOCATIONS = {1: (8, False), 2: (4, True), 10: (4, False), 11: (4, False), 24: (8, True)}
+# The name by which programs ask for the dynamic loader.
+LOADER = "/lib64/ld-linux-x86-64.so.2"
+# Those of an address in a process, and those of a return address that say where it leads.
+ADDRESS_BITS = 47
+CODE_MASK = 2**64 - 1
+IS_CHAR_SIGNED = True
 
 PC, SP, FRAME_POINTER, RESULT, FLAGS = "rip", "rsp", "rbp", "rax", "eflags"
+LLDB_FLAGS = "rflags"
+# The register in which a call leaves its return address, unless it pushes that.
+LINK: str | None = None
 # The general registers, in DWARF's numbering.
 REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)), "rip")
 # The numbers that DWARF gives xmm0 to xmm15.
@@ -16,19 +27,35 @@ ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 CALLEE_SAVED = ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15", "rip")
 SYSCALL_NUMBER = "rax"
 SYSCALL_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
+# The flags that say by what kind of jump a thread has come to its instruction.
+BRANCH_FLAGS = 0
 
 SYSCALL_INSTRUCTION = b"\x0f\x05"
-# After int3, the program counter stands past it.
-TRAP_INSTRUCTION = b"\xcc"
+# The instruction, how far beyond its start a thread stops, and the `si_code` of the SIGTRAP.
+TRAP_INSTRUCTION, TRAP_ADVANCE, TRAP_CODE = b"\xcc", 1, 0x80
+# Those of a single step's SIGTRAP.
+STEP_CODES: Sequence[int] = range(1, 0x80)
 LONGEST_INSTRUCTION = 15
 # The first bytes of EVEX and VEX instructions.
-VECTOR_PREFIXES = (b"\x62", b"\xc4", b"\xc5")
+VECTOR_PREFIXES: tuple[bytes, ...] = (b"\x62", b"\xc4", b"\xc5")
+# Whether the processor notices by itself that code has been written.
+HAS_COHERENT_CODE = True
 # A function may use this many bytes below the stack pointer.
 RED_ZONE = 128
+
 # Where a `ucontext_t` keeps the interrupted stack pointer and program counter.
 CONTEXT_SP, CONTEXT_PC = 160, 168
-# The name by which programs ask for the dynamic loader.
-LOADER = "/lib64/ld-linux-x86-64.so.2"
+# How far above the stack pointer that lies when a signal handler starts.
+HANDLER_CONTEXT = 8
+# The code that a handler returns to if that has no unwind table, and where the registers are above its stack.
+SIGNAL_RETURN = b""
+SIGNAL_REGISTERS: dict[str, int] = {}
+
+# The registers of a function's result. With each vector register goes gdb's expression for its first word.
+RESULT_INTEGERS = ("rax", "rdx")
+RESULT_VECTORS = {f"xmm{n}": f"$xmm{n}.v2_int64[0]" for n in range(2)}
+# Whether a function that leaves its result in memory returns that address.
+RETURNS_ITS_POINTER = True
 
 
 class Syscall(enum.IntEnum):
@@ -82,22 +109,9 @@ class Syscall(enum.IntEnum):
     EPOLL_PWAIT2 = 441
 
 
-# By signal(7), these fail with EINTR after any stop of their thread, though no handler has run: socket
-# calls with a timeout, epoll, System V semaphores, sigtimedwait and io_getevents.
-NEVER_RESTARTED = frozenset(
-    Syscall[name]
-    for name in (
-        *("READ", "WRITE", "READV", "WRITEV", "CONNECT", "ACCEPT", "ACCEPT4"),
-        *("SENDTO", "RECVFROM", "SENDMSG", "RECVMSG", "RECVMMSG"),
-        *("EPOLL_WAIT", "EPOLL_PWAIT", "EPOLL_PWAIT2"),
-        *("SEMOP", "SEMTIMEDOP", "RT_SIGTIMEDWAIT", "IO_GETEVENTS"),
-    )
-)
-
-
-def return_address_slot(registers: dict[str, int]) -> int:
-    """Where the return address is stored, for a thread at a function's first instruction."""
-    return registers[SP]
+def dwarf_register(registers: dict[str, int], number: int) -> int:
+    """Raises LookupError for one that is not known."""
+    return registers[REGISTERS[number]]
 
 
 def is_call(instruction: str) -> bool:
@@ -107,3 +121,16 @@ def is_call(instruction: str) -> bool:
 
 def is_syscall(instruction: str) -> bool:
     return "syscall" in instruction
+
+
+def result_parts(size: int, leaves: Sequence[tuple[int, int, bool]]) -> list[tuple[str, int]] | None:
+    """The registers that a result is made of, with the bytes from each. None for a result in memory.
+
+    `leaves` has the offset and the size of each number or pointer in it, and whether that is a float.
+    """
+    if size > 16:
+        return None
+    others = {offset // 8 for offset, _, is_float in leaves if not is_float}
+    floats = {offset // 8 for offset, _, _ in leaves} - others
+    sources = iter(RESULT_INTEGERS), iter(RESULT_VECTORS)
+    return [(next(sources[at in floats]), 8) for at in range((size + 7) // 8)]

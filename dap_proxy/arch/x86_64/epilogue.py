@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from dap_proxy.arch.records import FrameLayout
 from dap_proxy.arch.x86_64 import cpu
 from dap_proxy.arch.x86_64.flow import instruction
 
@@ -20,11 +21,8 @@ _OTHER_CHANGE = re.compile(
 )
 
 
-def returns(read: Callable[[int, int], bytes], pc: int) -> Iterator[dict[str, int]]:
-    """For each return that `pc` leads to, how far above the stack pointer each saved register lies.
-
-    The return address counts as the saved `pc`. A path past a call that never returns gives a wrong answer.
-    """
+def returns(read: Callable[[int, int], bytes], pc: int) -> Iterator[FrameLayout]:
+    """One for each return that `pc` leads to. A path past a call that never returns gives a wrong answer."""
     # Each path has its stack pointer and the highest so far, below which the path itself has pushed.
     paths: list[tuple[int, int, int, dict[str, int]]] = [(pc, 0, 0, {})]
     seen: set[int] = set()
@@ -36,7 +34,7 @@ def returns(read: Callable[[int, int], bytes], pc: int) -> Iterator[dict[str, in
         decoded = instruction(code, address)
         code = code[: decoded.size]
         if _RETURN.fullmatch(code) and sp == highest:
-            yield {**saved, cpu.PC: sp}
+            yield FrameLayout(sp + 8, {**saved, cpu.PC: sp})
         elif pop := _POP.fullmatch(code):
             name = _BY_ENCODING[pop[2][0] % 8 + 8 * bool(pop[1])]
             saved, sp = {**saved, name: sp} if sp == highest else saved, sp + 8

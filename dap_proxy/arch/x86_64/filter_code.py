@@ -86,6 +86,10 @@ def _then(expression: Expression, code: str) -> Expression:
     return Expression(expression.code + bytes.fromhex(code))
 
 
+def _combined(left: Expression, right: Expression, code: str) -> Expression:
+    return left.combined(right, bytes.fromhex(code))
+
+
 class _Body:
     """Compiles the nodes of `native.inside.words`."""
 
@@ -122,15 +126,15 @@ class _Body:
         if sign in ("&&", "||"):
             return when(left, right) if sign == "&&" else when(left, otherwise=[right])
         if sign in _CONDITIONS:
-            return left.combined(right, f"4839c8 0f{_CONDITIONS[sign][is_signed]}c0 0fb6c0")
-        return left.combined(right, _INTEGER.get(sign) or _BY_SIGN[sign][is_signed])
+            return _combined(left, right, f"4839c8 0f{_CONDITIONS[sign][is_signed]}c0 0fb6c0")
+        return _combined(left, right, _INTEGER.get(sign) or _BY_SIGN[sign][is_signed])
 
     def _float(self, sign: str, left: Expression, right: Expression) -> Expression:
         if sign in _MIRRORED:
             return self._float(_MIRRORED[sign], right, left)
         if sign in _PREDICATES:
-            return left.combined(right, f"{_TO_VECTORS} f20fc2c1{_PREDICATES[sign]} {_FROM_VECTOR} 83e001")
-        return left.combined(right, _TO_VECTORS + _FLOAT[sign] + _FROM_VECTOR)
+            return _combined(left, right, f"{_TO_VECTORS} f20fc2c1{_PREDICATES[sign]} {_FROM_VECTOR} 83e001")
+        return _combined(left, right, _TO_VECTORS + _FLOAT[sign] + _FROM_VECTOR)
 
     def _convert(self, source: str, result: str, operand: Expression) -> Expression:
         return _then(operand, _CONVERT[source, result])

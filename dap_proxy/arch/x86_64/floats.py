@@ -4,7 +4,6 @@ import re
 
 from dap_proxy.arch.assembler import (
     LOCALS,
-    STOP_TRAPPING,
     Expression,
     Local,
     function,
@@ -12,7 +11,9 @@ from dap_proxy.arch.assembler import (
     returns,
     when,
 )
+from dap_proxy.arch.x86_64.encoding import STOP_TRAPPING
 
+CAN_TRAP = True
 _INVALID_FLAG, _INVALID_MASK = 1, 1 << 7
 # Where `call_stub` has saved MXCSR. It restores the register from there.
 _SAVED = Local(0).address.at(8 * LOCALS + 16 + 24, size=4)
@@ -52,7 +53,7 @@ def can_trap(instruction: str) -> bool:
 
 
 def stop_trapping_function() -> bytes:
-    return function(0, STOP_TRAPPING)
+    return function(0, Expression(STOP_TRAPPING))
 
 
 def has_arithmetic(code: bytes) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from dap_proxy.arch.records import Instruction
 from dap_proxy.arch.x86_64 import cpu
 
 _PREFIXES = re.compile(rb"[\x26\x2e\x36\x3e\x64-\x67\xf0\xf2\xf3]*[\x40-\x4f]?")
@@ -29,14 +29,6 @@ _CONDITIONAL = {*range(0x70, 0x80), *range(0xE0, 0xE4), *range(0x180, 0x190)}
 # `ret`, `int3`, `hlt` and `ud2`.
 _ENDS = {0xC2, 0xC3, 0xCC, 0xF4, 0x10B}
 _NOPS = {0x90, 0x11F}
-
-
-class Instruction(NamedTuple):
-    address: int
-    size: int
-    # The instructions that may run next, or None after a jump through a register or a table.
-    successors: tuple[int, ...] | None
-    is_nop: bool
 
 
 def _modrm_size(code: bytes, at: int) -> int:

@@ -15,7 +15,7 @@ _CALL = re.compile(
 )
 
 
-def local_bytes(prologue: bytes) -> int:
+def local_bytes(prologue: bytes) -> int | None:
     """How far a function lowers the stack pointer for its variables, after it has saved registers."""
     match = _ALLOCATION.search(prologue)
     return int.from_bytes(match[1] or match[2] or match[3], "little") if match else 0

@@ -1,6 +1,5 @@
 """The kernel's `user_regs_struct`, as ptrace reads and writes it, and the state of a system call in it."""
 
-import errno
 import struct
 
 from dap_proxy.arch.x86_64 import cpu
@@ -17,6 +16,8 @@ _NO_SYSCALL = 2**64 - 1
 RESTARTS = tuple(2**64 - code for code in (512, 513, 514, 516))
 # After a signal handler it does so with these if the handler has SA_RESTART, in any case, and not at all.
 RESTART_IF_ASKED, RESTART_ALWAYS, RESTART_UNLESS_HANDLED = RESTARTS[:3]
+# Whether the kernel still tells of a halted thread's system call, and of its first argument.
+REMEMBERS_SYSCALL = True
 
 
 def unpack(data: bytes) -> dict[str, int]:
@@ -31,9 +32,14 @@ def general_registers(values: dict[str, int]) -> dict[str, int]:
     return {name: values[name] for name in (*cpu.REGISTERS, cpu.FLAGS)}
 
 
-def is_broken_off(values: dict[str, int]) -> bool:
-    """Whether the thread was in a system call that the stop has made fail with EINTR."""
-    return values["orig_rax"] in cpu.NEVER_RESTARTED and values[cpu.RESULT] == -errno.EINTR % 2**64
+def last_syscall(values: dict[str, int]) -> int:
+    """The number of the call that the thread is leaving, if it is leaving one."""
+    return values["orig_rax"]
+
+
+def restarting(registers: dict[str, int], first_argument: int | None) -> dict[str, int]:
+    """The changes that have a failed system call made again. Empty if that needs its first argument."""
+    return {cpu.RESULT: RESTART_UNLESS_HANDLED}
 
 
 def outside_syscall(changes: dict[str, int]) -> dict[str, int]:
@@ -48,8 +54,8 @@ def rewound(registers: dict[str, int], number: int) -> dict[str, int]:
     return {**registers, cpu.SYSCALL_NUMBER: again, cpu.PC: registers[cpu.PC] - len(cpu.SYSCALL_INSTRUCTION)}
 
 
-def before_syscall(values: dict[str, int]) -> dict[str, int]:
+def before_syscall(values: dict[str, int], has_failed: bool) -> dict[str, int]:
     """The general registers, rewound if the stop has interrupted a system call."""
     is_interrupted = values["orig_rax"] != _NO_SYSCALL and values[cpu.RESULT] in RESTARTS
     registers = general_registers(values)
-    return rewound(registers, values["orig_rax"]) if is_interrupted or is_broken_off(values) else registers
+    return rewound(registers, values["orig_rax"]) if is_interrupted or has_failed else registers

@@ -173,8 +173,8 @@ class Gdb(Debugger):
             self.report(StopEvent(tid, StopCause.SIGNAL, number))
         elif reason == "signal-received" and not number:
             pc = self._caught_at[tid] = int(fields.get("frame", {}).get("addr", "0"), 16)
-            # gdb drops the SIGTRAP of an int3 that comes just as the thread is being interrupted.
-            if self._memory and self._memory.read_some(pc - 1, 1) == cpu.TRAP_INSTRUCTION:
+            # gdb drops the SIGTRAP of a trap that comes just as the thread is being interrupted.
+            if self._memory and self._memory.has_trap(pc - cpu.TRAP_ADVANCE):
                 self._maybe_trapped.add(tid)
         elif reason == "signal-received" and is_asked:
             # A signal that gdb passes on has come before the halt. The thread gets it when it goes on.

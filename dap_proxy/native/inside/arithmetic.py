@@ -6,6 +6,8 @@ import operator
 import struct
 from typing import Any, NamedTuple
 
+from dap_proxy.arch import cpu
+
 from .datum import NUMBERS, Failure, Shape
 from .syntax import TooHard
 
@@ -25,7 +27,7 @@ _ARITHMETIC = {
 RANKS = ("int", "unsigned int", "long", "unsigned long", "float", "double")
 FLOATS = RANKS[-2:]
 # The types that a cast may name, each with its format for `struct`.
-FORMATS = dict(zip(RANKS, "iIqQfd")) | {"bool": "?", "char": "b"}  # noqa: B905
+FORMATS = dict(zip(RANKS, "iIqQfd")) | {"bool": "?", "char": "b" if cpu.IS_CHAR_SIGNED else "B"}  # noqa: B905
 
 
 class Number(NamedTuple):

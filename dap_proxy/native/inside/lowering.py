@@ -9,6 +9,8 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from dap_proxy.arch import cpu
+
 from . import locations, standard, syntax, words
 from .arithmetic import COMPARISONS, FLOATS, FORMATS, RANKS, SHIFTS, common_kind, fitted, promoted_kind
 from .datum import Shape
@@ -78,7 +80,7 @@ class _Number(NamedTuple):
 
 
 def _is_signed(kind: str) -> bool:
-    return kind in ("int", "long", "char")
+    return kind in ("int", "long") or (kind == "char" and cpu.IS_CHAR_SIGNED)
 
 
 def _literal(value: Any, kind: str) -> _Number:

@@ -150,12 +150,12 @@ class Lldb(Debugger):
             del self._replies[number]
         if reply is None or "error" in reply:
             self.check()
-            if reply and reply["lost"] and (unwound := await self._unwind(*arguments["frame"][:2])):
+            if reply and reply["lost"] and (unwound := await self._unwind(*arguments["frame"][:3])):
                 return await self._ask(operation, **arguments | {"frame": [*arguments["frame"], *unwound]})
             raise UserError(reply["error"] if reply else "")
         return reply["result"]
 
-    async def _unwind(self, tid: int, sp: int) -> tuple[Registers, int | None] | None:
+    async def _unwind(self, tid: int, sp: int, shares_sp: bool) -> tuple[Registers, int | None] | None:
         """The registers and the end of a frame that lldb cannot find. A core's registers cannot be set."""
         if not self._pid:
             return None
@@ -164,7 +164,7 @@ class Lldb(Debugger):
             self._image = process, Libraries(process)
         self._image[1].refresh()
         for frame in backtrace(*self._image, await self.registers(tid)):
-            if frame.sp == sp:
+            if frame.position == (sp, shares_sp):
                 return {**frame.registers, cpu.PC: frame.lookup_pc}, frame.cfa
         return None
 

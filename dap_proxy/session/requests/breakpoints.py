@@ -178,7 +178,7 @@ def _data_spec(item: Arguments) -> BreakpointSpec:
     if not place:
         raise UserError('"dataId" must be one that dataBreakpointInfo has given.')
     if access not in _ACCESSES:
-        raise UserError(f'"accessType" must be {" or ".join(_ACCESSES)}: x86-64 cannot watch reads alone.')
+        raise UserError(f'"accessType" must be {" or ".join(_ACCESSES)}: reads alone cannot be watched.')
     return BreakpointSpec(BreakpointKind.DATA, access, int(place[1], 16), int(place[2]), **_options(item))
 
 

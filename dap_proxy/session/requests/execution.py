@@ -59,7 +59,7 @@ async def _calls(session: Session, tid: int, frame: Frame) -> list[targets.Call]
         found = await runner.ask_python("calls", {"frame": frame.key}, tid, _SECONDS) if is_top else []
         return [targets.Call(**each) for each in found]
     if isinstance(frame, NativeFrame) and isinstance(top, NativeFrame) and is_steppable:
-        is_top = (frame.machine.sp, frame.depth) == (top.machine.sp, top.depth)
+        is_top = (frame.machine.position, frame.depth) == (top.machine.position, top.depth)
         return await targets.native_calls(runner.target, frame) if is_top else []
     return []
 

@@ -23,7 +23,6 @@ from . import address_index, exit_hook, pinned, scope, unwinder, values
 from .values import as_c
 
 _ACCESS = {"read": gdb.WP_READ, "write": gdb.WP_WRITE, "readWrite": gdb.WP_ACCESS}
-_SI_KERNEL = 0x80
 _values = table.Table()
 _threads: dict[int, gdb.InferiorThread] = {}
 _breakpoints: dict[int, gdb.Breakpoint] = {}
@@ -78,7 +77,7 @@ def _thread(tid: int) -> gdb.InferiorThread:
 
 
 def _select(place: list[int]) -> gdb.Frame:
-    tid, sp, depth = place
+    tid, sp, shares_sp, depth = place
     _thread(tid).switch()
     frame: gdb.Frame | None = gdb.newest_frame()
     chain = []
@@ -86,9 +85,11 @@ def _select(place: list[int]) -> gdb.Frame:
         chain.append(frame)
         if frame.type() != gdb.INLINE_FRAME:
             if frame.type() != gdb.TAILCALL_FRAME and int(frame.read_register(cpu.SP)) == sp:
-                frame = chain[max(len(chain) - 1 - depth, 0)]
-                frame.select()
-                return frame
+                if not shares_sp:
+                    frame = chain[max(len(chain) - 1 - depth, 0)]
+                    frame.select()
+                    return frame
+                shares_sp = False
             chain = []
         frame = frame.older()
     raise gdb.GdbError("That frame has returned, or gdb cannot unwind as far.")
@@ -160,14 +161,14 @@ class Operations:
         return {name: int(frame.read_register(name)) % 2**64 for name in (*cpu.REGISTERS, cpu.FLAGS)}
 
     def has_trapped(self, tid: int) -> bool:
-        """Whether the thread's last signal came from an int3 just behind it."""
+        """Whether the thread's last signal came from a trap instruction."""
         _thread(tid).switch()
         with as_c():
             info = gdb.parse_and_eval("$_siginfo")
-        is_int3 = (int(info["si_signo"]), int(info["si_code"])) == (signal.SIGTRAP, _SI_KERNEL)
+        is_trap = (int(info["si_signo"]), int(info["si_code"])) == (signal.SIGTRAP, cpu.TRAP_CODE)
         # At a breakpoint of its own, gdb has moved the pc back.
         pc = f"*{gdb.newest_frame().pc():#x}"
-        return is_int3 and not any(each.is_valid() and each.location == pc for each in _breakpoints.values())
+        return is_trap and not any(each.is_valid() and each.location == pc for each in _breakpoints.values())
 
     def signal_details(self, tid: int) -> tuple[int, int]:
         _thread(tid).switch()

@@ -23,7 +23,7 @@ def prepare(operations: Any, module_path: str, journal_path: str) -> None:
             # A thread that runs has no registers.
             with contextlib.suppress(gdb.error):
                 tid = thread.ptid[1]
-                back = operations.registers(tid)[cpu.PC] - 1
+                back = operations.registers(tid)[cpu.PC] - cpu.TRAP_ADVANCE
                 if back in traps and operations.has_trapped(tid):
                     operations.set_registers(tid, {cpu.PC: back})
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import gdb
 
+from dap_proxy.arch import cpu
 from dap_proxy.native.inside import returns, standard, table
 from dap_proxy.native.inside.datum import Contents, Datum, Failure, Field, Form, Note, Shape
 
@@ -317,13 +318,13 @@ def returned(function: int) -> Datum | None:
     kind = block.function.type.target() if block and block.function and block.function.type else None
     if kind is None or kind.strip_typedefs().code == gdb.TYPE_CODE_VOID:
         return None
-    words = [int(frame.read_register(name)) for name in ("rax", "rdx")]
-    words += [int(frame.read_register(name)["v2_int64"][0]) for name in ("xmm0", "xmm1")]
-    contents = [(word % 2**64).to_bytes(8, "little") for word in words]
+    words = {name: int(frame.read_register(name)) for name in cpu.RESULT_INTEGERS}
+    words.update((name, int(gdb.parse_and_eval(text))) for name, text in cpu.RESULT_VECTORS.items())
+    contents = {name: (word % 2**64).to_bytes(8, "little") for name, word in words.items()}
     if kind.strip_typedefs().code in REFERENCES:
-        return Value(gdb.Value(contents[0], kind))
-    sample = Value(gdb.Value(int(frame.read_register("rsp"))).cast(kind.pointer()).dereference())
-    return returns.value(sample, contents[:2], contents[2:])
+        return Value(gdb.Value(contents[cpu.RESULT], kind))
+    sample = Value(gdb.Value(int(frame.read_register(cpu.SP))).cast(kind.pointer()).dereference())
+    return returns.value(sample, contents)
 
 
 def value_at(code: int, name: str, address: int) -> Datum | None:

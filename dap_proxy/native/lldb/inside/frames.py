@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 
 import lldb
@@ -24,7 +25,7 @@ def check(error: lldb.SBError) -> None:
 
 
 def register(frame: lldb.SBFrame, name: str) -> lldb.SBValue:
-    return frame.FindRegister("rflags" if name == cpu.FLAGS else name)
+    return frame.FindRegister(cpu.LLDB_FLAGS if name == cpu.FLAGS else name)
 
 
 def registers(thread: lldb.SBThread) -> dict[str, int]:
@@ -71,7 +72,7 @@ def newest(thread: lldb.SBThread) -> list[lldb.SBFrame]:
     if chain and len(chain) <= len(list(inlined_blocks(chain[0].GetPCAddress().GetBlock()))):
         # lldb hides inlined calls that start at the pc, until it sees the thread at another.
         pc = chain[0].GetPC()
-        for address in (pc + 1, pc):
+        for address in (pc + len(cpu.TRAP_INSTRUCTION), pc):
             thread.GetFrameAtIndex(0).SetPC(address)
         chain = next(_machine_frames(thread))
     return chain
@@ -86,9 +87,10 @@ def _at_depth(chain: list[lldb.SBFrame], depth: int) -> lldb.SBFrame:
     return chain[max(len(chain) - 1 - depth, 0)]
 
 
-def find(thread: lldb.SBThread, sp: int, depth: int) -> lldb.SBFrame | None:
+def find(thread: lldb.SBThread, sp: int, shares_sp: bool, depth: int) -> lldb.SBFrame | None:
     newest(thread)
-    chain = next((chain for chain in _machine_frames(thread) if chain[-1].GetSP() == sp), None)
+    chains = (chain for chain in _machine_frames(thread) if chain[-1].GetSP() == sp)
+    chain = next(itertools.islice(chains, shares_sp, None), None)
     return _at_depth(chain, depth) if chain else None
 
 

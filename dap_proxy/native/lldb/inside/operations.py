@@ -54,10 +54,10 @@ class Operations:
 
         Before version 21, lldb cannot unwind a function that gcc has split into a hot and a cold part.
         """
-        tid, sp, depth, *unwound = place
+        tid, sp, shares_sp, depth, *unwound = place
         self._deferred.restore()
         thread = self._thread(tid)
-        frame = frames.find(thread, sp, depth)
+        frame = frames.find(thread, sp, shares_sp, depth)
         if frame:
             layouts.meet_definitions(self._target, frame.GetPCAddress())
         if frame and (
@@ -259,7 +259,7 @@ class Operations:
         note = ""
         if frame:
             thread = self._thread(frame[0])
-            selected = frames.find(thread, frame[1], frame[2])
+            selected = frames.find(thread, frame[1], bool(frame[2]), frame[3])
             process.SetSelectedThread(thread)
             thread.SetSelectedFrame(selected.GetFrameID() if selected else 0)
             if not selected:

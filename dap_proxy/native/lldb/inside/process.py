@@ -75,6 +75,12 @@ class Process:
 
     def has_failed_call(self, thread: lldb.SBThread) -> bool:
         """Whether the thread is leaving a system call with EINTR, which the kernel will not restart."""
+        if cpu.SYSCALL_NUMBER != cpu.RESULT:
+            # The kernel has forgotten the call, but its number is still there.
+            result, number = map(thread.GetFrameAtIndex(0).FindRegister, (cpu.RESULT, cpu.SYSCALL_NUMBER))
+            return (
+                result.GetValueAsSigned() == -errno.EINTR and number.GetValueAsSigned() in cpu.NEVER_RESTARTED
+            )
         try:
             with open(f"/proc/{self.pid}/task/{thread.GetThreadID()}/syscall", "rb", buffering=0) as file:
                 if int(file.read(16).split()[0]) not in cpu.NEVER_RESTARTED:
@@ -213,7 +219,10 @@ class Process:
 
     def _interrupted_places(self, frame: lldb.SBFrame) -> Iterator[tuple[int, int]]:
         """The sp and pc that a signal handler would return to, if the frame is one instruction into one."""
-        for context in (frame.FindRegister(cpu.ARGUMENTS[2]).GetValueAsUnsigned(), frame.GetSP() + 8):
+        for context in (
+            frame.FindRegister(cpu.ARGUMENTS[2]).GetValueAsUnsigned(),
+            frame.GetSP() + cpu.HANDLER_CONTEXT,
+        ):
             yield self._word(context + cpu.CONTEXT_SP), self._word(context + cpu.CONTEXT_PC)
 
     def _word(self, address: int) -> int:
@@ -265,8 +274,8 @@ class Process:
         traps = runpy.run_path(_JOURNAL)["Journal"](self._journal).remove_traps(self.pid)
         for thread in self.threads().values() if traps else ():
             frame = thread.GetFrameAtIndex(0)
-            if stop_signal(thread) == signal.SIGTRAP and frame.GetPC() - 1 in traps:
-                frame.SetPC(frame.GetPC() - 1)
+            if stop_signal(thread) == signal.SIGTRAP and frame.GetPC() - cpu.TRAP_ADVANCE in traps:
+                frame.SetPC(frame.GetPC() - cpu.TRAP_ADVANCE)
 
     def detach(self) -> None:
         self._remove_traps()

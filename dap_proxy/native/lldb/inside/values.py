@@ -11,6 +11,7 @@ from typing import Any
 
 import lldb
 
+from dap_proxy.arch import cpu
 from dap_proxy.native.inside import returns, standard, table
 from dap_proxy.native.inside.datum import Contents, Datum, Failure, Field, Form, Note, Shape
 
@@ -343,12 +344,12 @@ def returned(frame: lldb.SBFrame, function: lldb.SBFunction) -> Datum | None:
     kind, target = function.GetType().GetFunctionReturnType(), frame.GetThread().GetProcess().GetTarget()
     if not kind.IsValid() or kind.GetBasicType() == lldb.eBasicTypeVoid:
         return None
-    names = ("rax", "rdx", "xmm0", "xmm1")
-    contents = [frame.FindRegister(name).GetData().ReadRawData(lldb.SBError(), 0, 8) for name in names]
+    names = (*cpu.RESULT_INTEGERS, *cpu.RESULT_VECTORS)
+    contents = {it: frame.FindRegister(it).GetData().ReadRawData(lldb.SBError(), 0, 8) for it in names}
     sample = made(target.CreateValueFromAddress("value", target.ResolveLoadAddress(frame.GetSP()), kind))
     if underlying(kind).IsReferenceType():
-        return sample.with_bytes(contents[0])
-    return returns.value(sample, contents[:2], contents[2:])
+        return sample.with_bytes(contents[cpu.RESULT])
+    return returns.value(sample, contents)
 
 
 def variables(frame: lldb.SBFrame) -> dict[str, table.Local]:

@@ -1,0 +1,1 @@
+"""64-bit Arm, with its procedure call standard. Encodings are from Arm's reference manual."""
