@@ -87,6 +87,9 @@ class Native:
         if type(builtin) is not type(len) or self.word(start + _VECTORCALL) == self.facts["redirect"]:
             return
         definition, owner, module = (self.word(start + at) for at in (_DEFINITION, _SELF, _MODULE))
+        if not self.word(definition + _FLAGS) % 2**32:
+            # The agent of another version of dap-proxy has been here.
+            definition = self.word(definition + _DEFINITION_SIZE + 8)
         original, shared = self.call_for_object("PyCFunction_NewEx", definition, owner, module), self.shared
 
         def plan(*arguments: Any, **keywords: Any) -> Plan:
@@ -97,11 +100,13 @@ class Native:
                 chosen = None
             return chosen or (original, arguments, keywords)
 
-        # Without flags, the evaluator calls no C function directly. The planner follows the definition.
-        copy = self.call("malloc", _DEFINITION_SIZE + 8)
+        # Without flags, the evaluator calls no C function directly. After the copy of the definition come
+        # the planner and the true definition.
+        copy = self.call("malloc", _DEFINITION_SIZE + 16)
         for at in range(0, _DEFINITION_SIZE, 8):
             self.set_word(copy + at, 0 if at == _FLAGS else self.word(definition + at))
         self.set_word(copy + _DEFINITION_SIZE, self.reference(plan))
+        self.set_word(copy + _DEFINITION_SIZE + 8, definition)
         # One write, since another thread may call the function between two.
         fields = self._view(start + _DEFINITION, _VECTORCALL + 8 - _DEFINITION).cast("Q")
         new = memoryview(bytearray(fields)).cast("Q")

@@ -118,8 +118,8 @@ class Watcher:
         """A thread can have only one tracer, so its own debugger is asked, if it has one."""
         for client in list(self._clients):
             with contextlib.suppress(UserError):
-                if (target := client.server.target).process.pid == pid:
-                    return diagnosis.halt(target, tid, visit)
+                if tracer := client.server.tracer_of(pid):
+                    return diagnosis.halt(tracer, tid, visit)
         return halting.halt(tid, visit)
 
     async def _show_job(self, kind: str, heading: str) -> None:

@@ -30,18 +30,19 @@ def is_stuck(thread: Thread) -> bool:
 
 
 def _cycles(edges: dict[int, tuple[int, ...]]) -> Iterator[list[int]]:
+    """Each is followed from its oldest thread. That need not have the lowest id, since ids wrap around."""
     # Threads whose owners can all go on are taken away, until each one that is left leads to a cycle.
     while True:
-        while free := [tid for tid, owners in edges.items() if not any(each in edges for each in owners)]:
-            edges = {tid: edges[tid] for tid in edges.keys() - free}
+        while free := {tid for tid, owners in edges.items() if not any(each in edges for each in owners)}:
+            edges = {tid: owners for tid, owners in edges.items() if tid not in free}
         if not edges:
             return
-        path = [min(edges)]
+        path = [next(iter(edges))]
         while (following := next(each for each in edges[path[-1]] if each in edges)) not in path:
             path.append(following)
         cycle = path[path.index(following) :]
         yield cycle
-        edges = {tid: edges[tid] for tid in edges.keys() - cycle}
+        edges = {tid: owners for tid, owners in edges.items() if tid not in cycle}
 
 
 def find(process: Process) -> Iterator[Finding]:

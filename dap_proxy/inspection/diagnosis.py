@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import anyio
 import anyio.from_thread
@@ -23,6 +24,9 @@ from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.process.halting import Visit
 from dap_proxy.target.target import Target
 
+if TYPE_CHECKING:
+    from dap_proxy.native.tracer import Tracer
+
 _HALT_SECONDS = 5
 _RESUME_SECONDS, _POLL_SECONDS = 2, 0.001
 _SEARCHED_FRAMES = 3
@@ -30,13 +34,10 @@ _SEARCHED_FRAMES = 3
 _STACK_BYTES = 8 << 20
 
 
-async def _visit(target: Target, tid: int, visit: Visit) -> bool:
+async def _visit(tracer: "Target | Tracer", tid: int, visit: Visit) -> bool:
     with anyio.move_on_after(_HALT_SECONDS), contextlib.suppress(UserError):
-        async with target.loop.lock.held():
-            was_running = (stat := procfs.stat(tid)) and stat.state != "t"
-            await target.sites.disengage()
-            await target.threads.halt([tid])
-            visit(await target.native.registers(tid))
+        was_running = (stat := procfs.stat(tid)) and stat.state != "t"
+        await tracer.visit(tid, visit)
         # The run loop lets the thread go on. Until it has, the thread would be taken for a stopped one.
         with anyio.move_on_after(_RESUME_SECONDS):
             while was_running and (stat := procfs.stat(tid)) and stat.state == "t":
@@ -45,9 +46,9 @@ async def _visit(target: Target, tid: int, visit: Visit) -> bool:
     return False
 
 
-def halt(target: Target, tid: int, visit: Visit) -> bool:
-    """As `halting.halt`, through the debugger that already traces the thread. For a worker thread."""
-    return anyio.from_thread.run(_visit, target, tid, visit)
+def halt(tracer: "Target | Tracer", tid: int, visit: Visit) -> bool:
+    """As `halting.halt`, through whoever already traces the thread. For a worker thread."""
+    return anyio.from_thread.run(_visit, tracer, tid, visit)
 
 
 def _look(target: Target, pids: Sequence[int], is_patient: bool = False) -> Job:

@@ -73,6 +73,7 @@ class Tracer(Debugger):
         self.sites: dict[int, bytes] = {}
         # Children of vfork share the memory, which has no breakpoints meanwhile.
         self._sharers = 0
+        self._visited: set[int] = set()
 
     @property
     def is_suspended(self) -> bool:
@@ -246,7 +247,7 @@ class Tracer(Debugger):
             ptrace.call(Request.SET_SIGNAL_MASK, tid, 8, blocked.to_bytes(8, "little"))
 
     def _waiting(self, only: Collection[int] | None, kept: Collection[int]) -> list[tuple[int, Thread]]:
-        others = {*kept, *(event.tid for event in self.events)}
+        others = {*kept, *self._visited, *(event.tid for event in self.events)}
         return [
             (tid, thread)
             for tid, thread in self.threads.items()
@@ -275,6 +276,18 @@ class Tracer(Debugger):
                 with contextlib.suppress(ProcessLookupError):
                     ptrace.call(Request.INTERRUPT, tid)
         await self._until_halted(only)
+
+    async def visit(self, tid: int, visit: Callable[[Registers], object]) -> None:
+        """Halts a thread for a look. Whoever runs the child lets it go on, as after any halt."""
+        self._visited.add(tid)
+        try:
+            if self._thread(tid).request is Request.CONTINUE:
+                await self.halt([tid])
+            await self._until_halted([tid])
+            visit(await self.registers(tid))
+        finally:
+            self._visited.discard(tid)
+            self._changed.notify()
 
     async def step_instruction(self, tid: int) -> None:
         pc = (await self.registers(tid))[cpu.PC]

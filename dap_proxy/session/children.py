@@ -24,6 +24,7 @@ from dap_proxy.target.forks import Birth
 from dap_proxy.waiting import Signal, process_gone
 
 if TYPE_CHECKING:
+    from dap_proxy.native.tracer import Tracer
     from dap_proxy.session.dormant import Dormant
 
 # How long a child waits for the session that the editor has agreed to start.
@@ -121,6 +122,9 @@ class Children:
         self._tasks.start_soon(keep)
         self._changed.notify()
 
+    def tracer_of(self, pid: int) -> "Tracer | None":
+        return self._dormant[pid].tracer if pid in self._dormant else None
+
     def note_change(self) -> None:
         """The breakpoints or the exception filters may have changed."""
         for child in self._dormant.values():
@@ -131,7 +135,8 @@ class Children:
             await child.caught_up()
 
     async def _show_long_lived(self) -> None:
-        while True:
+        # The command line has nobody to show them to.
+        while self._editor.traits.get("clientID") != "dap-proxy":
             await self._changed.until(lambda: self._dormant.keys() - self.listed.keys() - self._offers.keys())
             await anyio.sleep(_SHOWN_SECONDS / 10)
             self._with_session = set(filter(procfs.is_alive, self._with_session))

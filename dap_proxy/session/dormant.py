@@ -45,7 +45,7 @@ class Dormant:
         self._sessions_table, self._table = table, BreakpointTable(lambda _: None)
         self._assembly, self._on_runner = assembly, on_runner
         self._changed = Signal()
-        self._tracer = self._new_tracer()
+        self.tracer = self._new_tracer()
         self._runner: Runner | None = None
         # The addresses of the agent's shared words, and of a system call instruction.
         self._words = self._syscall = 0
@@ -86,7 +86,7 @@ class Dormant:
 
     @property
     def is_suspended(self) -> bool:
-        return self._tracer.is_suspended
+        return self.tracer.is_suspended
 
     @property
     def _can_catch_up(self) -> bool:
@@ -129,28 +129,28 @@ class Dormant:
 
     def _set_words(self, values: dict[int, int]) -> None:
         if self._words:
-            self._tracer.write((self._words + 8 * at, it.to_bytes(8, "little")) for at, it in values.items())
+            self.tracer.write((self._words + 8 * at, it.to_bytes(8, "little")) for at, it in values.items())
 
     # Running
 
     async def follow_fork(self, birth: Birth) -> None:
         """Returns when the child has ended, or has to be handed over or released."""
         async with self._following():
-            await self._seize(self._tracer)
-            await birth.end_wait(self._tracer)
+            await self._seize(self.tracer)
+            await birth.end_wait(self.tracer)
             self._set_words({words.DORMANT: 1, words.ADOPTED: 1, words.ROLE: 0, words.HOLD: 0, words.STEP: 0})
-            self._tracer.insert_all([*self._inherited, *self._exits])
+            self.tracer.insert_all([*self._inherited, *self._exits])
             await self._doze()
             if not self._is_leaving:
-                await self._tracer.halt()
-                self._tracer.remove_all()
+                await self.tracer.halt()
+                self.tracer.remove_all()
                 await self._wake(0, bool)
 
     async def follow_greeter(self, tid: int, role: str, let_go: Callable[[], object]) -> None:
         """As `follow_fork`, for an interpreter whose thread waits until `let_go` is called."""
         self._role = role
         async with self._following():
-            await self._tracer.attach(self.pid)
+            await self.tracer.attach(self.pid)
             await self._wake(tid, let_go)
 
     @contextlib.contextmanager
@@ -162,7 +162,7 @@ class Dormant:
         except Exception:
             # A session has the means to say what is wrong.
             log.exception("Following the child %d has failed", self.pid)
-            self.wants_session = bool(self._tracer.threads)
+            self.wants_session = bool(self.tracer.threads)
 
     @contextlib.asynccontextmanager
     async def _following(self) -> AsyncIterator[None]:
@@ -170,7 +170,7 @@ class Dormant:
             with self._until_over():
                 yield
             with contextlib.suppress(Ended):
-                await self._tracer.halt()
+                await self.tracer.halt()
         finally:
             self._leave()
             self._is_left.set()
@@ -187,7 +187,7 @@ class Dormant:
 
     async def _doze(self) -> None:
         """Runs the child with nothing but its inherited sites, until that is not enough."""
-        tracer = self._tracer
+        tracer = self.tracer
         while not (self._is_leaving or self._can_catch_up or tracer.interrupted):
             tracer.check()
             if not tracer.events:
@@ -207,14 +207,14 @@ class Dormant:
 
     async def _on_execve(self, tid: int) -> None:
         """A set-user-id program would not get its rights under a tracer. A Python greets the session anew."""
-        address = (await self._tracer.registers(tid))[cpu.ARGUMENTS[0]]
+        address = (await self.tracer.registers(tid))[cpu.ARGUMENTS[0]]
         path = os.fsdecode(LiveProcess(self.pid).read_some(address, _PATH_MAX).partition(b"\0")[0])
         if os.access(f"/proc/{self.pid}/{'root' if path.startswith('/') else 'cwd'}/{path}", os.X_OK):
             self._execs = True
             self._leave()
 
     async def _on_prctl(self, tid: int) -> None:
-        registers = await self._tracer.registers(tid)
+        registers = await self.tracer.registers(tid)
         if [registers[name] % 2**32 for name in cpu.ARGUMENTS[:2]] == [_PR_SET_DUMPABLE, 0]:
             await self._on_closing(tid)
 
@@ -227,7 +227,7 @@ class Dormant:
 
     async def _wake(self, greeter: int, let_go: Callable[[], object]) -> None:
         """With a greeter, the agent is loaded through that thread. Else it is the parent's."""
-        runner = self._runner = self._assembly.unseen_runner(self._tracer, self._table, self._changed)
+        runner = self._runner = self._assembly.unseen_runner(self.tracer, self._table, self._changed)
         target, runner.is_leaving = runner.target, self._is_leaving
         self._learn_addresses(runner)
         self._on_runner(runner)
@@ -273,23 +273,23 @@ class Dormant:
     async def release(self) -> None:
         """It runs on undebugged, unless it has been handed over."""
         async with self._left():
-            if self._tracer.threads and not self._execs:
+            if self.tracer.threads and not self._execs:
                 self._set_words({words.ACTIVE: 0})
-            await self._tracer.detach()
+            await self.tracer.detach()
 
     async def hand_over(self, heir: int) -> Json:
         """What its session needs. `heir` is the process of that session, which is about to attach."""
         threads: list[Json] = []
         async with self._left():
             with contextlib.suppress(UserError, OSError):
-                threads = [] if self._execs else await handover.give(self._tracer, self._syscall, heir)
-            await self._tracer.detach()
+                threads = [] if self._execs else await handover.give(self.tracer, self._syscall, heir)
+            await self.tracer.detach()
         origins = self._runner.triage.throws.origins.exported() if self._runner else []
         return {"threads": threads, "origins": origins}
 
     async def take_back(self, given: Json) -> None:
         """The session has failed before its attach, and the threads would wait for ever."""
-        self._tracer = tracer = self._new_tracer()
+        self.tracer = tracer = self._new_tracer()
         with contextlib.suppress(OSError, UserError):
             await self._seize(tracer)
             await handover.take(tracer, given["threads"])

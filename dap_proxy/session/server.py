@@ -1,6 +1,7 @@
 """Reads requests and gives each exactly one reply."""
 
 import gc
+from typing import TYPE_CHECKING
 
 import anyio
 import anyio.abc
@@ -17,6 +18,9 @@ from dap_proxy.session.requests import breakpoints, execution, lifecycle, machin
 from dap_proxy.session.session import Handler, Needs, Session
 from dap_proxy.target.run_loop import CancelToken
 from dap_proxy.target.target import Target
+
+if TYPE_CHECKING:
+    from dap_proxy.native.tracer import Tracer
 
 MOST_PENDING_REQUESTS = 1000
 _FLUSH_SECONDS = 1
@@ -53,6 +57,12 @@ class Server:
     @property
     def target(self) -> Target:
         return self.runner.target
+
+    def tracer_of(self, pid: int) -> "Target | Tracer | None":
+        """If the process is the program, or a child of it that has no session."""
+        if self.target.process.pid == pid:
+            return self.target
+        return self._session.run.children.tracer_of(pid) if self._session.run else None
 
     def new_editor(self, channel: Channel, tasks: anyio.abc.TaskGroup) -> Editor:
         return Editor(channel, tasks)

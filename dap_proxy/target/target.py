@@ -5,6 +5,7 @@ from functools import cached_property
 
 from dap_proxy.arch import cpu
 from dap_proxy.arch.cpu import Syscall
+from dap_proxy.binary.unwind import Registers
 from dap_proxy.cpython.interpreter import Interpreter, ThreadState, find_version
 from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Debugger
@@ -92,6 +93,13 @@ class Target:
         guards = PageGuards(self.native, self.threads, self.calls, self.live, self.libraries)
         forks = Forks(self.native, self.threads, self.sites, self.loop, self.live, self.calls)
         return Traps(self.native, self.threads, self.sites, forks, self.live, self.code, guards)
+
+    async def visit(self, tid: int, visit: Callable[[Registers], object]) -> None:
+        """Halts a thread for a look. It takes the run loop's lock."""
+        async with self.loop.lock.held():
+            await self.sites.disengage()
+            await self.threads.halt([tid])
+            visit(await self.native.registers(tid))
 
     def original_code(self, address: int) -> bytes:
         """What a library's file has in the place of a breakpoint there."""

@@ -74,12 +74,14 @@ def test_a_signal_to_end_reaches_the_programs_handler(shell, number):
     assert ("graceful at hangs/jobs.py" in out) == (number == signal.SIGTERM)
 
 
-def test_a_spinning_thread_is_sampled_through_its_debugger(shell):
-    with shell.running("run", JOBS, "spin_with_gil", **PIPES) as process:
+@pytest.mark.parametrize("job", ["spin_with_gil", "spin_in_child"])
+def test_a_spinning_thread_is_sampled_through_its_debugger(shell, job):
+    with shell.running("run", JOBS, job, **PIPES) as process:
         report_when(hangs.wants_gil, process.pid)
         process.terminate()
-        out = process.communicate(timeout=SECONDS)[0].decode()
-    assert "MainThread spins with the GIL" in out and "spin_with_gil at hangs/stuck.cpp" in out
+        out = read_until(process.stdout.fileno(), "spin_with_gil at hangs/stuck.cpp")
+        shell.family.end(0)
+    assert "MainThread spins with the GIL" in out
 
 
 @gdb_only

@@ -66,8 +66,9 @@ class Family:
         return [pid for pid in descendants(os.getpid()) if is_alive(pid) and self._has_tag(pid)]
 
     def named(self, program: str) -> int:
-        """The oldest member whose executable's name begins so."""
-        return min(
+        """The first member whose executable's name begins so."""
+        # A parent comes before its children, whatever their ids.
+        return next(
             pid
             for pid in self.members()
             if os.path.basename(os.readlink(f"/proc/{pid}/exe")).startswith(program)

@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -107,6 +108,25 @@ def test_attach_detach_and_attach_again(new_debug, start, version, way, top):
 
 
 @pytest.mark.full
+@pytest.mark.backend("gdb")
+@pytest.mark.parametrize("version", ["3.11", full("3.13")])
+def test_attach_again_with_another_installation(new_debug, start, tmp_path, version):
+    shutil.copytree(toolchain.ROOT / "dap_proxy", tmp_path / "other/dap_proxy")
+    other = ("env", "-C", str(tmp_path / "other"), *SERVER)
+    service = start(toolchain.interpreter(version), SERVICE, "python", "2")
+
+    for turn, options in enumerate([{}, {"command": other}]):
+        assert service.line().startswith("blocked")
+        debug = new_debug(**options)
+        attach(debug, SERVICE.at("work"), processId=service.process.pid)
+        service.wake()
+        assert debug.wait_stop().where == "service.py:work"
+        assert debug.evaluate("n + 1") == str(21 + turn)
+        debug.client.request("disconnect", {})
+        assert service.line() == f"result {41 + 2 * turn}"
+    assert service.process.wait(TIMEOUT) == 0
+
+
 def test_detach_from_a_program_that_stays_wedged(new_debug, start):
     service = start(toolchain.PYTHON, SERVICE, "block_with_gil", "1")
     service.line()

@@ -86,7 +86,7 @@ def test_python_runs_at_a_stop_though_the_agent_passes_a_breakpoint(debug):
     debug.set_function_breakpoints("PyEval_SaveThread")
 
     for _ in range(3):
-        assert debug.evaluate("len([measure] * 3)") == "3"
+        assert debug.evaluate("len([measure] * 3)", None, "repl") == "3"
     debug.set_function_breakpoints()
     assert debug.finish() == 0
 

@@ -133,6 +133,10 @@ def openmp_after_fork():
     in_child(native().parallel_sum)
 
 
+def spin_in_child():
+    in_child(native(keeps_gil=True).spin_with_gil)
+
+
 def mutex_across_fork():
     start(native().lock_first).join()
     in_child(native().lock_first)
