@@ -18,7 +18,7 @@ from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native import journal, spawning
 from dap_proxy.native.debugger import Debugger
-from dap_proxy.native.gdb import mi, startup
+from dap_proxy.native.gdb import console, mi, startup
 from dap_proxy.native.gdb.address_index import address_index, first_address, is_one_unit
 from dap_proxy.native.gdb.conversation import Conversation, script
 from dap_proxy.native.records import FrameRef, StopCause, StopEvent
@@ -29,18 +29,6 @@ from dap_proxy.process.live import LiveProcess
 OLDEST = 12
 INSTALL = "sudo apt install gdb (or: conda install -c conda-forge gdb)"
 
-# gdb takes any abbreviation that is unique, also behind a command that runs another.
-_RESUMES = re.compile(
-    r"(?:(?:(?:t\w*|fr?\w*) +ap\w*|t?faas|taas)(?: +(?:all|level|[-\d]\S*))* +"
-    r"|w(?:ith?)? .*? -- +)*"
-    r"(-exec-(?!arguments)\S*|-target-\S*|-gdb-exit|c|cont\w*|fg|[sn]i?|stepi?|nexti?|fin(ish?)?|u|unt\w*|adv\w*"
-    r"|j|ju\w*|r|run?|starti?|sig\w*|k|ki\w*|q|qui\w*|exit?|det\w*|att?\w*|ret\w*|interr\w*|reverse-\S*)(\s|&|$)"
-)
-# Their output bypasses the machine interface, and may garble the reply.
-_RUNS_SHELL = re.compile(r"[!|]|(she\w*|pipe?|make?)\b")
-_READS_LINES = re.compile(
-    r"(py|python|pi|python-interactive|gu|guile)$|(commands|define|document|if|while|compile)\b"
-)
 # From this version on, gdb may look for a name only in a library's index.
 _SEARCHES_INDEX_ONLY = 16
 
@@ -458,14 +446,7 @@ class Gdb(Debugger):
 
     async def command(self, text: str, frame: FrameRef | None) -> str:
         text = text.strip()
-        if "\n" in text or "\r" in text:
-            raise UserError("Send gdb one command at a time.")
-        if _RESUMES.match(text):
-            raise UserError("The editor's buttons run the program. gdb's own commands for that are off.")
-        if _RUNS_SHELL.match(text):
-            raise UserError("gdb's shell commands are off. Use a terminal.")
-        if _READS_LINES.match(text):
-            raise UserError("That gdb command reads more lines. Put them in a file, and use: source FILE")
+        console.check(text)
         async with self._changing_registers(frame):
             return await self._command(text, frame)
 
