@@ -113,6 +113,7 @@ class TorchNans:
                 operator, args, kwargs or {}
             ),
             "supports_higher_order_operators": True,
+            "ignore_compile_internals": staticmethod(self._must_compile),
         }
         self._mode = (
             self._mode or type("FirstNan", (torch.utils._python_dispatch.TorchDispatchMode,), members)()
@@ -120,6 +121,12 @@ class TorchNans:
         if sys.modules["threading"].getprofile() is None:
             sys.modules["threading"].setprofile(self._on_new_thread)
         self.enter()
+
+    def _must_compile(self) -> bool:
+        """Under a mode, torch.compile runs a function eagerly. With `fullgraph` that would be an error."""
+        name = "fullgraph_count_enabled"
+        wrappers = (it for it in frames.chain(frames.caller()) if it.f_code.co_name == "compile_wrapper")
+        return any(self._agent.frames.variables(each, [name]).get(name) for each in wrappers)
 
     def _stop(self) -> None:
         """Other threads keep the mode, which then only passes their calls on."""
@@ -170,15 +177,26 @@ class TorchNans:
         ):
             return None
         try:
-            return bool(value.detach().isnan().any())
+            # A tensor that stands for zeros has no memory, nor has one whose storage was released.
+            with torch._C._DisableTorchDispatch():
+                return bool(value.data_ptr() and value.detach().isnan().any())
         except RuntimeError:
             return None
 
     def _are_clean(self, inputs: list[Any]) -> bool:
         return all(self._has_nan(each) is False for each in inputs)
 
+    def _as_accepted(self, schema: Any, number: complex) -> Any:
+        """A mode is given the bare number for a tensor that wraps one. torch.jit.trace makes those."""
+        torch, is_tensor = self._torch, str(schema.arguments[0].type) == "Tensor"
+        if is_tensor and not torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
+            return torch.tensor(number, dtype=type(number), device="cpu")
+        return number
+
     def _run(self, operator: Any, args: Any, kwargs: Any) -> Any:
         schema: Any = getattr(operator, "_schema", None)
+        if schema and args and isinstance(args[0], int | float | complex):
+            args = self._as_accepted(schema, args[0]), *args[1:]
         is_exempt = not schema or operator.is_view or operator.__name__.startswith(_UNFILLED)
         if not self._is_on or is_exempt or self._agent.is_busy():
             return operator(*args, **kwargs)
@@ -232,7 +250,7 @@ class TorchNans:
         if not isinstance(value, self._torch.Tensor):
             return repr(value)
         text = f"{str(value.dtype).removeprefix('torch.')} {tuple(value.shape)}"
-        if value.numel() and not value.is_complex() and not value.is_quantized:
+        if value.data_ptr() and value.numel() and not value.is_complex() and not value.is_quantized:
             value = value.detach().float() if value.element_size() == 1 else value.detach()
             text += f" min={value.min().item():.6g} max={value.max().item():.6g}"
         return text
@@ -246,5 +264,6 @@ class TorchNans:
         if place not in self._seen:
             self._seen.add(place)
             message = f"{operator} has made a NaN{context}. Its inputs had none."
-            message += "".join(f"\n  {self._describe(each)}" for each in inputs[:8])
+            with self._torch._C._DisableTorchDispatch():
+                message += "".join(f"\n  {self._describe(each)}" for each in inputs[:8])
             self._agent.stop(frame, {"reason": "exception", "mode": "always"}, NaN(message))

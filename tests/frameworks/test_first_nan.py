@@ -54,6 +54,15 @@ def test_a_kernels_nan_on_a_worker_and_python_in_its_breakpoints(debug):
     assert debug.output() == toolchain.undebugged(USE, built, python=python)
 
 
+@pytest.mark.backend("gdb")
+def test_transforms_give_what_they_give_without_the_filter(debug):
+    program, python = Source("frameworks/transforms.py"), toolchain.frameworks_python()
+    debug.launch(program, python=python, exceptions=["nan"])
+
+    assert debug.wait_exit(SLOW) == 0
+    assert debug.output() == toolchain.undebugged(program, python=python)
+
+
 def test_the_filter_is_turned_on_while_the_program_runs(debug):
     loop = "import torch\nprint('ready', flush=True)\nwhile True:\n    torch.zeros(2) / 0"
     debug.launch(code=loop, python=toolchain.frameworks_python())
