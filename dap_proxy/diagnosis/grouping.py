@@ -44,10 +44,12 @@ def _common(members: Sequence[Member]) -> tuple[Frame, ...]:
 
 
 def is_idle(process: Process, thread: Thread) -> bool:
-    """Whether it sleeps as a pool's thread does: for no other thread, and under no code of the program's."""
+    """Whether it sleeps as a pool's thread does: in no wait between threads, and under no user code."""
     if thread.tid in (process.pid, process.gil_holder, *process.attached) or not thread.is_asleep:
         return False
     if thread.wait and (thread.wait.owners or thread.wait.kind is WaitKind.GIL):
+        return False
+    if any(thread.tid in other.wait.owners for other in process.threads if other.wait):
         return False
     return not any(
         frame.origin is Origin.USER or (frame.is_python and frame.origin is Origin.LIBRARY)

@@ -21,7 +21,8 @@ _DISPATCH = re.compile(
 )
 
 
-def _unfold(frame: NativeFrame) -> NativeFrame:
+def _unfold(frame: NativeFrame, is_first: bool) -> NativeFrame:
+    """`is_first` is for the newest frame of a library. Its own code may be inlined into a binding's there."""
     library = frame.machine.library
     if not library:
         return frame
@@ -32,7 +33,7 @@ def _unfold(frame: NativeFrame) -> NativeFrame:
     is_runtime = frame.kind is Kind.SYSTEM
     if is_runtime and (not symbol or _ABORT_PATH.search(name)):
         return frame
-    if _DISPATCH.match(name) or kind_of(library) is Kind.GLUE:
+    if (_DISPATCH.match(name) and (is_runtime or not is_first)) or kind_of(library) is Kind.GLUE:
         return frame
     return evolve(
         frame,
@@ -58,7 +59,9 @@ def unfold(
         is_runtime = frame.kind in (Kind.SYSTEM, Kind.INTERPRETER)
         is_at_fault &= is_runtime and not evaluates
         if is_at_fault or not is_runtime:
-            shown[index] = _unfold(frame)
+            shown[index] = _unfold(
+                frame, all(it.machine.library != frame.machine.library for it in native[:index])
+            )
     callers = list(python)
     for index, each in enumerate(python[:_MOST_PYTHON]):
         if each.kind is Kind.USER or (reached and each.raw and each.raw.anchor >= (reached.machine.cfa or 0)):

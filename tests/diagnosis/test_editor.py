@@ -70,6 +70,15 @@ def test_a_crash_in_a_wheel_shows_the_wrapper_and_its_method(debug, tmp_path):
 
 
 @pytest.mark.backend("gdb")
+def test_a_crash_inside_a_bindings_template_shows_its_library(debug, tmp_path):
+    installed = tmp_path / "libstuck.so"
+    toolchain.run("strip", "--strip-debug", hangs.environment()["STUCK_LIBRARY"], "-o", installed)
+    debug.launch(JOBS, "in_binding", env={"STUCK_LIBRARY": str(installed)})
+    debug.wait_stop()
+    assert shown(debug)[0] == "pybind11::dispatch [libstuck.so]"
+
+
+@pytest.mark.backend("gdb")
 def test_only_the_chosen_ranks_get_sessions(debug, new_debug):
     children = Children(debug, new_debug, story=each_stop(repr))
     debug.launch(JOBS, "launch_ranks", ranks=[1, 3], exceptions=["uncaught"])

@@ -5,7 +5,7 @@ import json
 import attrs
 import pytest
 
-from dap_proxy.diagnosis import ranks, serial
+from dap_proxy.diagnosis import grouping, ranks, serial
 from dap_proxy.diagnosis.communicators import WORLD
 from dap_proxy.diagnosis.findings import diagnose
 from dap_proxy.diagnosis.records import (
@@ -108,6 +108,11 @@ def test_each_cycle_is_one_deadlock_without_the_threads_that_only_queue_behind_i
     findings = diagnose(Job((waiting((1,), (2,), (1,), (4, 5), (), (3,)),)))
     assert [[thread.tid for _, thread in each.threads] for each in findings] == [[1, 2], [3, 5]]
     assert causes(waiting((1,), (0,), state=State.WAKING)) == []
+
+
+def test_a_thread_that_another_waits_for_is_not_idle():
+    process = waiting((1,), (), ())
+    assert [grouping.is_idle(process, thread) for thread in process.threads] == [False, False, True]
 
 
 def test_a_report_survives_the_way_between_hosts():

@@ -315,6 +315,10 @@ def orphan():
     shapes.Polygon().ring().area()
 
 
+def in_binding():
+    native().crash_in_binding()
+
+
 def null_table():
     native().use_null_table()
 

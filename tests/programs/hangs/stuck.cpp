@@ -43,6 +43,11 @@ template <class Table> static long look_up(Table *table) {
     return table->size();
 }
 
+// At -O2, a bound function is inlined into such a template.
+namespace pybind11 {
+template <class Value> Value dispatch(volatile Value *value) { return *value; }
+}
+
 static void crash_on(PyObject *object) { *static_cast<PyObject *volatile *>(nullptr) = object; }
 
 extern "C" {
@@ -141,6 +146,8 @@ void use_after_free() {
 }
 
 void drop_reference(PyObject *object) { Py_DECREF(object); }
+
+long crash_in_binding() { return pybind11::dispatch<long>(nullptr); }
 
 long use_null_table() { return look_up<std::map<std::string, std::string>>(nullptr); }
 }
