@@ -153,6 +153,17 @@ class Agent:
     def log(self, text: str) -> None:
         self.tell({"event": "output", "text": text})
 
+    def line_of(self, pieces: list[str | int]) -> str | None:
+        """Has the proxy read the arrays among them, while this thread waits. None if it cannot."""
+        connection = None if self._dormancy.is_on else self._connect()
+        if connection is None:
+            return None
+        try:
+            reply = connection.exchange({"event": "line", "pieces": pieces})
+        finally:
+            self._pool.give_back(connection)
+        return reply["line"] if reply else None
+
     def stop(
         self,
         frame: FrameType | None,

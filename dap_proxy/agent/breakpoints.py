@@ -6,7 +6,7 @@ import posix
 import sys
 from itertools import count
 
-from . import rules, templates
+from . import holders, rules, templates
 from .copies import read
 from .environment import as_bytes, as_text
 from .frames import error_text
@@ -153,7 +153,9 @@ class Breakpoint:
 
     def _shown(self, text: str, frame: FrameType) -> str:
         try:
-            return str(self._expression(text).evaluate(self._agent, frame))
+            value = self._expression(text).evaluate(self._agent, frame)
+            pieces = holders.pieces(value, repr)
+            return (pieces and self._agent.line_of(pieces)) or str(value)
         except Exception as error:
             return f"<{error_text(error)}>"
 

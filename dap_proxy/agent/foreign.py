@@ -38,7 +38,7 @@ def fetch(native: Native, source: Json) -> Any:
         if kind.__name__ in source:
             return kind(fetch(native, each) for each in source[kind.__name__])
     if "pointer" in source:
-        return _Pointer(native, source["pointer"], source["dtype"])
+        return _Pointer(native, source["pointer"], source["dtype"], source["size"])
     if "list_of" in source:
         return _nested(native, **source["list_of"])
     if "array" in source:
@@ -60,8 +60,8 @@ def _nested(native: Native, data: int, dtype: str, shape: list[int], strides: li
 class _Pointer:
     """A pointer to numbers, which takes an index or a slice with an end."""
 
-    def __init__(self, native: Native, address: int, dtype: str) -> None:
-        self._native, self._address, self._dtype = native, address, dtype
+    def __init__(self, native: Native, address: int, dtype: str, size: int) -> None:
+        self._native, self._address, self._dtype, self._size = native, address, dtype, size
 
     def __repr__(self) -> str:
         return f"<{self._dtype} pointer {self._address:#x}>"
@@ -70,13 +70,18 @@ class _Pointer:
         raise TypeError("A pointer has no length. Give it one, as in pointer[:10].")
 
     def __getitem__(self, key: Any) -> Any:
-        size = _CODES[self._dtype][1]
+        size = self._size
         if not isinstance(key, slice):
-            return _nested(self._native, self._address + key * size, self._dtype, [], [])
+            return self[key : key + 1][0]
         indices = range(key.start or 0, key.stop, key.step or 1) if key.stop is not None else iter(self)
         assert isinstance(indices, range)
         start = self._address + indices.start * size
-        return _nested(self._native, start, self._dtype, [len(indices)], [indices.step * size])
+        layout = start, self._dtype, [len(indices)], [indices.step * size]
+        return (
+            _nested(self._native, *layout)
+            if self._dtype in _CODES
+            else _array(self._native, *layout).tolist()
+        )
 
 
 def _array(native: Native, data: int, dtype: str, shape: list[int], strides: list[int]) -> Any:

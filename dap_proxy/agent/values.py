@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from itertools import count as counting
 from itertools import islice
 
-from . import arrays
+from . import arrays, holders
 from .foreign import fetch
 from .frames import DELETED
 
@@ -103,14 +103,28 @@ class Values:
                 if value is not before.get(name, DELETED) and name != "__builtins__":
                     self._store(frame, name, value)
 
+    def _text(self, value: object, style: Json | None) -> str:
+        if style and style["whole"]:
+            return repr(value)
+        return str(self._presenter.variable("", value, None).get_var_data(fmt=style)["value"])
+
+    def _pieces(self, value: object, style: Json | None) -> list[str | int] | None:
+        """None unless it holds arrays."""
+        if holders.is_array(value):
+            return None
+        return holders.pieces(value, lambda item: self._text(item, style), bool(style and style["whole"]))
+
     def _describe(
         self, variable: Any, frame: FrameType | None, style: Json | None = None, whole: bool = False
     ) -> Json:
         limits = dict.fromkeys(("maxstring_outer", "maxother_outer"), _MOST_TEXT) if whole else {}
         data: Json = variable.get_var_data(fmt=style, **limits)
-        if style and style["whole"] and data["type"] and not style["hex"]:
+        if pieces := self._pieces(variable.value, style):
+            data["pieces"] = pieces
+        elif style and style["whole"] and data["type"] and not style["hex"]:
             data["value"] = repr(variable.value)
-        if data.pop("variablesReference"):
+        # The arrays among the pieces have to outlive this reply.
+        if data.pop("variablesReference") or pieces:
             # The frame that pydevd has given it holds all the variables.
             variable.frame = None
             data["reference"] = next(self._numbers)
@@ -230,14 +244,13 @@ class Values:
     def _open_object(self, address: int) -> Json:
         return self._describe(self._presenter.variable("", self._agent.native.object_at(address), None), None)
 
-    def _texts(self, sources: list[Json], style: Json | None) -> list[str | None]:
-        """Keeps no reference to the objects."""
-        texts: list[str | None] = []
+    def _texts(self, sources: list[Json], style: Json | None) -> list[list[str | int] | None]:
+        """Each as `holders.pieces` has it. Keeps no reference to the objects."""
+        texts: list[list[str | int] | None] = []
         for source in sources:
             try:
-                variable = self._presenter.variable("", fetch(self._agent.native, source), None)
-                is_whole = style and style["whole"]
-                texts.append(repr(variable.value) if is_whole else variable.get_var_data(fmt=style)["value"])
+                value = fetch(self._agent.native, source)
+                texts.append(self._pieces(value, style) or [self._text(value, style)])
             except Exception:
                 texts.append(None)
         return texts

@@ -59,7 +59,12 @@ class ParkedThreads:
             if report.reason is ParkReason.HELD and tid != but:
                 self.resume(tid)
 
-    async def listen(self, channel: Channel, on_output: Callable[[str], Awaitable[None]]) -> None:
+    async def listen(
+        self,
+        channel: Channel,
+        on_output: Callable[[str], Awaitable[None]],
+        line_of: Callable[[list[str | int]], str | None],
+    ) -> None:
         """Serves one connection, which the agent may use for one stop after another."""
         self._channels.add(channel)
         channel.send({"event": "welcome"})
@@ -67,6 +72,8 @@ class ParkedThreads:
             while message := await channel.receive():
                 if message.get("event") == "output":
                     await on_output(str(message["text"]))
+                elif message.get("event") == "line":
+                    channel.send({"line": line_of(message["pieces"])})
                 else:
                     self._take(channel, message)
                     self._changed.notify()

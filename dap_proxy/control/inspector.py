@@ -99,6 +99,14 @@ class Inspector:
     ) -> list[Value]:
         return await expressions.variables(self._target, self.tid, frame, hexadecimal, only)
 
+    async def statics(self, frame: NativeFrame, names: Sequence[str]) -> list[Value]:
+        """Those of the names that mean a global or a static member of the frame's own library there."""
+        if not names or frame.place is None:
+            return []
+        return await self._target.native.statics(
+            await expressions.prepare(self._target, self.tid, frame), names
+        )
+
     async def returned(self, frame: NativeFrame, hexadecimal: bool) -> Value | None:
         """What a call that a step has just left has returned to this frame, under that function's name."""
         stop = self._runner.stop

@@ -32,6 +32,8 @@ class Write:
 
 def split(text: str) -> tuple[str, str, str] | None:
     """The two sides of an assignment, and between them the `+` of a `+=`."""
+    while re.fullmatch(r"\s*\( *\)\s*", operands.outermost(text)):
+        text = text.strip()[1:-1]
     found = _OPERATOR.search(operands.outermost(text))
     return (text[: found.start()].strip(), found[1], text[found.end() :].strip()) if found else None
 
@@ -40,20 +42,25 @@ async def plan(
     native: Debugger, frame: FrameRef, place: Value, text: str, operator: str = ""
 ) -> Write | None:
     """None if it is left to the debugger."""
-    setter = next((it for name, it in _SETTERS.items() if "".join(place.layout[:1]).startswith(name)), None)
+    classes = place.layout[: 2 if isinstance(place.plain, str) else 1]
+    setter = next((it for name, it in _SETTERS.items() if any(own.startswith(name) for own in classes)), None)
     is_number = isinstance(place.plain, int | float)
-    if place.pointer is not None and "_object" in place.layout and not text.startswith("0"):
-        source = await operands.peek(native, frame, text)
-        if source and source.pointer is None:
+    if place.pointer is not None and (source := await operands.peek(native, frame, text)):
+        name = place.name.removeprefix(VARIABLE)
+        if "_object" in place.layout and source.pointer is None and not text.startswith("0"):
+            raise UserError(f"{name} points to a Python object, and {text} is a C value.")
+        if isinstance(source.plain, float):
             raise UserError(
-                f"{place.name.removeprefix(VARIABLE)} points to a Python object, and {text} is a C value."
+                f"{name} is a pointer ({place.type}), and {text} is not. Write *{name} for its target."
             )
     if place.pointer is not None or not (setter or is_number):
         return None
     given: object = operands.string_literal(text)
     source = await operands.peek(native, frame, text) if given is None else None
     given = source.plain if source else given
-    if is_number and (isinstance(given, str) or (source and (source.pointer is not None or source.axes))):
+    # The debugger would put a literal into the program's memory, and work with its address.
+    is_text = isinstance(given, str) or (not source and operands.outermost(text).startswith("#"))
+    if is_number and (is_text or (source and (source.pointer is not None or source.axes))):
         raise UserError(f"{place.name} is a number ({place.type}), and {text} is not.")
     if not setter and not place.layout:
         return None

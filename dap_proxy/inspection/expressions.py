@@ -25,6 +25,10 @@ from dap_proxy.target.target import Target
 _NULL = re.compile(rf"({operands.STRING})|\b(?:nullptr|NULL)\b")
 # What follows it must be able to start Python, so `py * 2` and `py = 1` stay C++.
 _PREFIX = re.compile(r"\s*py\s+(?![\s=*/%<>&|^?.,!]|[-+][-+=\s])")
+_NO_CODE = re.compile(r"may be inlined|Could not find operator|Invalid data type for function")
+_NO_CODE_REMEDY = (
+    "The program has no code for that call. Read a member instead, or ask Python, as in py matrix[0, 1]."
+)
 _MOST_COUNT = 1 << 40
 CALL_SECONDS = 5
 _LARGE_CODE_BYTES = 16 << 20
@@ -106,7 +110,7 @@ async def needs_help(target: Target, tid: int, frame: NativeFrame, text: str) ->
     if frame.place is None or is_cython(frame):
         return False
     rewriter = operands.Rewriter(target.native, await prepare(target, tid, frame))
-    return await rewriter.with_all_floats(await rewriter.rewritten(without_null(text))) != without_null(text)
+    return await rewriter.thoroughly(await rewriter.rewritten(without_null(text))) != without_null(text)
 
 
 def truth(value: Value) -> bool:
@@ -130,6 +134,8 @@ async def _count(native: Debugger, place: FrameRef, text: str) -> tuple[str, int
     if not found or operands.CHANGES.search(outer):
         return text, None
     first, size = text[: found.start()].strip(), text[found.start() + 1 :].strip()
+    # Visual Studio writes an expression in brackets.
+    size = size[1:-1] if found[1] == "," and size.startswith("[") else size
     count = await operands.peek(native, place, size) if size else None
     if not count or type(count.plain) is not int or not 0 <= count.plain <= _MOST_COUNT:
         raise UserError(f"After {found[1]} comes the number of elements, as in pointer,10 or *pointer@count.")
@@ -195,10 +201,19 @@ async def evaluate(
         except UserError:
             if rewriter.complaint:
                 raise UserError(rewriter.complaint) from None
-            code = await rewriter.with_all_floats(code)
+            code = await rewriter.thoroughly(code)
     elif rewriter.complaint:
         raise UserError(rewriter.complaint)
-    return await _with_calls(target, code, attempt, may_call)
+    try:
+        return await _with_calls(target, code, attempt, may_call)
+    except Ended:
+        raise
+    except UserError as error:
+        if rewriter.complaint:
+            raise UserError(rewriter.complaint) from None
+        if _NO_CODE.search(str(error)):
+            raise UserError(f"{str(error).removesuffix('.')}. {_NO_CODE_REMEDY}") from None
+        raise
 
 
 async def assign(

@@ -307,6 +307,10 @@ class Debugger(abc.ABC):
         found = await self._inquire("locals", frame=attrs.astuple(frame), only=only, hexadecimal=hexadecimal)
         return [Value(**value) for value in found]
 
+    async def statics(self, frame: FrameRef, names: Sequence[str]) -> list[Value]:
+        """Those of the names that mean a global or a static member of the frame's own library there."""
+        return [Value(**it) for it in await self._ask("statics", frame=attrs.astuple(frame), names=names)]
+
     async def children(
         self, reference: int, start: int, count: int, hexadecimal: bool = False
     ) -> list[Value]:

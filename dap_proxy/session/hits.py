@@ -8,9 +8,10 @@ from dap_proxy.control.runner import Runner
 from dap_proxy.symbols.frames import NativeFrame
 
 if TYPE_CHECKING:
-    from dap_proxy.values import hits, tree
+    from dap_proxy.values import hits, holders, tree
 else:
     hits, tree = lazy.module("dap_proxy.values.hits"), lazy.module("dap_proxy.values.tree")
+    holders = lazy.module("dap_proxy.values.holders")
 
 
 class HitEvaluator:
@@ -28,3 +29,7 @@ class HitEvaluator:
             return await hits.text(tree.Context(inspector), frame, expression)
         finally:
             await inspector.forget()
+
+    def line_of(self, pieces: list[str | int]) -> str | None:
+        """For the arrays in a Python breakpoint's log message. It reads only memory, and needs no stop."""
+        return holders.from_memory(tree.Context(Inspector(self._runner, 0)), pieces)

@@ -26,6 +26,7 @@ from dap_proxy.session.assembly import Assembly
 from dap_proxy.session.config import Config
 from dap_proxy.session.editor import Editor
 from dap_proxy.session.handshake import Handshake
+from dap_proxy.session.hits import HitEvaluator
 from dap_proxy.session.program import Program
 from dap_proxy.session.reporter import Reporter
 from dap_proxy.session.setup import Setup
@@ -115,7 +116,9 @@ class Run:
 
     async def _serve_agent(self, channel: Channel) -> None:
         if self.runner and not self.runner.is_leaving:
-            await self.runner.agent.parked.listen(channel, self._reporter.log)
+            await self.runner.agent.parked.listen(
+                channel, self._reporter.log, HitEvaluator(self.runner).line_of
+            )
 
     # The start
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import symtable
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import attrs
 
@@ -12,7 +12,7 @@ from dap_proxy.native.records import Value
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.frames import Frame, NativeFrame, PythonFrame
 from dap_proxy.symbols.usercode import Kind
-from dap_proxy.values import python, rows
+from dap_proxy.values import dtypes, python, rows
 from dap_proxy.values.statistics import Budget
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Variable
 from dap_proxy.values.view import Subject
@@ -24,7 +24,6 @@ _OWNERS = ("this", "__closure")
 # The frames of a lambda, and of a block that OpenMP has made into a function.
 _NESTED = re.compile(r"operator\(\)|lambda|_omp_fn|omp_outlined")
 _C_DTYPE = re.compile(r"bool|u?int\d+|float(32|64)")
-_COLLECTIONS = {"sequence": "list", "set": "set", "parts": "tuple"}
 
 
 def free_names(text: str) -> set[str]:
@@ -114,6 +113,8 @@ async def _native_names(
     for thread, scope in reversed(scopes):
         for name, value in (await _in_frame(thread, scope, wanted)).items():
             found[name] = Subject(thread, value, scope.machine.library, scope)
+    for value in await context.inspector.statics(frame, sorted(set(wanted or ()) - found.keys())):
+        found[value.name] = Subject(context, value, frame.machine.library, frame)
     return found
 
 
@@ -129,21 +130,45 @@ async def source(subject: Subject) -> Json:
         return shown.python
     if value.plain is not None:
         return {"value": value.plain}
-    if not shown and value.pointer and _C_DTYPE.fullmatch(value.dtype):
-        return {"pointer": value.pointer, "dtype": value.dtype}
-    if not shown and _C_DTYPE.fullmatch(value.dtype) and (array := numbers.array_of(value)):
-        return {"list_of": rows.buffer(array)}
-    if not shown and subject.is_a(r"std::(__1::)?pair<.*>"):
-        parts = await quiet.inspector.children(value, 0, 2)
-        return {"tuple": [await source(subject.part(each)) for each in parts]}
-    if not shown and value.form and (value.length or 0) <= MOST_CHILDREN:
-        if value.form == "map":
-            pairs = await quiet.inspector.entries(value)
-            return {"dict": [[await source(subject.part(each)) for each in pair] for pair in pairs]}
-        items = await quiet.inspector.children(value, 0, MOST_CHILDREN)
-        items = [attrs.evolve(each, name=f"{value.name}{each.name}") for each in items]
-        if value.form in _COLLECTIONS:
-            return {_COLLECTIONS[value.form]: [await source(subject.part(each)) for each in items]}
-        return await source(subject.part(items[-1])) if items and items[-1].pointer != 0 else {"value": None}
+    if not shown and (found := await _composed(subject)):
+        return found
     text = shown.text if shown else value.text if value.text.startswith("<") else f"a {value.type}"
     raise UserError(f"{value.name} is {text}, which Python cannot be given.")
+
+
+async def _composed(subject: Subject) -> Json | None:
+    """For a pointer, an array or a container that has no view."""
+    value, inspector = subject.value, subject.context.inspector
+
+    async def each_of(items: Iterable[Value], is_part: bool = True) -> list[Json]:
+        named = (attrs.evolve(it, name=value.name + it.name * is_part) for it in items)
+        return [await source(subject.part(each)) for each in named]
+
+    if value.pointer == 0:
+        return {"value": None}
+    if value.pointer and (element := dtypes.named(value.dtype)):
+        return {"pointer": value.pointer, "dtype": value.dtype, "size": element.size}
+    if value.pointer:
+        # A pointer to a struct has that struct's members, and any other its one target.
+        targets = [it for it in await inspector.children(value, 0, 1) if it.name.startswith("*")]
+        return (await each_of(targets, False))[0] if targets and targets[0].pointer is None else None
+    if _C_DTYPE.fullmatch(value.dtype) and (array := numbers.array_of(value)):
+        return {"list_of": rows.buffer(array)}
+    if (value.length or 0) > MOST_CHILDREN:
+        return None
+    if value.form == "map":
+        pairs = [await each_of(pair, False) for pair in await inspector.entries(value)]
+        return {"list": [{"tuple": it} for it in pairs]} if _has_repeats(value) else {"dict": pairs}
+    is_tuple = subject.is_a(r"std::(__1::)?(pair|tuple)<.*>")
+    if not is_tuple and value.form in ("", "parts"):
+        return None
+    items = await inspector.children(value, 0, MOST_CHILDREN)
+    if is_tuple or value.form in ("sequence", "set"):
+        is_set = value.form == "set" and not _has_repeats(value)
+        return {"tuple" if is_tuple else "set" if is_set else "list": await each_of(items)}
+    # An optional has its value as its last child, and a smart pointer its pointer.
+    return (await each_of(items[-1:], False))[0] if items else {"value": None}
+
+
+def _has_repeats(container: Value) -> bool:
+    return any(re.match(r"std::[\w:]*multi", name) for name in container.layout[:2])

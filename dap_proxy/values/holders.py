@@ -1,19 +1,24 @@
-"""The line of a list, a tuple or a dict that holds arrays or tensors, which read there as they do alone."""
+"""The line of a Python value that holds arrays or tensors, which read there as they do alone.
 
+It is made from pieces, as `agent.holders` gives them: texts, and between them the addresses of the arrays.
+"""
+
+import contextlib
 import re
+from collections.abc import Iterator, Sequence
 
 import attrs
 
 from dap_proxy.values import cpp_view
 from dap_proxy.values.statistics import MOST_IN_LINE, MOST_IN_REQUEST, Budget
 from dap_proxy.values.tree import Context
+from dap_proxy.values.view import LONGEST_LINE, Shown, cut
 
-TYPES = ("list", "tuple", "dict")
+Pieces = Sequence[str | int]
 # How the text from memory shows an object that may print otherwise: by its address, or as a subclass.
 _INEXACT = re.compile(r" object at 0x|\b(?!(?:set|frozenset|bytearray)\()\w+\(")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _ARRAY = re.compile(rf"({_QUOTED.pattern})|<(?:numpy\.ndarray|Tensor|Parameter) object at (0x\w+)>")
-_LONGEST_LINE = 500
 
 
 def is_exact(text: str) -> bool:
@@ -21,22 +26,54 @@ def is_exact(text: str) -> bool:
     return not _INEXACT.search(_QUOTED.sub("", text))
 
 
-def line(context: Context, text: str, must_be_exact: bool) -> str | None:
-    """From the holder's text from memory. None if it has no array, or Python should give the text."""
-    arrays = [found for found in _ARRAY.finditer(text) if found[2]]
-    if not arrays or context.is_whole or (must_be_exact and not is_exact(_ARRAY.sub("", text))):
-        return None
-    # Half of a request's elements are kept for the arrays that have lines of their own.
+def pieces_of(text: str) -> Pieces:
+    """Of a text from memory."""
+    pieces: list[str | int] = []
+    end = 0
+    for found in _ARRAY.finditer(text):
+        if found[2]:
+            pieces += [text[end : found.start()], int(found[2], 16)]
+            end = found.end()
+    return [*pieces, text[end:]]
+
+
+@contextlib.contextmanager
+def sharing(context: Context) -> Iterator[Context]:
+    """Half of a request's elements are kept for the arrays that have lines of their own."""
     granted = max(0, min(MOST_IN_LINE, context.budget.left - MOST_IN_REQUEST // 2))
-    inner, made, end = attrs.evolve(context, budget=Budget(granted)), "", 0
-    for found in arrays:
-        if len(made) > _LONGEST_LINE:
-            break
-        shown = cpp_view.plain_array(inner, int(found[2], 16))
-        # Only the framework can give the elements of a tensor on a GPU.
-        if must_be_exact and not (shown and shown.array and not shown.array.obstacle):
-            return None
-        made, end = made + text[end : found.start()] + (shown.text if shown else found[0]), found.end()
+    inner = attrs.evolve(context, budget=Budget(granted))
+    yield inner
     context.budget.left -= granted - inner.budget.left
-    made += text[end:]
-    return made if len(made) <= _LONGEST_LINE else made[:_LONGEST_LINE] + "..."
+
+
+def parts(context: Context, pieces: Pieces) -> list[Shown]:
+    """From memory, and only as many as a line has room for."""
+    found, size = list[Shown](), 0
+    for piece in pieces:
+        if size > LONGEST_LINE and not context.is_whole:
+            break
+        if isinstance(piece, str):
+            found.append(Shown(piece))
+        else:
+            array = cpp_view.plain_array(context, piece) or Shown(context.objects.describe(piece).text)
+            # PyTorch can print a nested tensor, or one inside `torch.func.grad`.
+            found.append(
+                attrs.evolve(array, python={"address": piece}, before_repr=None if array.array else "")
+            )
+        size += len(found[-1].text)
+    return found
+
+
+def line(context: Context, shown: Sequence[Shown]) -> str:
+    text = "".join(each.text for each in shown)
+    return text if context.is_whole else cut(text)
+
+
+def lacks_elements(shown: Shown) -> bool:
+    """Whether only the framework can give them, as for a tensor on a GPU."""
+    return shown.before_repr is not None or bool(shown.array and shown.array.obstacle)
+
+
+def from_memory(context: Context, pieces: Pieces) -> str | None:
+    shown = parts(context, pieces)
+    return None if any(map(lacks_elements, shown)) else line(context, shown)

@@ -39,14 +39,14 @@ async def viewed(context: Context, data: Json) -> Variable:
     found, array = from_agent(data), None
     if found.node and "address" in data and data["type"] in _ARRAY_CLASSES:
         array = cpp_view.plain_array(context, data["address"])
-    elif "address" in data and data["type"] in holders.TYPES and found.node and not context.hexadecimal:
-        line = holders.line(context, context.objects.describe(data["address"]).text, must_be_exact=True)
-        return attrs.evolve(found, text=line or found.text)
+    elif "pieces" in data:
+        return attrs.evolve(found, text=await _joined(context, data["pieces"]))
     # PyTorch can print a nested tensor, or one inside `torch.func.grad`, whose memory is not understood.
     if array is None or not array.array:
         return found
     array = attrs.evolve(array, facts=[*array.facts, attrs.evolve(found, name="[Python view]")])
-    shown = variable(found.name, found.type, (await completed(context, [array]))[0] or array)
+    array = rows.with_path((await completed(context, [array]))[0] or array, found.expression)
+    shown = variable(found.name, found.type, array)
     return attrs.evolve(shown, expression=found.expression)
 
 
@@ -65,16 +65,24 @@ async def completed(context: Context, lines: Sequence[Shown | None]) -> list[Sho
         raise
     except UserError:
         return found
-    for (at, each), text in zip(wanted.items(), texts, strict=True):
-        if text is not None:
-            found[at] = attrs.evolve(each, text=f"{each.before_repr}{text}")
+    for (at, each), pieces in zip(wanted.items(), texts, strict=True):
+        if pieces is not None:
+            found[at] = attrs.evolve(each, text=f"{each.before_repr}{await _joined(context, pieces)}")
     return found
 
 
+async def _joined(context: Context, pieces: holders.Pieces) -> str:
+    if len(pieces) == 1:
+        return str(pieces[0])
+    with holders.sharing(context) as inner:
+        return holders.line(context, [*filter(None, await completed(inner, holders.parts(inner, pieces)))])
+
+
 async def _whole(context: Context, shown: Shown) -> Shown:
-    if shown.array:
+    is_object = "address" in (shown.python or ())
+    if shown.array and not (is_object and shown.array.obstacle and not shown.array.python):
         return attrs.evolve(shown, text=await rows.whole(context, shown.array))
-    return attrs.evolve(shown, before_repr="") if "address" in (shown.python or ()) else shown
+    return attrs.evolve(shown, before_repr="") if is_object else shown
 
 
 @attrs.frozen

@@ -11,14 +11,14 @@ from dap_proxy.errors import UserError
 from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import Value
 from dap_proxy.process.libraries import Library
+from dap_proxy.symbols.cython import VARIABLE
 from dap_proxy.symbols.frames import NativeFrame
 from dap_proxy.values import live, reference_counts, rows
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Fixed, Joined, Node, Variable
-from dap_proxy.values.view import Shown, Subject, variable
+from dap_proxy.values.view import Shown, Subject, cut, variable
 from dap_proxy.values.views import numbers, registry
 
 UNSET = "<not yet initialized>"
-_LONGEST_LINE = 500
 _BRACES = str.maketrans("[]", "{}")
 
 
@@ -71,10 +71,17 @@ async def _present_all(context: Context, origin: Origin, values: Sequence[Value]
         made, line = _variable(origin, value, lines[id(value)]), text(value)
         if context.is_whole and made.array and value.plain is None and not lines[id(value)]:
             line = (await rows.whole(context, made.array)).translate(_BRACES)
-        is_cut = value.pieces and len(line) > _LONGEST_LINE and not context.is_whole
-        made = attrs.evolve(made, text=line[:_LONGEST_LINE] + "..." if is_cut else line)
+        made = attrs.evolve(made, text=cut(line) if value.pieces and not context.is_whole else line)
         found.append(await reference_counts.corrected(context, value, made))
     return found
+
+
+def _indexable(value: Value, shown: Shown) -> str | None:
+    """An expression for an array that takes the names of its elements as subscripts."""
+    name = (value.expression or "").strip("()").removeprefix("this->")
+    if value.is_counted and len(value.axes) == 1:
+        return f"({(value.expression or '').rpartition(',')[0]})"
+    return f"py {name}" if shown.python and name.isidentifier() and not name.startswith(VARIABLE) else None
 
 
 def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
@@ -87,6 +94,7 @@ def _variable(origin: Origin, value: Value, shown: Shown | None) -> Variable:
     if shown.is_secondary:
         view = [variable("[Python view]", "", shown)]
         return attrs.evolve(raw, text=shown.text, node=node and Joined(view, node))
+    shown = rows.with_path(shown, _indexable(value, shown))
     viewed = variable(value.name, value.type, shown, [attrs.evolve(raw, name="[raw]")] if node else [])
     return attrs.evolve(viewed, expression=value.expression, memory=shown.memory or memory, storage=storage)
 

@@ -36,9 +36,14 @@ def show(context: Context, address: int, may_run: bool = True) -> Shown:
     if kind.kind in containers.CONTAINERS:
         length = found.length if (found.length or 0) > _PAGED_FROM else None
         items = _Items(address, length is not None, may_run) if found.expandable else None
-        if line := holders.line(context, found.text, may_run):
-            return Shown(line, items, length, python=python)
-        return Shown(found.text, items, length, python=python, before_repr=before_repr)
+        pieces, text = holders.pieces_of(found.text), found.text
+        if len(pieces) > 1:
+            with holders.sharing(context) as inner:
+                parts = holders.parts(inner, pieces)
+            text = holders.line(context, parts)
+            is_exact = holders.is_exact("".join(it for it in pieces if isinstance(it, str)))
+            before_repr = None if is_exact and not any(map(holders.lacks_elements, parts)) else before_repr
+        return Shown(text, items, length, python=python, before_repr=before_repr)
     expands = found.expandable or (
         kind.kind is Kind.OTHER and (may_run or instances.is_native(context, lineage))
     )

@@ -77,6 +77,12 @@ def of_memory(context: Context, array: Array) -> Shown:
     return attrs.evolve(show(context, array), python={"array": buffer(array)} if is_sound else None)
 
 
+def with_path(shown: Shown, path: str | None) -> Shown:
+    """Gives the rows and the elements expressions, for a watch. `path` is one that takes Python's indices."""
+    rows = shown.contents
+    return attrs.evolve(shown, contents=_Rows(rows.array, path)) if isinstance(rows, _Rows) else shown
+
+
 def elements_of(array: Array) -> Node:
     return _Rows(array)
 
@@ -136,6 +142,8 @@ def _element(context: Context, array: Array, element: Any) -> Variable:
 @attrs.frozen
 class _Rows(Node):
     array: Array
+    # An expression for the whole array.
+    path: str | None = None
 
     async def named(self, context: Context) -> Sequence[Variable]:
         return ()
@@ -145,9 +153,13 @@ class _Rows(Node):
         page = range(array.shape[0] if array.shape else 1)[start : start + count] if array.count else range(0)
         parts = [array.row(at) if array.shape else array for at in page]
         if len(array.shape) > 1:
-            return [variable(_name(it), "", await completed(context, show(context, it))) for it in parts]
-        elements = await array.elements(context.inspector, [page] * len(array.shape), LOOK_SECONDS)
-        return [_element(context, *pair) for pair in zip(parts, elements, strict=False)]
+            rows = [with_path(await completed(context, show(context, it)), self.path) for it in parts]
+            found = [variable(_name(it), "", row) for it, row in zip(parts, rows, strict=True)]
+        else:
+            elements = await array.elements(context.inspector, [page] * len(array.shape), LOOK_SECONDS)
+            found = [_element(context, *pair) for pair in zip(parts, elements, strict=False)]
+        has_path = self.path and array.shape
+        return [attrs.evolve(it, expression=f"{self.path}{it.name}") for it in found] if has_path else found
 
     async def assign(self, context: Context, name: str, text: str) -> Variable:
         array, last = self.array, re.search(r"(\d{1,18})\]$", name)

@@ -44,6 +44,8 @@ _BACKEND_BITS = 16
 async def show(subject: Subject) -> Shown | None:
     if subject.is_a(r"at::Tensor(Base)?"):
         return of_implementation(subject.context, *await subject.unpack("<Q"))
+    if subject.is_a(r"c10::MaybeOwned<at::Tensor(Base)?>"):
+        return of_implementation(subject.context, *await subject.unpack("<8xQ"))
     return None
 
 

@@ -21,6 +21,7 @@ from dap_proxy.values.arrays import Array
 from dap_proxy.values.tree import Context, Joined, Node, Variable
 
 LEADING = 10
+LONGEST_LINE = 500
 _MOST_MEMBERS = 32
 
 
@@ -97,6 +98,10 @@ class Subject:
 def listed(texts: Iterable[str], length: int, count: int = LEADING) -> str:
     """The first few of a sequence's items."""
     return "[" + ", ".join([*itertools.islice(texts, count), *(["..."] if length > count else [])]) + "]"
+
+
+def cut(line: str) -> str:
+    return line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + "..."
 
 
 def variable(name: str, type_name: str, shown: Shown, after: Sequence[Variable] = ()) -> Variable:

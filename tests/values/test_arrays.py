@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness import toolchain, views
 from tests.harness.markers import Source
+from tests.harness.story import Breakpoint
 from tests.harness.views import PROBE
 
 PROGRAM = Source("views/array_statistics.py")
@@ -75,11 +76,38 @@ def test_one_nan_shows_and_large_statistics_are_a_click_away(debug):
     assert debug.evaluate("{'<Tensor object at 0x1>': [square, 1]}") == inside
 
 
+def test_an_array_has_its_line_in_any_holder_and_in_a_log_message(debug):
+    program, line = Source("values/holders.py"), "float64 (2000,) cpu min=0.0 max=0.0 mean=0 nan=1 inf=0 "
+    line += "[" + "0.0, " * 10 + "...]"
+    logpoint = Breakpoint(program.at("log"), log="{array}; {holders[2]}; {'text'}")
+    debug.launch(program, path=views.probe(), breakpoints=[logpoint, program.at("call"), PROBE.at("hold")])
+    expected = [
+        f"OrderedDict({{'weight': {line}}})",
+        f"deque([{line}])",
+        f"Pair(first={line}, second=1j)",
+        f"Batch(data={line})",
+        f"SimpleNamespace(data=({line},))",
+        f"[{line}, its own]",
+        f"[{line}, ...]",
+    ]
+
+    debug.wait_stop()
+    assert lines(debug, debug.variables()["holders"]) == expected
+    assert debug.output("console") == f"{line}; {expected[2]}; text\n"
+    whole = [0.0] * 1000 + [numpy.nan] + [0.0] * 999
+    assert debug.evaluate("holders[3]", context="clipboard") == f"Batch(data={whole})"
+    debug.resume()
+    assert lines(debug, debug.variables()["item"])[:-1] == expected[:-1]
+    assert debug.finish() == 0
+    assert debug.output() == "0\n"
+
+
 def test_an_element_is_set_and_watched(debug):
     debug.run_to(PROGRAM.at("call"), PROGRAM, "1", "hold", path=views.probe())
     variables = debug.variables()
     row = debug.children(debug.children(variables["cube"])["[1]"])["[1, 2]"]
-    debug.children(row)
+    element = debug.children(row)["[1, 2, 3]"]
+    assert debug.evaluate(f"int({element['evaluateName']})") == element["value"] == "23"
 
     def change(owner, name, value):
         return {"variablesReference": owner["variablesReference"], "name": name, "value": value}
@@ -123,10 +151,12 @@ def test_eigen_and_boost_python(debug):
     debug.run_to(
         source.at("look"), code=f"import ctypes; ctypes.PyDLL({str(built)!r}).look()", python=version
     )
-    debug.wait_output("row")
+    debug.wait_output("tensor")
     variables = debug.variables()
 
     for name, *printed in map(str.split, debug.output().splitlines()):
         assert [*map(float, views.elements(debug, variables[name]).values())] == [*map(float, printed)], name
     assert variables["block"]["value"].startswith("float64 (2, 2) cpu min=49.0 max=121.0")
+    element = debug.children(debug.children(variables["turned"])["[3]"])["[3, 1]"]
+    assert (element["evaluateName"], element["value"]) == ("py turned[3, 1]", "100.0")
     assert variables["list"]["value"] == variables["object"]["value"] == "['item']"

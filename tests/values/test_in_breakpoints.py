@@ -72,6 +72,7 @@ def test_step_out_shows_what_was_returned(debug):
         "owner": "{held = 4 (use count 1)}",
         "maybe": "5",
         "place": "6",
+        "copied": "{x = 7.5}",
         "nothing": None,
     }
     debug.launch(USE, kernel(), "returns", breakpoints=[*map(KERNEL.at, expected)])

@@ -130,6 +130,10 @@ class Datum(abc.ABC):
     def declares_destructor(self) -> bool:
         return False
 
+    def declares_copying(self) -> bool:
+        """Whether it has a copy or a move constructor."""
+        return False
+
     def unplaced_bytes(self) -> bytes:
         """Those of a value that is not in memory, or none if the debugger does not tell."""
         return b""

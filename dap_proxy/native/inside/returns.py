@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from dap_proxy.arch import cpu
 
-from .datum import NUMBERS, Datum, Failure, Shape
+from . import structure
+from .datum import Datum, Failure, Shape
 
 _MOST_IN_REGISTERS = max(16, 8 * len(cpu.RESULT_VECTORS))
 # A temporary of the caller's is no further above its stack pointer than this.
@@ -21,6 +22,19 @@ def _parts(datum: Datum) -> Iterator[Datum]:
         yield from _parts(inner)
 
 
+def _may_be_nontrivial(part: Datum) -> bool:
+    """The copy constructors of these libraries are defaulted, unless the class has a destructor too."""
+    is_librarys = part.tag.startswith(("std::", "c10::"))
+    return part.shape is Shape.STRUCT and (
+        part.declares_destructor() or (not is_librarys and part.declares_copying())
+    )
+
+
+def _is_float(leaf: Datum) -> bool:
+    """One that goes in a vector register, as a long double does not."""
+    return structure.dtype(leaf).startswith(("float", "bfloat", "complex"))
+
+
 def _in_memory(sample: Datum, pointer: int) -> Datum:
     if not cpu.RETURNS_ITS_POINTER:
         raise Failure("The value is in memory, and the function does not say where.")
@@ -33,19 +47,26 @@ def value(sample: Datum, registers: dict[str, bytes]) -> Datum:
     if sample.shape is Shape.STRUCT and sample.size > _MOST_IN_REGISTERS:
         return _in_memory(sample, pointer)
     parts = list(_parts(sample))
-    if any(part.shape is Shape.STRUCT and part.declares_destructor() for part in parts):
-        # Such a class is returned through a pointer unless its destructor is trivial, which is not recorded.
+    if any(map(_may_be_nontrivial, parts)):
+        # Such a class is returned through a pointer unless those methods are defaulted, which is not told.
         if 0 <= pointer - start < _FRAME_BYTES or not cpu.RETURNS_ITS_POINTER:
             return _in_memory(sample, pointer)
         if sample.read_some(pointer, 1):
             raise Failure("The debugger cannot tell where the value is.")
     leaves = [part for part in parts if part.shape not in (Shape.STRUCT, Shape.ARRAY)]
     for leaf in leaves:
-        is_plain = leaf.shape in (*NUMBERS, Shape.POINTER) or leaf.referent() is not leaf
-        if not is_plain or (leaf.shape is Shape.FLOAT and leaf.size > 8):
+        is_integer = leaf.shape in (Shape.INTEGER, Shape.BOOL, Shape.ENUM, Shape.POINTER)
+        if not (is_integer or _is_float(leaf) or leaf.referent() is not leaf):
             raise Failure("The value is of a type whose registers are not read.")
     # A reference has the address of what it refers to, and a bit-field none. Both are integers.
-    layout = [((leaf.address or start) - start, leaf.size, leaf.shape is Shape.FLOAT) for leaf in leaves]
+    layout = []
+    for leaf in leaves:
+        # A complex number is two floats.
+        size, offset = (
+            leaf.size >> structure.dtype(leaf).startswith("complex"),
+            (leaf.address or start) - start,
+        )
+        layout += [(offset + at, size, _is_float(leaf)) for at in range(0, leaf.size, size or 1)]
     sources = cpu.result_parts(sample.size, layout)
     if sources is None:
         return _in_memory(sample, pointer)

@@ -5,6 +5,7 @@ Node-based containers are left to the debugger's own printers.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -18,6 +19,14 @@ POINTERS = ("unique_ptr", "shared_ptr", "weak_ptr")
 
 _FAMILY = re.compile(r"std::(?:__\w+::)?(\w+)<.*>")
 _RUST_VECTOR = re.compile(r"alloc::vec::Vec<.*>")
+_STRING = re.compile(r"std::(__\w+::)?basic_string<")
+# The classes that stand for one member, with its paths in libstdc++ and in libc++.
+_WRAPPERS = {
+    "atomic": ("_M_i", "_M_fp", "_M_base._M_i", "_M_b._M_p", "__a_.__a_value"),
+    "reference_wrapper": ("_M_data", "__f_"),
+    "c10::OptionalArrayRef": ("wrapped_opt_array_ref",),
+}
+_ADAPTERS = ("stack", "queue", "priority_queue")
 _MOST_ITEMS = 1 << 40
 
 
@@ -96,6 +105,23 @@ def _optional(datum: Datum) -> Contents | None:
     return Contents(Form.OPTIONAL, lambda start: iter(held[start:]))
 
 
+def _holding(value: Datum | None) -> Contents | None:
+    held = [("[contained value]", value)] if value else []
+    return Contents(Form.OPTIONAL, lambda start: iter(held[start:])) if held else None
+
+
+def _wrapper(datum: Datum, name: str) -> Contents | None:
+    inner = next(filter(None, (member(datum, *path.split(".")) for path in _WRAPPERS[name])), None)
+    if inner and family(inner.tag) == "optional":
+        return _optional(inner)
+    return _holding(inner.element(0) if inner and name == "reference_wrapper" else inner)
+
+
+def _valarray(datum: Datum) -> Contents | None:
+    data, size = member(datum, "_M_data"), member(datum, "_M_size")
+    return _counted(data, int(size.number())) if data and size else _vector(datum)
+
+
 def _rust_option(datum: Datum) -> Contents | None:
     """A Rust enum has one field, which is named after the variant that it holds."""
     name, variant, _ = next(datum.fields(), ("", None, False))
@@ -136,7 +162,12 @@ def string(datum: Datum, most: int) -> str | None:
         return texts.counted(datum, *parts, 1, most)
     if datum.tag == "&str" and (data := member(datum, "data_ptr")) and (length := member(datum, "length")):
         return texts.counted(datum, int(data.number()), int(length.number()), 1, most)
-    return texts.string(datum, most)
+    found = texts.string(datum, most)
+    if found is None and datum.shape is Shape.STRUCT and any(map(_STRING.match, datum.layout()[1:2])):
+        # A class that adds nothing to the string that it derives from.
+        base, *others = itertools.islice(datum.fields(), 2)
+        return texts.string(base.value, most) if base.is_base and not others else None
+    return found
 
 
 def contents(datum: Datum) -> Contents | None:
@@ -151,6 +182,14 @@ def contents(datum: Datum) -> Contents | None:
         )
     elif name == "optional":
         found = _optional(datum)
+    elif (wrapper := name or datum.tag.partition("<")[0]) in _WRAPPERS:
+        found = _wrapper(datum, wrapper)
+    elif name in _ADAPTERS and (inner := member(datum, "c")) and (items_of := contents(inner)):
+        found = items_of._replace(is_indexable=False)
+    elif name == "valarray":
+        found = _valarray(datum)
+    elif name == "variant" and (printed := datum.contents()):
+        found = _holding(next((item for _, item in printed.items(0)), None))
     elif datum.tag.startswith("core::option::Option<"):
         found = _rust_option(datum)
     elif name in POINTERS:

@@ -28,7 +28,10 @@ class Pages(Node):
 async def show(context: Context, items: Items, length: int, is_tuple: bool = False) -> Shown:
     count = min(length, MOST_CHILDREN if context.is_whole else LEADING)
     found = await items(context, range(count))
-    text = listed((each.text for each in found), length, count)
+    # For `py`, which needs no texts, there is no budget.
+    is_copied = context.is_whole and context.budget.left
+    texts = [await rows.whole(context, it.array) if it.array and is_copied else it.text for it in found]
+    text = listed(texts, length, count)
     sources = [each.python for each in found]
     python = {"tuple" if is_tuple else "list": sources} if count == length and all(sources) else None
     if python and not is_tuple and all(each and "value" in each for each in sources):

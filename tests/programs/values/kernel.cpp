@@ -58,6 +58,13 @@ struct Owner {
     std::shared_ptr<int> held;
 };
 
+// It is returned through memory, though it has no destructor.
+struct Copied {
+    Copied(double given) : x(given) {}
+    Copied(const Copied& other) : x(other.x) {}
+    double x;
+};
+
 int whole() { return -3; }                                // @whole
 double real() { return 2.5; }                             // @real
 Mixed mixed() { return {1, 2, 3}; }                       // @mixed
@@ -65,10 +72,11 @@ std::string text() { return "word"; }                     // @text
 Owner owner() { return {std::make_shared<int>(4)}; }      // @owner
 std::optional<int> maybe() { return 5; }                  // @maybe
 int& place() { static int kept = 6; return kept; }        // @place
+Copied copied() { return {7.5}; }                         // @copied
 void nothing() {}                                         // @nothing
 
 extern "C" void returns() {
-    whole(), real(), mixed(), text(), owner(), maybe(), place(), nothing();
+    whole(), real(), mixed(), text(), owner(), maybe(), place(), copied(), nothing();
     sink = 0;
 }
 

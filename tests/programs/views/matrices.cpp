@@ -1,6 +1,7 @@
 #include <Eigen/Core>
 #include <boost/python/list.hpp>
 #include <iostream>
+#include <unsupported/Eigen/CXX11/Tensor>
 
 static volatile long sink;
 
@@ -21,6 +22,11 @@ extern "C" void look() {
     auto row = columns.row(1);
     print("columns", columns), print("fixed", fixed), print("vector", vector), print("map", map);
     print("reference", reference), print("block", block), print("row", row);
+    auto turned = columns.transpose();
+    auto part = map.rightCols(3).row(1);
+    Eigen::TensorMap<Eigen::Tensor<double, 2>> tensor(columns.data(), 3, 4);
+    Eigen::Tensor<double, 2, Eigen::RowMajor> swapped = tensor.swap_layout();
+    print("turned", turned), print("part", part), print("swapped", turned), print("tensor", columns);
     boost::python::list list;
     list.append(boost::python::object(boost::python::handle<>(PyUnicode_FromString("item"))));
     boost::python::object object = list;

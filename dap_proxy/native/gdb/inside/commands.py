@@ -299,6 +299,12 @@ class Operations:
         with values.as_cpp():
             return _values.locals(variables, only, hexadecimal)
 
+    def statics(self, frame: list[int], names: list[str]) -> list[table.Record]:
+        selected = _select(frame)
+        found = [(name, values.static(selected, name)) for name in names]
+        with values.as_cpp():
+            return [_values.describe(name, value, name) for name, value in found if value]
+
     def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[table.Record]:
         with values.as_cpp():
             return _values.children(reference, start, count, hexadecimal)

@@ -92,11 +92,13 @@ def _most_derived(pointer: gdb.Value) -> gdb.Value:
     if whole is not None:
         return whole
     with contextlib.suppress(gdb.error):
-        if pointer.dynamic_type != pointer.type:
+        # gdb finds no dynamic type behind a typedef, such as a shared pointer's `element_type`.
+        plain = pointer.cast(pointer.type.strip_typedefs().target().strip_typedefs().pointer())
+        if plain.dynamic_type != plain.type:
             # gdb's own dynamic_cast to the most derived type gives a wrong address.
             words = gdb.lookup_type("long").pointer()
             to_top = int(pointer.reinterpret_cast(words.pointer()).dereference()[-2])
-            return gdb.Value(int(pointer) + to_top).cast(pointer.dynamic_type)
+            return gdb.Value(int(pointer) + to_top).cast(plain.dynamic_type)
     return pointer
 
 
@@ -260,10 +262,17 @@ class Value(Datum):
     def with_bytes(self, content: bytes) -> Datum:
         return Value(gdb.Value(content, self.value.type))
 
-    def declares_destructor(self) -> bool:
+    def _definition(self) -> str:
         """gdb's Python does not list a class's methods."""
         gdb.set_convenience_variable("dap_target", self.value.address)
-        return "~" in (gdb.execute("ptype/r *$dap_target", to_string=True) or "")
+        return gdb.execute("ptype/r *$dap_target", to_string=True) or ""
+
+    def declares_destructor(self) -> bool:
+        return "~" in self._definition()
+
+    def declares_copying(self) -> bool:
+        name = self.tag.partition("<")[0].rpartition("::")[2]
+        return bool(re.search(rf"\b{name}\((const )?{re.escape(self.tag)} &", self._definition()))
 
     def read_some(self, address: int, size: int) -> bytes:
         try:
@@ -308,6 +317,19 @@ def variables(frame: gdb.Frame) -> dict[str, table.Local]:
         return table.in_scope(candidates(frame.block()), frame.find_sal().line)
     except RuntimeError:
         return {}
+
+
+def static(frame: gdb.Frame, name: str) -> Datum | None:
+    """A global of the frame's library, or a static member of its class. The frame must be selected."""
+    with contextlib.suppress(RuntimeError):
+        symbol, is_member = gdb.lookup_symbol(name, frame.block())
+        if is_member:
+            value = gdb.parse_and_eval(name)
+            return None if value.type.code in (gdb.TYPE_CODE_METHOD, gdb.TYPE_CODE_FUNC) else Value(value)
+        if symbol and symbol.type and symbol.symtab.objfile == frame.find_sal().symtab.objfile:
+            is_constant = symbol.is_constant and symbol.type.code != gdb.TYPE_CODE_ENUM
+            return Value(symbol.value(frame)) if symbol.is_variable or is_constant else None
+    return None
 
 
 def returned(function: int) -> Datum | None:

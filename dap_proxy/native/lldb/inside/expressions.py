@@ -72,12 +72,21 @@ def _is_base(member: str, kind: lldb.SBType) -> bool:
     return member.rpartition("::")[0] == kind.GetName() or any(_is_base(member, each) for each in bases)
 
 
+def _in_scope(place: lldb.SBAddress, name: str) -> tuple[str, str]:
+    """The name, and the function that it is looked up from."""
+    return name.removeprefix("::"), "" if name.startswith("::") else place.GetFunction().GetName() or ""
+
+
+def global_variables(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> list[lldb.SBValue]:
+    """Those of the library at the place that the name may mean there."""
+    name, function = _in_scope(place, name)
+    candidates = place.GetModule().FindGlobalVariables(target, name, _MOST_NAMESAKES)
+    return [each for each in candidates if _is_meant(name, each.GetName(), function)]
+
+
 def global_name(target: lldb.SBTarget, place: lldb.SBAddress, name: str) -> Any:
     """A variable of the library at the place, or else an enumerator of its compilation unit."""
-    function = "" if name.startswith("::") else place.GetFunction().GetName() or ""
-    name = name.removeprefix("::")
-    candidates = place.GetModule().FindGlobalVariables(target, name, _MOST_NAMESAKES)
-    found = [each for each in candidates if _is_meant(name, each.GetName(), function)]
+    found, (name, function) = global_variables(target, place, name), _in_scope(place, name)
     if len(found) == 1:
         return found[0]
     last = name.rpartition("::")[2]
@@ -243,6 +252,8 @@ def _complaint(error: lldb.SBError) -> str:
         return "The expression needs a call into the program, which is not made here."
     if "signal SIGSTOP" in text:
         return "The call was interrupted, and has been undone."
+    if "look up symbols" in text:
+        return "Cannot evaluate function -- may be inlined"
     first = re.search(r"^error: (?:<.*?>:\d+:\d+: )?(.+)", text, re.MULTILINE)
     return first[1] if first else text.strip()
 

@@ -12,6 +12,7 @@ from typing import Any
 import lldb
 
 from dap_proxy.native.inside import lowering, syntax, table
+from dap_proxy.native.inside.datum import Note
 
 from . import expressions, frames, layouts, lookup, pinned, sanitizers, scope, symbols, values
 from .breakpoints import Breakpoints
@@ -200,6 +201,18 @@ class Operations:
     def locals(self, frame: list[Any], only: list[str] | None, hexadecimal: bool) -> list[table.Record]:
         with self._frame(frame) as (selected, _):
             return self._values.locals(values.variables(selected), only, hexadecimal)
+
+    def statics(self, frame: list[Any], names: list[str]) -> list[table.Record]:
+        with self._frame(frame) as (selected, _):
+            target, place = selected.GetThread().GetProcess().GetTarget(), selected.GetPCAddress()
+            found = [(name, expressions.global_variables(target, place, name)) for name in names]
+            return [
+                self._values.describe(
+                    name, values.made(each[0]) if len(each) == 1 else Note("<ambiguous>"), name
+                )
+                for name, each in found
+                if each
+            ]
 
     def children(self, reference: int, start: int, count: int, hexadecimal: bool) -> list[table.Record]:
         return self._values.children(reference, start, count, hexadecimal)

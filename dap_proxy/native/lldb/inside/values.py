@@ -260,9 +260,18 @@ class Value(Datum):
             )
         )
 
-    def declares_destructor(self) -> bool:
+    def _methods(self, kind: int) -> list[lldb.SBTypeMemberFunction]:
         methods = map(self._kind.GetMemberFunctionAtIndex, range(self._kind.GetNumberOfMemberFunctions()))
-        return any(each.GetKind() == lldb.eMemberFunctionKindDestructor for each in methods)
+        return [each for each in methods if each.GetKind() == kind]
+
+    def declares_destructor(self) -> bool:
+        return bool(self._methods(lldb.eMemberFunctionKindDestructor))
+
+    def declares_copying(self) -> bool:
+        firsts = (it.GetArgumentTypeAtIndex(0) for it in self._methods(lldb.eMemberFunctionKindConstructor))
+        return any(
+            underlying(it.GetDereferencedType()).GetName() == self.tag for it in firsts if it.IsValid()
+        )
 
     def unplaced_bytes(self) -> bytes:
         return bytes(self.value.GetData().ReadRawData(lldb.SBError(), 0, self.size) or b"")
