@@ -37,12 +37,11 @@ class Grace:
     def begin(cls, target: Target, tid: int, is_native_stop: bool) -> "Grace":
         """Resuming a pool of idle workers, only to halt it again, would take longer than most steps."""
         process = target.live
-        awake = (
-            {it for it in process.threads() if it == tid or not process.is_dormant(it)}
-            if is_native_stop
-            else None
+        threads = process.threads() if is_native_stop else []
+        awake = {it for it in threads if it == tid or not process.waits_for_thread(it)} if threads else None
+        return cls(
+            anyio.current_time() + _GRACE_SECONDS + target.native.seconds_a_thread * len(threads), awake
         )
-        return cls(anyio.current_time() + _GRACE_SECONDS, awake)
 
 
 class UntilEvent(Goal[Stop | Arrival | Report | bool]):

@@ -40,6 +40,8 @@ class Debugger(abc.ABC):
     name: str
     knows_fortran: bool
     reads_symbols = True
+    # What each thread of the program adds to a run and its stop, even if it is not resumed.
+    seconds_a_thread = 0.0
 
     def __init__(self, path: str, changed: Signal) -> None:
         self.path = path

@@ -256,7 +256,7 @@ class LiveProcess(Process):
         top = syscalls.robust_list(tid)
         return range(low, top) if sp < top < high else range(0)
 
-    def is_dormant(self, tid: int) -> bool:
+    def waits_for_thread(self, tid: int) -> bool:
         """Whether a halted thread, if it were resumed, would only go on waiting for another one."""
         call = self.syscall(tid)
         return bool(

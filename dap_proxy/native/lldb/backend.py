@@ -43,6 +43,7 @@ _PASSIVE = ("forget",)
 class Lldb(Debugger):
     name = "lldb"
     knows_fortran = False
+    seconds_a_thread = 0.0005
 
     def _reset(self) -> None:
         super()._reset()
