@@ -36,6 +36,7 @@ _FAULTS = {
     (signal.SIGBUS, 1): "address {:#x} is misaligned",
     (signal.SIGBUS, 2): "address {:#x} is past the end of a mapped file, or its storage is full",
     (signal.SIGFPE, 1): "an integer division by zero, or one that overflows, at {:#x}",
+    (signal.SIGILL, 1): "the processor rejects the instruction at {:#x}",
     (signal.SIGILL, 2): "the processor rejects the instruction at {:#x}",
 }
 _DEPTH = 64
@@ -96,10 +97,19 @@ class Crashes:
         elif not (last == attrs.evolve(new, is_shown=True) or self._follows_report(tid, number, frames)):
             stop = await _crash(target, tid, frames, new)
             # A trap instruction of the program's own asks for a debugger, and is satisfied by the stop.
-            number = 0 if number == signal.SIGTRAP else number
+            number = 0 if number == signal.SIGTRAP and await self._pass_trap(tid, new) else number
         if stop is None:
             target.threads.release(tid, number)
         return stop and attrs.evolve(stop, signal=number)
+
+    async def _pass_trap(self, tid: int, trap: _Signal) -> bool:
+        """False for the trap of `__builtin_trap`, which is to end the program."""
+        if cpu.TRAP_ADVANCE or trap.code != cpu.TRAP_CODE:
+            return True
+        pc, size = trap.place[1], len(cpu.TRAP_INSTRUCTION)
+        if is_request := self._target.process.read_some(pc, size) in cpu.DEBUG_TRAPS:
+            await self._target.native.set_registers(tid, {cpu.PC: pc + size})
+        return is_request
 
     def _handler_depth(self, tid: int, frames: list[MachineFrame]) -> int:
         """How many of the newest frames belong to the handler of the thread's last signal."""
@@ -200,7 +210,10 @@ async def _crash(
 
 def _is_in_frames(address: int, frames: list[MachineFrame]) -> bool:
     """A fault in the newest frames' own storage means that the stack has grown past its end."""
-    return any(frame.sp - cpu.RED_ZONE - 8 <= address < (frame.cfa or frame.sp + 8) for frame in frames[:3])
+    return any(
+        frame.sp - cpu.RED_ZONE - cpu.LONGEST_PUSH <= address < (frame.cfa or frame.sp + 8)
+        for frame in frames[:3]
+    )
 
 
 async def _abort_message(target: Target, tid: int, frames: list[MachineFrame]) -> str:

@@ -30,10 +30,11 @@ SYSCALL_INSTRUCTION = bytes.fromhex("010000d4")  # svc #0
 TRAP_INSTRUCTION, TRAP_ADVANCE, TRAP_CODE = bytes.fromhex("000020d4"), 0, 1  # brk #0
 # The kernel reports a step over a system call as if a process had sent the signal.
 STEP_CODES = (0, 2)
+DEBUG_TRAPS = (TRAP_INSTRUCTION, bytes.fromhex("00003ed4"))  # brk #0xf000
 LONGEST_INSTRUCTION = 4
 VECTOR_PREFIXES: tuple[bytes, ...] = ()
 HAS_COHERENT_CODE = False
-RED_ZONE = 0
+RED_ZONE, LONGEST_PUSH = 0, 1024
 
 CONTEXT_SP, CONTEXT_PC = 432, 440
 HANDLER_CONTEXT = 128

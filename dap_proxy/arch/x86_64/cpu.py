@@ -35,6 +35,8 @@ SYSCALL_INSTRUCTION = b"\x0f\x05"
 TRAP_INSTRUCTION, TRAP_ADVANCE, TRAP_CODE = b"\xcc", 1, 0x80
 # Those of a single step's SIGTRAP.
 STEP_CODES: Sequence[int] = range(1, 0x80)
+# Where a thread stays on a trap: those by which a program asks for a debugger. Others end the program.
+DEBUG_TRAPS: tuple[bytes, ...] = ()
 LONGEST_INSTRUCTION = 15
 # The first bytes of EVEX and VEX instructions.
 VECTOR_PREFIXES: tuple[bytes, ...] = (b"\x62", b"\xc4", b"\xc5")
@@ -42,6 +44,8 @@ VECTOR_PREFIXES: tuple[bytes, ...] = (b"\x62", b"\xc4", b"\xc5")
 HAS_COHERENT_CODE = True
 # A function may use this many bytes below the stack pointer.
 RED_ZONE = 128
+# How far below it one instruction may store as it moves the stack pointer.
+LONGEST_PUSH = 8
 
 # Where a `ucontext_t` keeps the interrupted stack pointer and program counter.
 CONTEXT_SP, CONTEXT_PC = 160, 168
