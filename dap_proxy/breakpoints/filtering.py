@@ -7,6 +7,7 @@ from typing import Any
 from attrs import define
 
 from dap_proxy.arch import cpu, detour, filter_code
+from dap_proxy.arch.filters import Immovable
 from dap_proxy.breakpoints.table import Breakpoint
 from dap_proxy.errors import UserError
 from dap_proxy.inspection import expressions
@@ -75,7 +76,7 @@ class Filtering:
             self._memory.take(room, code.code)
         except Ended:
             raise
-        except (UserError, detour.Immovable):
+        except (UserError, Immovable):
             return None
         original = self._read(library, site, detour.JUMP_BYTES)
         return Filter(target.live, code, way.span, detour.jump(site, code.entry), original)

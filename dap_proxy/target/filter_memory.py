@@ -31,7 +31,7 @@ class FilterMemory:
         return range(start, start + size)
 
     async def switch(self, tid: int) -> int:
-        """The address of a byte that is 0 wherever no debugger is left to catch a filter's fault.
+        """The address of a word that is 0 wherever no debugger is left to catch a filter's fault.
 
         The kernel clears it in a child. It looks like a trap, so the journal clears it if the proxy dies.
         """

@@ -18,7 +18,7 @@ from dap_proxy.process.live import LiveProcess
 from dap_proxy.target.threads import Threads
 
 if TYPE_CHECKING:
-    from dap_proxy.arch.x86_64.filter_code import FilterCode
+    from dap_proxy.arch.filters import Code
 
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)
 # How much of each stack is searched for a signal handler that would return behind the jump.
@@ -28,7 +28,7 @@ _SEARCHED_STACK_BYTES = 64 << 10
 @define(eq=False)
 class Filter:
     process: LiveProcess
-    code: "FilterCode"
+    code: "Code"
     # The bytes at the site that it takes, and what they are with it and without.
     span: range
     jump: bytes
@@ -132,7 +132,7 @@ class Filters:
             await native.set_registers(tid, {cpu.PC: code.hit_exit})
         while (position := code.position((await native.registers(tid))[cpu.PC])).must_run:
             await threads.step_instruction(tid)
-        base = (await native.registers(tid))[position.base]
+        base = (await native.registers(tid))[position.base or cpu.SP]
         saved = code.saved_registers(filter.process.read, base) if position.is_saved else {}
         await native.set_registers(tid, {**saved, cpu.SP: base + position.depth, cpu.PC: position.pc})
         if not position.has_passed:

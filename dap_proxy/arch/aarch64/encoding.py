@@ -7,7 +7,7 @@ from dap_proxy.arch.aarch64.cpu import SYSCALL_INSTRUCTION, TRAP_INSTRUCTION
 
 LOCALS = 32
 VALUE, SECOND, SCRATCH, FRAME, LINK, SP, ZERO = 9, 10, 16, 29, 30, 31, 31
-_AT_HWCAP, _HWCAP_SVE = 16, 1 << 22
+_AT_HWCAP, _HWCAP_ATOMICS, _HWCAP_SVE = 16, 1 << 8, 1 << 22
 
 
 def words(*instructions: int) -> bytes:
@@ -132,9 +132,17 @@ def system_call(which: int, count: int) -> bytes:
 
 
 @functools.cache
-def has_sve() -> bool:
+def capabilities() -> int:
     with open("/proc/self/auxv", "rb") as file:
-        return bool(dict(struct.iter_unpack("<QQ", file.read())).get(_AT_HWCAP, 0) & _HWCAP_SVE)
+        return int(dict(struct.iter_unpack("<QQ", file.read())).get(_AT_HWCAP, 0))
+
+
+def has_atomics() -> bool:
+    return bool(capabilities() & _HWCAP_ATOMICS)
+
+
+def has_sve() -> bool:
+    return bool(capabilities() & _HWCAP_SVE)
 
 
 def _vectors(save: bool) -> bytes:

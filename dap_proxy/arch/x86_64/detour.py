@@ -1,10 +1,12 @@
 """Makes room for a jump in the middle of a function, by moving the instructions that it covers."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 from iced_x86 import Code, Decoder, Encoder, FlowControl, Instruction, MemoryOperand, OpKind, Register
+
+from dap_proxy.arch.filters import Immovable, Read
 
 JUMP_BYTES = 5
 # How far generated code may lie from the code that it stands in for, and from that code's data.
@@ -13,13 +15,6 @@ _FALLS_THROUGH = (FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH)
 _LEAVES = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.RETURN)
 _IMMEDIATES = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
 _TABLE_BYTES = 16 << 10
-
-# Gives the bytes at an address, as they were before any breakpoint.
-Read = Callable[[int, int], bytes]
-
-
-class Immovable(Exception):
-    """No jump fits there."""
 
 
 def encode(instruction: Instruction, address: int = 0) -> bytes:
@@ -91,10 +86,6 @@ class Detour:
         return range(self.instructions[0].ip, self.instructions[-1].next_ip)
 
     def moved(self, address: int) -> Iterator[tuple[bytes, int, int]]:
-        """Their code for another address, a piece at a time, and the jump back.
-
-        With each piece come the original address that it stands for, and how much has been pushed by then.
-        """
         for original in self.instructions:
             instruction = original.copy()
             if original.is_call_near:
