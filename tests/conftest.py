@@ -14,7 +14,7 @@ from tests.harness.gate import Gate
 from tests.harness.markers import Source
 from tests.harness.shell import Shell
 from tests.harness.story import Debug
-from tests.harness.toolchain import PYTHON, extension, run, tool
+from tests.harness.toolchain import IS_ARM, PYTHON, extension, run, tool
 
 # Each session starts a server, which would otherwise compile itself every time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -53,6 +53,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     def wanted(item: pytest.Item) -> bool:
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
         if backend and config.getoption("backend") not in (None, backend):
+            return False
+        if item.get_closest_marker("x86_64" if IS_ARM else "arm64"):
             return False
         if item.get_closest_marker("full") and not config.getoption("full"):
             return False

@@ -1,1 +1,1 @@
-"""An emulated arm64 machine for the test suite. `scripts/test-arm64` is the way in."""
+"""The tests of arm64's code that run on any machine, and the guest of `scripts/test-arm64` for all others."""

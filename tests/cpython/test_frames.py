@@ -8,6 +8,8 @@ from pathlib import Path
 
 from pystack.engine import get_process_threads
 
+from dap_proxy.arch import cpu
+from dap_proxy.process.ptrace import registers
 from tests.cpython.test_child import Child, every_python, rows, thread_of
 
 PLACES = """
@@ -110,7 +112,7 @@ def test_frames_of_one_evaluator_entry_share_an_anchor(python: str) -> None:
 
 @every_python
 def test_the_caller_stays_in_place_through_an_evaluator_entry(python: str) -> None:
-    attach, single_step, peek_user, rip = 16, 9, 3, 128
+    attach, single_step = 16, 9
     ptrace = ctypes.CDLL(None).ptrace
     ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
     source = """
@@ -137,7 +139,7 @@ def test_the_caller_stays_in_place_through_an_evaluator_entry(python: str) -> No
                 *([top, "<module>"] for top in ("stop", "callback", "finished")),
             )
             misplaced += not frames or frames[-1].anchor != module.anchor
-            if ptrace(peek_user, child.pid, rip, 0) == child.symbols["_PyEval_EvalFrameDefault"]:
+            if registers(child.pid)[cpu.PC] == child.symbols["_PyEval_EvalFrameDefault"]:
                 at_entry.append([(frame.name, frame.anchor) for frame in frames])
             if "finished" not in names:
                 assert ptrace(single_step, child.pid, 0, 0) == 0

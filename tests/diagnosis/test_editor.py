@@ -2,6 +2,7 @@
 
 import pytest
 
+from dap_proxy.arch import cpu
 from tests.harness import hangs, toolchain
 from tests.harness.children import Children, each_stop
 from tests.harness.hangs import JOBS, report_when, running, threads
@@ -40,7 +41,11 @@ def shown(debug):
         ),
         ("without_gil_through_ctypes", "PyErr_SetString without the GIL: no thread holds it", []),
         ("freed", "`victim` in freed points to what was a list", []),
-        ("freed_in_native_code", "Register rdi points to what was a bytes", ["crash_on", "use_after_free"]),
+        (
+            "freed_in_native_code",
+            f"Register {cpu.ARGUMENTS[0]} points to what was a bytes",
+            ["crash_on", "use_after_free"],
+        ),
         ("null_table", "", ["std::map::size [libstuck.so]", "look_up", "null_table"]),
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",

@@ -20,7 +20,7 @@ full = pytest.mark.full
         ("failed_assert", "SIGABRT", "Assertion `value < 0' failed"),
         pytest.param("terminate", "SIGABRT", "std::runtime_error: nobody catches this", marks=full),
         pytest.param("bus", "SIGBUS", "address 0x[0-9a-f]+000 is past the end of a mapped file", marks=full),
-        pytest.param("divide", "SIGFPE", "division by zero", marks=full),
+        pytest.param("divide", "SIGFPE", "division by zero", marks=[full, pytest.mark.x86_64]),
         pytest.param("illegal", "SIGILL", "rejects the instruction at 0x", marks=full),
         pytest.param("double_free", "SIGABRT", "double free", marks=full),
     ],

@@ -22,6 +22,7 @@ BUILD = Path(os.environ.get("DAP_TEST_BUILD", ROOT / ".build"))
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
 # The interpreter that the tests debug, unless they name one.
 PYTHON = Path(os.environ.get("DAP_TEST_PYTHON", sys.executable))
+IS_ARM = os.uname().machine == "aarch64"
 
 File = os.PathLike[str]
 

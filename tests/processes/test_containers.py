@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from dap_proxy.arch import cpu
 from dap_proxy.process import procfs
 from tests.harness import toolchain
 from tests.harness.children import Children, each_stop
@@ -19,7 +20,7 @@ SOURCE = Source("breakpoints/rebuilt.cpp")
 CODE = "import ctypes, sys; work = ctypes.CDLL(sys.argv[1]).work; print(flush=True); input(); print(work(20))"
 CORE, SIMPLE = Source("core/core.cpp"), Source("core/simple.py")
 SERVICE, FAMILY = Source("processes/service.py"), Source("processes/family.py")
-LOADER = Path("/lib64/ld-linux-x86-64.so.2").resolve()
+LOADER = Path(cpu.LOADER).resolve()
 # Without any capability, as most users run it.
 PLAIN_USER = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from dap_proxy.arch import cpu
 from tests.harness import toolchain
 from tests.harness.client import SERVER
 from tests.harness.markers import Source
@@ -11,7 +12,7 @@ from tests.harness.toolchain import PYTHON
 
 CORE, SIMPLE = Source("core/core.cpp"), Source("core/simple.py")
 APART, REBUILT = Source("restricted/apart.py"), Source("breakpoints/rebuilt.cpp")
-LOADER = "/lib64/ld-linux-x86-64.so.2"
+LOADER = cpu.LOADER
 
 one_backend = pytest.mark.backend("gdb")
 

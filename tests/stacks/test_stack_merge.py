@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dap_proxy.arch import cpu
 from dap_proxy.cpython.frames import Frame
 from dap_proxy.process.backtrace import MachineFrame
 from dap_proxy.symbols.frames import UNMATCHED, NativeFrame, PythonFrame, merge
@@ -29,7 +30,7 @@ def stacks(text: str) -> tuple[list[NativeFrame], list[PythonFrame]]:
     native, python = [], []
     for index, word in enumerate(text.split(), 1):
         sp = index * FRAME_BYTES
-        machine = MachineFrame({"rsp": sp, "rip": 1}, None, 1, sp + FRAME_BYTES)
+        machine = MachineFrame({cpu.SP: sp, cpu.PC: 1}, None, 1, sp + FRAME_BYTES)
         if word.startswith("["):
             python += [python_frame(name, sp + 8) for name in word[1:-1].split(",")]
             word = "py:evaluator"

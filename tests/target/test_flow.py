@@ -8,6 +8,7 @@ from dap_proxy.arch.x86_64 import epilogue, flow
 from tests.harness.toolchain import run
 
 
+@pytest.mark.x86_64
 def test_lengths_and_jumps_are_those_of_objdump():
     """The vector maths library has SSE, AVX2 and AVX-512, and the loader has ordinary code."""
     count = 0

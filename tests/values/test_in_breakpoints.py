@@ -75,6 +75,9 @@ def test_step_out_shows_what_was_returned(debug):
         "copied": "{x = 7.5}",
         "nothing": None,
     }
+    if toolchain.IS_ARM:
+        # These are returned in memory, whose address is not kept.
+        expected |= {"text": None, "owner": None}
     debug.launch(USE, kernel(), "returns", breakpoints=[*map(KERNEL.at, expected)])
     debug.wait_stop()
 
@@ -82,7 +85,7 @@ def test_step_out_shows_what_was_returned(debug):
         assert debug.stop.where == f"kernel.cpp:{name}"
         debug.step_out()
         assert debug.locals().get(f"(return) {name}") == text
-        debug.resume() if text else debug.finish()
+        debug.resume() if name != "nothing" else debug.finish()
 
 
 @pytest.mark.parametrize("first", ["1", "2"], ids=["return", "throw"])
@@ -120,6 +123,16 @@ def test_expressions_in_a_pyx_frame_are_cythons(debug):
     assert debug.finish() == 0
 
 
+@pytest.mark.arm64
+def test_without_traps_the_nan_filter_says_so_and_watches_numpy(debug):
+    debug.launch(USE, kernel(), "invalid", exceptions=["nan"], subProcess=False)
+
+    assert "NumPy's divide" in debug.wait_stop().event["description"]
+    assert debug.output("console").count("but not your native code") == 1
+    assert debug.finish() == 0
+
+
+@pytest.mark.x86_64
 def test_the_first_nan_of_each_line(debug):
     debug.launch(USE, kernel(), "invalid", exceptions=["nan"], subProcess=False)
 
@@ -135,6 +148,7 @@ def test_the_first_nan_of_each_line(debug):
     assert debug.output() == toolchain.undebugged(USE, kernel(), "invalid")
 
 
+@pytest.mark.x86_64
 @pytest.mark.backend("gdb")
 def test_a_million_nans_do_not_hold_the_program_up(debug):
     debug.launch(USE, kernel(), "many_nans", exceptions=["nan"])
@@ -144,6 +158,7 @@ def test_a_million_nans_do_not_hold_the_program_up(debug):
     assert debug.output() == "nan\n" and "not watched until the next stop" in debug.output("console")
 
 
+@pytest.mark.x86_64
 @pytest.mark.parametrize("victim", ["proxy", pytest.param("debugger", marks=pytest.mark.full)])
 def test_an_attached_program_outlives_a_kill_while_it_traps(debug, victim):
     with running(toolchain.PYTHON, USE, kernel(), "nans_on_request") as process:
@@ -164,6 +179,7 @@ def test_an_attached_program_outlives_a_kill_while_it_traps(debug, victim):
         assert ask() == "nan\n"
 
 
+@pytest.mark.x86_64
 def test_an_integer_division_still_crashes_under_the_filter(debug):
     debug.launch(USE, kernel(), "divide_integers", exceptions=["nan"])
 
@@ -173,6 +189,7 @@ def test_an_integer_division_still_crashes_under_the_filter(debug):
     assert debug.finish() == 128 + signal.SIGFPE
 
 
+@pytest.mark.x86_64
 def test_the_command_line_reports_the_first_nan():
     report = toolchain.run(
         toolchain.PYTHON,
@@ -200,6 +217,7 @@ def test_copy_value_leaves_nothing_out_of_a_python_container(debug):
     assert debug.evaluate("numpy.array(['é', ''], 'T')") == "StringDType (2,) cpu ['é', '']"
 
 
+@pytest.mark.x86_64
 def test_the_filter_is_switched_at_a_stop_and_a_step_passes_the_nan(debug):
     debug.run_to(USE.at("native"), USE, kernel(), "invalid", subProcess=False)
     debug.client.request("setExceptionBreakpoints", {"filters": ["nan"]})

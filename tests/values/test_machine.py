@@ -4,6 +4,8 @@ import base64
 
 import pytest
 
+from dap_proxy.arch import cpu
+from tests.harness.toolchain import IS_ARM
 from tests.harness.trouble import CASES, FAULTS, faults, focus
 
 
@@ -84,8 +86,9 @@ def test_instructions_memory_registers_and_modules(debug):
         int(at, 16) for at in addresses[1:]
     ]
     assert listing[50]["line"] == FAULTS.at("balance").line
-    # The breakpoint's own byte is hidden.
-    assert listing[50]["instruction"].startswith("mov") and read(pc(), 1) == b"\x48"
+    # The breakpoint's own bytes are hidden.
+    load, start = ("ldr", b"\xe0") if IS_ARM else ("mov", b"\x48")
+    assert listing[50]["instruction"].startswith(load) and read(pc(), len(start)) == start
     nowhere = request("disassemble", {"memoryReference": "0x10", "instructionCount": 2})["instructions"]
     assert [each["presentationHint"] for each in nowhere] == ["invalid"] * 2
 
@@ -97,9 +100,9 @@ def test_instructions_memory_registers_and_modules(debug):
 
     assert [step("stepIn"), step("next")] == addresses[51:53]
     registers = debug.values(debug.scopes()["Registers"])
-    assert (registers["rip"], registers["rax"]) == (pc(), hex(42))
+    assert (registers[cpu.PC], registers[cpu.RESULT]) == (pc(), hex(42))
 
-    call = next(index for index in range(53, 100) if listing[index]["instruction"].startswith("call"))
+    call = next(index for index in range(53, 100) if cpu.is_call(listing[index]["instruction"]))
     debug.set_breakpoints(FAULTS)
     request("setInstructionBreakpoints", {"breakpoints": [{"instructionReference": addresses[call]}]})
     assert (debug.resume().reason, pc()) == ("instruction breakpoint", addresses[call])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dap_proxy.arch import cpu
 from tests.harness import toolchain
 from tests.harness.markers import Source
 
@@ -100,8 +101,8 @@ def test_one_name_in_two_languages_and_references_that_expire(debug, values):
 
     assert debug.evaluate("count", "callback") == "'python'"
     assert debug.evaluate("count", "inspect") == "3"
-    command = {"gdb": "info registers rip", "lldb": "register read rip"}[debug.backend]
-    assert "rip" in debug.evaluate(f"-exec {command}", "inspect", "repl") + debug.output("console")
+    command = {"gdb": f"info registers {cpu.PC}", "lldb": f"register read {cpu.PC}"}[debug.backend]
+    assert cpu.PC in debug.evaluate(f"-exec {command}", "inspect", "repl") + debug.output("console")
     old = debug.scopes("inspect")["Locals"]["variablesReference"]
 
     debug.resume()

@@ -1,6 +1,7 @@
 // What a step must not disturb: threads, signal state, forked children and vector registers.
 #include <Python.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -88,22 +89,41 @@ static PyObject* crash(PyObject*, PyObject*) {
     Py_RETURN_NONE;
 }
 
-// Unoptimised code leaves register 8 alone, so only a debugger can change it between the two moves.
+#ifdef __aarch64__
+// Vector 20 carries the first two numbers. With SVE, they go by way of its last lanes and under a predicate.
+#define SVE (getauxval(AT_HWCAP) & HWCAP_SVE)
+#define LOAD_VECTOR(in)                                                                                     \
+    if (SVE) asm volatile(".arch_extension sve; ldr q20, %0; rev z20.d, z20.d; ptrue p7.d" : : "Q"(in)); \
+    else asm volatile("ldr q20, %0" : : "Q"(in))
+#define STORE_VECTOR(out)                                                                                      \
+    if (SVE) asm volatile("mov z21.d, #0; mov z21.d, p7/m, z20.d; rev z21.d, z21.d; str q21, %0" : "+Q"(out)); \
+    else asm volatile("str q20, %0" : "+Q"(out))
+#define CLOBBER_VECTORS asm volatile("movi v20.2d, #0")
+#else
+#define AVX __builtin_cpu_supports("avx")
+#define LOAD_VECTOR(in)                                      \
+    if (AVX) asm volatile("vmovupd %0, %%ymm8" : : "m"(in)); \
+    else asm volatile("movupd %0, %%xmm8" : : "m"(in))
+#define STORE_VECTOR(out)                                    \
+    if (AVX) asm volatile("vmovupd %%ymm8, %0" : "=m"(out)); \
+    else asm volatile("movupd %%xmm8, %0" : "+m"(out))
+#define CLOBBER_VECTORS                \
+    if (AVX) asm volatile("vzeroall"); \
+    else asm volatile("xorpd %xmm8, %xmm8")
+#endif
+
+// Unoptimised code leaves that register alone, so only a debugger can change it between the two moves.
 static PyObject* hold_vector(PyObject*, PyObject*) {
     double in[4] = {1.5, 2.5, 3.5, 4.5}, out[4] = {0, 0, 3.5, 4.5};
-    bool avx = __builtin_cpu_supports("avx");
-    if (avx) asm volatile("vmovupd %0, %%ymm8" : : "m"(in));
-    else asm volatile("movupd %0, %%xmm8" : : "m"(in));
+    LOAD_VECTOR(in);
     sink = 1;          // @vector_live
     sink = triple(2);  // @vector_call
-    if (avx) asm volatile("vmovupd %%ymm8, %0" : "=m"(out));
-    else asm volatile("movupd %%xmm8, %0" : "+m"(out));
+    STORE_VECTOR(out);
     return Py_BuildValue("(dddd)", out[0], out[1], out[2], out[3]);
 }
 
 static PyObject* clobber_vectors(PyObject*, PyObject*) {
-    if (__builtin_cpu_supports("avx")) asm volatile("vzeroall");
-    else asm volatile("xorpd %xmm8, %xmm8");
+    CLOBBER_VECTORS;
     Py_RETURN_TRUE;
 }
 

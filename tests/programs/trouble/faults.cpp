@@ -12,6 +12,14 @@
 #include <stdexcept>
 #include <thread>
 
+#ifdef __aarch64__
+#define ILLEGAL "udf #0"
+#define TRAP "brk #0xf000"
+#else
+#define ILLEGAL "ud2"
+#define TRAP "int3"
+#endif
+
 #define FUNCTION(name) static PyObject* name(PyObject*, PyObject* argument)
 #define APART __attribute__((noinline))
 
@@ -45,7 +53,7 @@ FUNCTION(divide) {
 
 FUNCTION(illegal) {
     int value = PyLong_AsLong(argument);
-    asm volatile("ud2");  // @illegal
+    asm volatile(ILLEGAL);  // @illegal
     return PyLong_FromLong(value);
 }
 
@@ -78,7 +86,7 @@ FUNCTION(overrun) {
 }
 
 FUNCTION(trap) {
-    asm volatile("int3; nop");  // @trap
+    asm volatile(TRAP "; nop");  // @trap
     Py_RETURN_NONE;
 }
 
