@@ -56,6 +56,21 @@ def _statements_at(rows: Sequence[Row], own: Row) -> dict[int, list[bool]]:
     return found
 
 
+def _into_loop(graph: _Graph, rows: Sequence[Row], site: int, sites: set[int], elsewhere: set[int]) -> int:
+    """Where a line's first instruction is just before a loop, clang marks no statement for it in the loop."""
+    own = next((row for row in reversed(rows) if row.address == site), None)
+    rest = next((row for row in rows if row.address > site), None)
+    if not (own and rest) or rest.is_statement or rest[1:3] != own[1:3]:
+        return site
+    between, following = range(site + 1, rest.address + 1), graph.get(rest.address, ())
+    if any(goal not in between for at in range(site, rest.address) for goal in graph.get(at, ())):
+        return site
+    # A loop within one line is a single run of that line.
+    if rest.address in _reached(graph, following, sites | elsewhere):
+        return site
+    return min(_reached(graph, following, sites).intersection(between), default=site)
+
+
 def beginnings(
     library: Library, parts: Sequence[range], statements: Sequence[Row], calls: Mapping[int, object]
 ) -> set[int]:
@@ -63,18 +78,18 @@ def beginnings(
 
     `parts` are the function's hot and cold code. `calls` tells the inlined calls apart, where that is known.
     """
-    sites = {row.address for row in statements}
-    if len(sites) == 1:
+    sites, rows = {row.address for row in statements}, [row for part in parts for row in library.rows(part)]
+    # clang marks a statement wherever the line changes, so a line's scattered instructions look like copies.
+    is_clangs = any(row.ends_prologue for row in rows)
+    if len(sites) == 1 and not is_clangs:
         return sites
-    graph, rows = _graph(library, parts), [row for part in parts for row in library.rows(part)]
+    graph = _graph(library, parts)
     # Only the unwinder leads into a catch block.
     found = _reached(graph, [parts[0].start], sites) & sites or {statements[0].address}
     columns = {next(row.column for row in statements if row.address == site) for site in found}
     copies = {row.address for row in statements if row.column in columns} - found
     is_own = _statements_at(rows, statements[0])
     elsewhere = is_own.keys() - sites
-    # clang marks a statement wherever the line changes, so a line's scattered instructions look like copies.
-    is_clangs = any(row.ends_prologue for row in rows)
     for site in sorted(sites) if copies else ():
         following = graph.get(site, ())
         near = _reached(graph, following, sites | elsewhere)
@@ -86,4 +101,4 @@ def beginnings(
                 is_new_run = copy in _reached(graph, graph.get(copy, ()), found | {copy})
             if is_other_call or is_new_run:
                 found.add(copy)
-    return found
+    return {_into_loop(graph, rows, site, sites, elsewhere) for site in found} if is_clangs else found

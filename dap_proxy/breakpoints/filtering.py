@@ -94,14 +94,11 @@ class Filtering:
         is_c = frame.location and not frame.location.path.endswith((*cython.SUFFIXES, ".py"))
         if not (is_c and frame.place and machine.library) or expressions.after_prefix(text) is not None:
             return None
-        # gcc defines the frame base as the CFA, and clang as one of these registers.
-        ways = [(cpu.FRAME_POINTER, 0), (cpu.SP, 0)]
-        row = machine.library.unwind.row(machine.pc - machine.library.bias)
-        if row and isinstance(row.cfa.base, str) and not row.cfa.is_address:
-            ways.insert(0, (row.cfa.base, row.cfa.offset))
-        bases = [
-            [machine.registers[name] + offset, cpu.REGISTERS.index(name), offset] for name, offset in ways
-        ]
+        row, bases = machine.library.unwind.row(machine.pc - machine.library.bias), []
+        if row and isinstance(name := row.cfa.base, str) and not row.cfa.is_address:
+            # gcc defines the frame base as the CFA, and clang as the register that the CFA is counted from.
+            number = cpu.REGISTERS.index(name)
+            bases = [[machine.registers[name] + offset, number, offset] for offset in (row.cfa.offset, 0)]
         return await target.native.lower(await expressions.prepare(target, tid, frame), text, bases)
 
     # Hit counts

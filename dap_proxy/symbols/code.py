@@ -164,7 +164,9 @@ class Code:
             chain = self._at_statement(library, machine.lookup_pc, chain)
             function = library.function(machine.pc)
             first = library.rows(range(function.start, function.start + 1)) if function else []
-            chain = entries.without_unbegun_calls(chain, first[0] if first else None)
+            # In a function without a prologue, clang's first row may be of an inlined call.
+            opening = first[0] if first and not first[0].ends_prologue else None
+            chain = entries.without_unbegun_calls(chain, opening)
         symbol = library.name_at(machine.lookup_pc) if library else None
         if not library and (name := self._libraries.perf_map.name_at(machine.lookup_pc)):
             # CPython's own are trampolines that stand for the Python frames beside them.

@@ -33,8 +33,9 @@ def undebugged(compiler, function, count):
     [
         ("sum", "sum", f"i == {MANY}"),
         ("members", "member", f"i * small == -7 * {MANY}L && values[2] > limit - 6 && colour == GREEN"),
+        pytest.param("inlined", "square", f"i == {MANY}", marks=pytest.mark.full),
     ],
-    ids=["local", "members"],
+    ids=["local", "members", "inlined"],
 )
 def test_a_condition_stops_at_the_right_pass_and_changes_nothing(
     debug, compiler, function, marker, condition

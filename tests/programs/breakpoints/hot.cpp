@@ -43,7 +43,7 @@ extern "C" long sum(long count) {
     return total;  // @summed
 }
 
-long Node::total(long count) {
+__attribute__((noinline)) long Node::total(long count) {
     long total = 0;
     for (long i = 0; i < count; ++i) {
         total += i * small + first++;  // @member
@@ -53,6 +53,17 @@ long Node::total(long count) {
 }
 
 extern "C" long members(long count) { return Node().total(count); }
+
+static long squares(long count) {
+    long total = 0;
+    for (long i = 0; i < count; ++i) {
+        total += i * i;  // @square
+        KEEP(i);
+    }
+    return total;
+}
+
+extern "C" long inlined(long count) { return squares(count); }
 
 extern "C" long captures(long count) {
     long total = 0, step = 2;
