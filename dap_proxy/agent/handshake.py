@@ -88,11 +88,11 @@ def _is_own_rank(rank: str) -> bool:
 def role(argv: list[str], environment: dict[str, str]) -> str:
     """A name for a new process that tells it from its siblings."""
     command = " ".join(argv[1:])
-    if "multiprocessing.resource_tracker" in command:
+    if "multiprocessing.resource_tracker" in command or "loky.backend.resource_tracker" in command:
         return "resource tracker"
     if "multiprocessing.forkserver" in command:
         return "fork server"
-    if "multiprocessing.spawn" in command:
+    if "multiprocessing.spawn" in command or "loky.backend.popen_loky" in command:
         return "worker"
     if "exec(eval(sys.stdin.readline()))" in command:
         return "pytest worker" if "PYTEST_VERSION" in environment else "worker"

@@ -6,6 +6,7 @@ a `Runner`. When that would stop, or would ask the debugger anything, the child 
 """
 
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
@@ -20,6 +21,7 @@ from dap_proxy.native import handover
 from dap_proxy.native.debugger import Ended
 from dap_proxy.native.records import StopCause
 from dap_proxy.native.tracer import Tracer
+from dap_proxy.process import procfs
 from dap_proxy.process.live import LiveProcess
 from dap_proxy.protocol.wire import Json, log
 from dap_proxy.session.assembly import Assembly
@@ -30,9 +32,14 @@ from dap_proxy.waiting import Signal
 # Under Yama, a new child has to run before it can be traced.
 _SEIZE_SECONDS, _RETRY_SECONDS = 1, 0.0005
 _PATH_MAX = 4096
-_PR_SET_DUMPABLE = 4
+_PR_SET_DUMPABLE, _UNCHANGED_ID = 4, 2**32 - 1
 # After these, a process is closed to all but the debugger that it already has, and to its session's socket.
-_CHANGES_OF_USER = tuple(f"set{which}{kind}id" for which in ("", "e", "re", "res") for kind in "ug")
+# Each has the line of /proc/PID/status that it changes, and the number of its arguments.
+_CHANGES_OF_USER = {
+    f"set{which}{field.lower()}": (field, len(which) or 1)
+    for which in ("", "e", "re", "res")
+    for field in ("Uid", "Gid")
+}
 
 
 class Dormant:
@@ -64,7 +71,9 @@ class Dormant:
     def _learn_addresses(self, runner: Runner) -> None:
         self._words = runner.agent.words_address or self._words
         self._syscall = runner.target.calls.syscall_instruction
-        exits = dict.fromkeys(_CHANGES_OF_USER, self._on_closing)
+        exits: dict[str, Callable[[int], Awaitable[None]]] = {
+            name: functools.partial(self._on_change_of_user, *how) for name, how in _CHANGES_OF_USER.items()
+        }
         exits |= {"execve": self._on_execve, "prctl": self._on_prctl}
         self._exits = {runner.target.calls.address(name): on_hit for name, on_hit in exits.items()}
 
@@ -216,9 +225,15 @@ class Dormant:
     async def _on_prctl(self, tid: int) -> None:
         registers = await self.tracer.registers(tid)
         if [registers[name] % 2**32 for name in cpu.ARGUMENTS[:2]] == [_PR_SET_DUMPABLE, 0]:
-            await self._on_closing(tid)
+            self._before_closing()
 
-    async def _on_closing(self, tid: int) -> None:
+    async def _on_change_of_user(self, field: str, count: int, tid: int) -> None:
+        registers = await self._tracer.registers(tid)
+        ids = {registers[name] % 2**32 for name in cpu.ARGUMENTS[:count]} - {_UNCHANGED_ID}
+        if len(ids.union(map(int, procfs.status(self.pid, field)))) > 1:
+            self._before_closing()
+
+    def _before_closing(self) -> None:
         """A child whose agent has not heard of the fork is on its way to an exec, as in `subprocess`."""
         if self._words and LiveProcess(self.pid).integer(self._words + 8 * words.ADOPTED):
             self._leave()

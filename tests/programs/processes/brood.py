@@ -114,7 +114,10 @@ def closed(how):
             ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE
         work(7)
 
-    print("status", os.waitpid(fork(child), 0)[1] + subprocess.call(["true"], user=os.getuid()))
+    # Neither of these needs a session.
+    os.waitpid(fork(lambda: os.setreuid(-1, os.getuid())), 0)
+    subprocess.run(["true"], user=os.getuid() or 65534, cwd="/", check=True)
+    print("status", os.waitpid(fork(child), 0)[1])
 
 
 def from_threads():
