@@ -142,8 +142,11 @@ def _expression(history: dict[int, str | None], minor: int) -> str | None:
     return source[1:] if source.startswith("=") else "offsetof({}, {})".format(*source.split())
 
 
-def measure(python: Path) -> dict[str, int]:
-    """The offset of every field in that interpreter, or -1 where it has no such field."""
+def measure(python: Path, machine: str = "") -> dict[str, int]:
+    """The offset of every field in that interpreter, or -1 where it has no such field.
+
+    With a `machine` such as aarch64, as if it had been built for that, by a cross compiler and QEMU.
+    """
     minor, include, is_free = json.loads(subprocess.check_output([python, "-c", _QUESTION]))
     fields = FIELDS | {name: history if is_free else {} for name, history in FREE_THREADED.items()}
     prints = [
@@ -152,10 +155,12 @@ def measure(python: Path) -> dict[str, int]:
     source = _PROLOGUE + "int main(void) {\n" + "\n".join(prints) + "\n}\n"
     with tempfile.TemporaryDirectory() as folder:
         probe = Path(folder, "probe")
+        compiler = [f"{machine}-linux-gnu-gcc", "-static"] if machine else ["gcc"]
         subprocess.run(
-            ["gcc", "-w", f"-I{include}", "-xc", "-", "-o", probe], input=source.encode(), check=True
+            [*compiler, "-w", f"-I{include}", "-xc", "-", "-o", probe], input=source.encode(), check=True
         )
-        return dict(zip(fields, map(int, subprocess.check_output([probe]).split()), strict=True))
+        numbers = subprocess.check_output([f"qemu-{machine}", probe] if machine else [probe]).split()
+        return dict(zip(fields, map(int, numbers), strict=True))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Where the fields of CPython's structs lie, for each minor version on x86-64.
+"""Where the fields of CPython's structs lie, for each minor version.
 
 scripts/cpython_layout.py names the C member behind each field and prints these tables. Offsets that are the
 same in every version (an object's header, a list's items) stand next to the code that reads them, which adds
@@ -7,10 +7,13 @@ same in every version (an object's header, a list's items) stand next to the cod
 
 import attrs
 
+from dap_proxy.arch import cpu
 from dap_proxy.process.memory import Memory, Unreadable
 
 ABSENT = -1
 DEBUG_COOKIE = b"xdebugpy"
+# The GIL has two mutexes, which is all that the processor decides here.
+_MUTEXES = 2 * cpu.MUTEX_BYTES
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
@@ -116,9 +119,10 @@ class Layout:
 _3_10 = Layout(
     minor=10,
     runtime_initialized=12, runtime_finalizing=16, runtime_interpreters=32, runtime_main_interpreter=40,
-    runtime_main_thread=72, runtime_gil=352, runtime_current_thread=568, runtime_thread_key=588,
+    runtime_main_thread=72, runtime_gil=352,
+    runtime_current_thread=488 + _MUTEXES, runtime_thread_key=508 + _MUTEXES,
     interp_next=0, interp_threads=8, interp_collecting=816, interp_eval_breaker=68, interp_drop_request=72,
-    gil_holder=8, gil_locked=16, gil_cond=32, gil_size=208,
+    gil_holder=8, gil_locked=16, gil_cond=32, gil_size=128 + _MUTEXES,
     thread_next=8, thread_interp=16, thread_ident=176, thread_frame=24, thread_cframe=48,
     thread_use_count=160, thread_recursion=32, thread_tracing=44, thread_profiler=56, thread_tracer=64,
     frame_object_line=100,
@@ -138,7 +142,8 @@ _3_10 = Layout(
 _3_11 = attrs.evolve(
     _3_10, minor=11,
     runtime_initialized=16, runtime_finalizing=24, runtime_interpreters=40, runtime_main_interpreter=48,
-    runtime_main_thread=80, runtime_gil=360, runtime_current_thread=576, runtime_thread_key=596,
+    runtime_main_thread=80, runtime_gil=360,
+    runtime_current_thread=496 + _MUTEXES, runtime_thread_key=516 + _MUTEXES,
     interp_threads=16, interp_collecting=848, interp_eval_breaker=100, interp_drop_request=104,
     thread_ident=152, thread_tid=160, thread_frame=ABSENT, thread_cframe=56, thread_use_count=136,
     thread_profiler=64, thread_tracer=72,
@@ -203,8 +208,8 @@ _3_15 = attrs.evolve(
 _3_14T = attrs.evolve(
     _3_14, shift=16,
     runtime_world_lock=10544, runtime_world=10552,
-    interp_world=10848,
-    gil_holder=16, gil_locked=24, gil_cond=40, gil_size=216,
+    interp_world=10768 + _MUTEXES,
+    gil_holder=16, gil_locked=24, gil_cond=40, gil_size=136 + _MUTEXES,
     thread_status=44, thread_critical_section=176,
     frame_copy=72, frame_owner=78,
     code_flags=64, code_first_line=84, code_filename=128, code_name=136, code_qualname=144,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import attrs
 
+from dap_proxy.arch import cpu
 from dap_proxy.cpython.frames import chain
 from dap_proxy.cpython.layout import ABSENT, Layout
 from dap_proxy.cpython.reader import Reader, int_at, word_at
@@ -11,7 +12,6 @@ from dap_proxy.process.memory import Unreadable
 
 _MAX_INTERPRETERS = 1024
 _MAX_THREADS = 1 << 16
-_GLIBC_TID_OFFSET = 720
 # The part of `struct pthread` in which to look for the thread id: what comes before holds small flags.
 _TID_SEARCH = range(32, 1024, 4)
 
@@ -77,9 +77,9 @@ class Threads:
         if self._tid_offset is None and self._pid is not None:
             main = self._word(self._runtime + self._layout.runtime_main_thread)
             data = self._memory.read_some(main, _TID_SEARCH.stop)
-            offsets = (offset for offset in (_GLIBC_TID_OFFSET, *_TID_SEARCH) if offset + 4 <= len(data))
+            offsets = (offset for offset in (cpu.THREAD_ID_OFFSET, *_TID_SEARCH) if offset + 4 <= len(data))
             self._tid_offset = next((offset for offset in offsets if int_at(data, offset) == self._pid), None)
-        return self._tid_offset or _GLIBC_TID_OFFSET
+        return self._tid_offset or cpu.THREAD_ID_OFFSET
 
     def _word(self, address: int, size: int = 8) -> int:
         try:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 
 from dap_proxy.agent.rules import PythonRule, is_debuggers, is_installed
+from dap_proxy.arch import cpu
 from dap_proxy.binary.names import qualified
 
 
@@ -27,8 +28,8 @@ _SYSTEM_LIBRARY = re.compile(
 )
 # A project may give these names to libraries of its own. The system's also export a symbol or a version.
 _SYSTEM_EXPORTS = {
-    re.compile(r"lib(c|m|dl|rt|util|pthread|resolv)[.-]"): ("GLIBC_2.2.5", "__libc_start_main"),
-    re.compile(r"lib(mvec|nss_\w+)[.-]"): ("GLIBC_2.22", "GLIBC_PRIVATE"),
+    re.compile(r"lib(c|m|dl|rt|util|pthread|resolv)[.-]"): (cpu.GLIBC_VERSION, "__libc_start_main"),
+    re.compile(r"lib(mvec|nss_\w+)[.-]"): ("GLIBC_2.22", "GLIBC_2.38", "GLIBC_PRIVATE"),
     re.compile(r"libffi[.-]"): ("ffi_call",),
     re.compile(r"libunwind[.-]"): ("_Unwind_Resume", "unw_backtrace"),
     re.compile(r"libomp5?[.-]"): ("__kmpc_fork_call",),

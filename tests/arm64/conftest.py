@@ -12,6 +12,7 @@ _MODULES = (
     *("arch.assembler", "arch.cpu", "binary.elf", "process.backtrace", "process.libraries", "process.memory"),
     *(f"arch.aarch64.{it}" for it in ("branches", "detour", "encoding", "epilogue", "filter_code", "flow")),
     "binary.relocations",
+    "cpython.layout",
 )
 
 

@@ -3,9 +3,12 @@
 import re
 from types import SimpleNamespace
 
+import attrs
 import pytest
 
 from tests.arm64.cross import binutil, emulate, program
+from tests.cpython.test_layout import measure
+from tests.harness import toolchain
 
 SIGNED = "-mbranch-protection=standard"
 
@@ -95,6 +98,14 @@ def test_the_linkers_stubs_lead_to_their_imports(arm, flags):
     assert len(stubs) > 5
 
 
+@pytest.mark.parametrize("name", [*toolchain.VERSIONS, "free-threaded"])
+def test_cpythons_offsets_are_those_of_the_headers(arm, name):
+    tables = arm.layout.LAYOUTS if name in toolchain.VERSIONS else arm.layout.FREE_THREADED_LAYOUTS
+    layout = tables[3, int(name[2:]) if name in toolchain.VERSIONS else 14]
+
+    assert attrs.asdict(layout) == {"minor": layout.minor, **measure(toolchain.interpreter(name), "aarch64")}
+
+
 def test_numbers_and_offsets_are_those_of_the_headers(arm, tmp_path):
     cpu = arm.cpu
     facts = {f"SYS_{each.name.lower()}": each.value for each in cpu.Syscall}
@@ -103,7 +114,12 @@ def test_numbers_and_offsets_are_those_of_the_headers(arm, tmp_path):
         for it, at in (("sp", cpu.CONTEXT_SP), ("pc", cpu.CONTEXT_PC))
     }
     facts["sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs)"] = cpu.SIGNAL_REGISTERS["x0"]
-    facts |= {"TRAP_BRKPT": cpu.TRAP_CODE, "(char)-1 < 0": cpu.IS_CHAR_SIGNED, "EM_AARCH64": cpu.ELF_MACHINE}
+    facts |= {
+        "sizeof(pthread_mutex_t)": cpu.MUTEX_BYTES,
+        "TRAP_BRKPT": cpu.TRAP_CODE,
+        "(char)-1 < 0": cpu.IS_CHAR_SIGNED,
+        "EM_AARCH64": cpu.ELF_MACHINE,
+    }
     lines = [f"#include <{name}.h>" for name in ("elf", "signal", "stddef", "sys/syscall")]
     lines += [f"_Static_assert(({text}) == {number:d});" for text, number in facts.items()]
     (source := tmp_path / "facts.c").write_text("\n".join(lines))

@@ -13,6 +13,7 @@ ADDRESS_BITS = 48
 # Pointer authentication signs a return address in the bits above those.
 CODE_MASK = (1 << ADDRESS_BITS) - 1
 IS_CHAR_SIGNED = False
+GLIBC_VERSION, MUTEX_BYTES, THREAD_ID_OFFSET = "GLIBC_2.17", 48, 208
 
 PC, SP, FRAME_POINTER, RESULT, FLAGS = "pc", "sp", "x29", "x0", "cpsr"
 LLDB_FLAGS = FLAGS

@@ -14,6 +14,8 @@ LOADER = "/lib64/ld-linux-x86-64.so.2"
 ADDRESS_BITS = 47
 CODE_MASK = 2**64 - 1
 IS_CHAR_SIGNED = True
+# Of glibc: its oldest symbol version, the size of a mutex, and where `struct pthread` has the thread id.
+GLIBC_VERSION, MUTEX_BYTES, THREAD_ID_OFFSET = "GLIBC_2.2.5", 40, 720
 
 PC, SP, FRAME_POINTER, RESULT, FLAGS = "rip", "rsp", "rbp", "rax", "eflags"
 LLDB_FLAGS = "rflags"
