@@ -88,7 +88,6 @@ def _initial_ramdisk(folder: Path, kernel: Path, command: list[str]) -> Path:
 
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/test-arm64", allow_abbrev=False, epilog="The rest is pytest's.")
-    parser.add_argument("--cpus", type=int, default=1)
     parser.add_argument("--model", default="neoverse-n1", help="QEMU's -cpu, such as max,pauth-impdef=on")
     parser.add_argument("--kernel", default="arm64", help="the end of its package's name, such as arm64-16k")
     parser.add_argument("--shell", metavar="COMMAND", help="run this in place of pytest, such as `sh`")
@@ -101,7 +100,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         status = Path(name, "status")
         script = f"({options.shell or pytest}); echo $? >{shlex.quote(str(status))}"
-        machine = ["-machine", "virt", "-accel", "tcg", "-cpu", options.model, "-smp", str(options.cpus)]
+        machine = ["-machine", "virt", "-accel", "tcg", "-cpu", options.model]
         machine += ["-m", "4096", "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio"]
         # The guest's clock counts instructions, so timeouts mean there what they mean on a real machine.
         machine += ["-icount", "shift=0"]
