@@ -228,7 +228,7 @@ class Dormant:
             self._before_closing()
 
     async def _on_change_of_user(self, field: str, count: int, tid: int) -> None:
-        registers = await self._tracer.registers(tid)
+        registers = await self.tracer.registers(tid)
         ids = {registers[name] % 2**32 for name in cpu.ARGUMENTS[:count]} - {_UNCHANGED_ID}
         if len(ids.union(map(int, procfs.status(self.pid, field)))) > 1:
             self._before_closing()
