@@ -112,7 +112,10 @@ def load(name: str) -> "Any":
 
 
 def add_packages(bundle: "dict[str, Any]", stand_ins: "dict[str, Any]") -> None:
-    """Makes a bundle's packages private. `stand_ins` take the place of the modules of those names."""
+    """Makes a bundle's packages private.
+
+    `stand_ins` take the place of the modules of those names, or as "IMPORTER:NAME" for one importer only.
+    """
     _bundled.update(bundle)
     _roots.update(name.partition(".")[0] for name in (*bundle, *stand_ins))
     _modules.update(stand_ins)
@@ -121,6 +124,8 @@ def add_packages(bundle: "dict[str, Any]", stand_ins: "dict[str, Any]") -> None:
 def _private_import(
     name: str, globals: "Any" = None, locals: object = None, fromlist: "Any" = None, level: int = 0
 ) -> "Any":
+    if globals and (stand_in := _modules.get(f"{globals.get('__name__')}:{name}")):
+        return stand_in
     # C code that imports passes a list, and then looks into sys.modules.
     if type(fromlist) is list or name in ("sys", "_imp", "marshal"):
         return _import(name)

@@ -31,6 +31,15 @@ class _Nothing:
         return self
 
 
+class _SysWithoutSettrace:
+    """pydevd tries a trace function out and puts `sys.gettrace()` back, which loses one written in C."""
+
+    settrace = _Nothing()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys, name)
+
+
 class _EvaluationThread:
     """pydevd evaluates a top-level `await` in a new event loop, on a thread of this class."""
 
@@ -63,6 +72,7 @@ def _stand_ins() -> dict[str, Any]:
         "_pydev_bundle._pydev_saved_modules": SimpleNamespace(thread=_thread, threading=threading),
         "_pydev_bundle.pydev_imports": SimpleNamespace(Exec=exec, execfile=None, quote=None),
         "_pydev_bundle.pydev_log": _Nothing(),
+        "_pydevd_bundle.pydevd_constants:sys": _SysWithoutSettrace(),
         "_pydevd_bundle.pydevd_daemon_thread": SimpleNamespace(PyDBDaemonThread=_EvaluationThread),
         # Each of these would import much into the program, for something that showing values does not need.
         **dict.fromkeys(("importlib", "importlib.util", "urllib", "urllib.parse"), _Nothing()),

@@ -17,6 +17,7 @@ from tests.harness.story import Breakpoint
 PRESENCE = Source("transparency/presence.py")
 RUNTIME = Source("transparency/runtime.cpp")
 COVERED = Source("transparency/covered.py")
+PROFILED = Source("transparency/profiled.py")
 GREEN = Source("transparency/green.py")
 
 one_backend = pytest.mark.backend("gdb")
@@ -190,6 +191,16 @@ def test_breakpoints_and_coverage_work_together(debug, tmp_path, tracer):
     assert next(line for line in report.splitlines() if "covered.py" in line).endswith(
         f" {COVERED.at('none').line}"
     )
+
+
+@one_backend
+@each_engine
+def test_a_trace_function_in_c_outlasts_a_look_at_the_variables(debug, python):
+    debug.run_to(PROFILED.at("work"), PROFILED, python=toolchain.interpreter(python))
+
+    assert debug.locals()["total"] == "1"
+    assert debug.finish() == 0
+    assert debug.output() == "[1, 2, 3]\n"
 
 
 def step_through_a_greenlet(debug):
