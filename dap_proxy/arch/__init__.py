@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         flow,
         prologue,
         ptrace,
+        results,
     )
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "flow",
     "prologue",
     "ptrace",
+    "results",
 ]
 
 if not TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from dap_proxy.arch import cpu
+from dap_proxy.arch import cpu, results
 from dap_proxy.binary import names
 from dap_proxy.control.runner import Runner
 from dap_proxy.cpython.interpreter import Interpreter
@@ -115,8 +115,15 @@ class Inspector:
         ):
             return None
         name = f"(return) {stop.returned.name}"
+        machine, library, pointer = frame.machine, frame.machine.library, 0
+        if library:
+            caller, elf, bias = library.function(machine.lookup_pc) or range(0), library.elf, library.bias
+            pointer = results.address(
+                machine.registers, caller, lambda at, size: elf.read_loaded(at - bias, size)
+            )
         try:
-            value = await self._target.native.returned(self.tid, stop.returned.machine.lookup_pc, hexadecimal)
+            function = stop.returned.machine.lookup_pc
+            value = await self._target.native.returned(self.tid, function, pointer, hexadecimal)
         except Ended:
             raise
         except UserError as error:

@@ -391,9 +391,16 @@ class Debugger(abc.ABC):
         )
         return Value(**found) if found else None
 
-    async def returned(self, tid: int, function: int, hexadecimal: bool = False) -> Value | None:
-        """For a thread that has just come back from the function around an address. None for void."""
-        found = await self._ask("returned", tid=tid, function=function, hexadecimal=hexadecimal)
+    async def returned(
+        self, tid: int, function: int, pointer: int, hexadecimal: bool = False
+    ) -> Value | None:
+        """For a thread that has just come back from the function around an address. None for void.
+
+        `pointer` is from `arch.results`.
+        """
+        found = await self._ask(
+            "returned", tid=tid, function=function, pointer=pointer, hexadecimal=hexadecimal
+        )
         return Value(**found) if found else None
 
     async def pointed_types(self, functions: Sequence[int]) -> list[tuple[str, int]]:

@@ -11,6 +11,7 @@ import pytest
 _MODULES = (
     *("arch.assembler", "arch.cpu", "binary.elf", "process.backtrace", "process.libraries", "process.memory"),
     *(f"arch.aarch64.{it}" for it in ("branches", "detour", "encoding", "epilogue", "filter_code", "flow")),
+    "arch.aarch64.results",
     "binary.relocations",
     "cpython.layout",
 )

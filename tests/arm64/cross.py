@@ -6,6 +6,9 @@ from pathlib import Path
 from tests.harness.markers import Source
 from tests.harness.toolchain import cached, run, tool
 
+# Where the runner loads code.
+BASE = 0x4000000
+
 
 def binutil(name: str, *arguments: str | Path) -> str:
     return run(tool(f"aarch64-linux-gnu-{name}"), *arguments)
@@ -15,6 +18,14 @@ def program(name: str, *flags: str) -> Path:
     source = Source(f"arm64/{name}.c")
     command = [tool("aarch64-linux-gnu-gcc"), "-g", *flags, source, "-o", name]
     return cached(f"arm64-{name}", [source], command, lambda folder: run(*command, cwd=folder)) / name
+
+
+def assembled(folder: Path, text: str) -> bytes:
+    source, linked = folder / "code.s", folder / "code"
+    source.write_text(text.replace(";", "\n") + "\n")
+    binutil("gcc", "-nostdlib", "-static", f"-Wl,-Ttext={BASE:#x},-e0", source, "-o", linked)
+    binutil("objcopy", "-Obinary", "-j.text", linked)
+    return linked.read_bytes()
 
 
 def emulate(path: Path, text: str = "", vector_bytes: int = 32) -> list[str]:

@@ -8,11 +8,10 @@ import struct
 
 import pytest
 
-from tests.arm64.cross import binutil, emulate, program
+from tests.arm64.cross import BASE, assembled, binutil, emulate, program
 
 WORD = 2**64
-# Where the runner loads code. A filter follows its function, and data follows that.
-BASE = 0x4000000
+# A filter follows its function, and data follows that.
 FILTER, DATA = BASE + 0x100, BASE + 0x1000
 SVE, ATOMICS = 1 << 22, 1 << 8
 INTEGERS = [0, 1, 7, 4095, 4096, 2**31, 2**47 + 2**16, 2**63, WORD - 9]
@@ -116,15 +115,6 @@ def filtered(arm, function, site, condition, skips=0):
     image[site : site + 4] = arm.detour.jump(BASE + site, made.entry)
     image[made.trap - BASE : made.trap - BASE + 4] = arm.encoding.load_number(2, 1)
     return bytes(image) + arm.cpu.TRAP_INSTRUCTION * 2 + struct.pack("<q", skips)
-
-
-def assembled(folder, text):
-    (folder / "code.s").write_text(text.replace(";", "\n") + "\n")
-    binutil(
-        "gcc", "-nostdlib", "-static", f"-Wl,-Ttext={BASE:#x},-e0", folder / "code.s", "-o", folder / "code"
-    )
-    binutil("objcopy", "-Obinary", "-j.text", folder / "code")
-    return (folder / "code").read_bytes()
 
 
 def conditions():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import attrs
 import pytest
 
-from tests.arm64.cross import binutil, emulate, program
+from tests.arm64.cross import assembled, binutil, emulate, program
 from tests.cpython.test_layout import measure
 from tests.harness import toolchain
 
@@ -104,6 +104,27 @@ def test_cpythons_offsets_are_those_of_the_headers(arm, name):
     layout = tables[3, int(name[2:]) if name in toolchain.VERSIONS else 14]
 
     assert attrs.asdict(layout) == {"minor": layout.minor, **measure(toolchain.interpreter(name), "aarch64")}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("add x0, sp, #40; mov x8, x0; mov w0, #1; str xzr, [sp]", 1040),
+        ("sub x8, x29, #16; ldr x0, [x29]", 1984),
+        ("mov x8, x19", 3000),
+        ("mov x8, x19; add x19, x19, #1", 0),
+        ("ldr x8, [sp, #8]", 0),
+        ("add x8, sp, #8; ldr x0, [x8], #8", 0),
+        ("add x8, sp, #8; mov x0, x8", 0),
+        ("add x8, sp, #8; bl .", 0),
+        ("mov x8, x19; cbz x0, 1f; add x8, sp, #8; 1: nop", 0),
+    ],
+)
+def test_a_result_in_memory_is_found_only_where_that_is_certain(arm, tmp_path, text, expected):
+    code = assembled(tmp_path, f"{text}; bl .")
+    registers = {"pc": len(code), "sp": 1000, "x29": 2000, "x19": 3000}
+
+    assert arm.results.address(registers, range(len(code)), lambda at, size: code[at:][:size]) == expected
 
 
 def test_numbers_and_offsets_are_those_of_the_headers(arm, tmp_path):

@@ -75,9 +75,6 @@ def test_step_out_shows_what_was_returned(debug):
         "copied": "{x = 7.5}",
         "nothing": None,
     }
-    if toolchain.IS_ARM:
-        # These are returned in memory, whose address is not kept.
-        expected |= {"text": None, "owner": None}
     debug.launch(USE, kernel(), "returns", breakpoints=[*map(KERNEL.at, expected)])
     debug.wait_stop()
 
@@ -85,7 +82,7 @@ def test_step_out_shows_what_was_returned(debug):
         assert debug.stop.where == f"kernel.cpp:{name}"
         debug.step_out()
         assert debug.locals().get(f"(return) {name}") == text
-        debug.resume() if name != "nothing" else debug.finish()
+        debug.resume() if text else debug.finish()
 
 
 @pytest.mark.parametrize("first", ["1", "2"], ids=["return", "throw"])

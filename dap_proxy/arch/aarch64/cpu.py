@@ -45,7 +45,6 @@ SIGNAL_REGISTERS = {name: HANDLER_CONTEXT + 184 + 8 * number for number, name in
 
 RESULT_INTEGERS = ("x0", "x1")
 RESULT_VECTORS = {f"d{n}": f"$d{n}.u" for n in range(4)}
-RETURNS_ITS_POINTER = False
 _VECTOR_GRANULES = 46
 
 

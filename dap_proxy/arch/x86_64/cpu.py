@@ -60,8 +60,6 @@ SIGNAL_REGISTERS: dict[str, int] = {}
 # The registers of a function's result. With each vector register goes gdb's expression for its first word.
 RESULT_INTEGERS = ("rax", "rdx")
 RESULT_VECTORS = {f"xmm{n}": f"$xmm{n}.v2_int64[0]" for n in range(2)}
-# Whether a function that leaves its result in memory returns that address.
-RETURNS_ITS_POINTER = True
 
 
 class Syscall(enum.IntEnum):

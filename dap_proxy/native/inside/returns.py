@@ -36,20 +36,23 @@ def _is_float(leaf: Datum) -> bool:
 
 
 def _in_memory(sample: Datum, pointer: int) -> Datum:
-    if not cpu.RETURNS_ITS_POINTER:
-        raise Failure("The value is in memory, and the function does not say where.")
+    if not pointer:
+        raise Failure("The debugger cannot tell where the value is.")
     return sample.moved(pointer)
 
 
-def value(sample: Datum, registers: dict[str, bytes]) -> Datum:
-    """`sample` has the result's type, and lies at the stack pointer. Each register has its first word."""
-    start, pointer = sample.address or 0, int.from_bytes(registers[cpu.RESULT], "little")
+def value(sample: Datum, registers: dict[str, bytes], pointer: int) -> Datum:
+    """`sample` has the result's type, and lies at the stack pointer. Each register has its first word.
+
+    `pointer` is where the result lies if it is in memory, or 0.
+    """
+    start = sample.address or 0
     if sample.shape is Shape.STRUCT and sample.size > _MOST_IN_REGISTERS:
         return _in_memory(sample, pointer)
     parts = list(_parts(sample))
     if any(map(_may_be_nontrivial, parts)):
         # Such a class is returned through a pointer unless those methods are defaulted, which is not told.
-        if 0 <= pointer - start < _FRAME_BYTES or not cpu.RETURNS_ITS_POINTER:
+        if 0 <= pointer - start < _FRAME_BYTES or (cpu.LINK and not pointer):
             return _in_memory(sample, pointer)
         if sample.read_some(pointer, 1):
             raise Failure("The debugger cannot tell where the value is.")

@@ -353,11 +353,11 @@ class Operations:
         with values.as_cpp():
             return value and _values.describe(name, value, None, hexadecimal)
 
-    def returned(self, tid: int, function: int, hexadecimal: bool) -> table.Record | None:
+    def returned(self, tid: int, function: int, pointer: int, hexadecimal: bool) -> table.Record | None:
         _thread(tid).switch()
         gdb.newest_frame().select()
         with values.as_cpp():
-            value = values.returned(function)
+            value = values.returned(function, pointer)
             return _values.describe("", value, None, hexadecimal) if value else None
 
     def pointed_types(self, functions: list[int]) -> list[tuple[str, int]]:

@@ -332,7 +332,7 @@ def static(frame: gdb.Frame, name: str) -> Datum | None:
     return None
 
 
-def returned(function: int) -> Datum | None:
+def returned(function: int, pointer: int) -> Datum | None:
     """What the function at an address has just returned to the selected thread. None for void."""
     block, frame = gdb.block_for_pc(function), gdb.newest_frame()
     while block is not None and block.superblock is not None and not block.superblock.is_static:
@@ -346,7 +346,7 @@ def returned(function: int) -> Datum | None:
     if kind.strip_typedefs().code in REFERENCES:
         return Value(gdb.Value(contents[cpu.RESULT], kind))
     sample = Value(gdb.Value(int(frame.read_register(cpu.SP))).cast(kind.pointer()).dereference())
-    return returns.value(sample, contents)
+    return returns.value(sample, contents, pointer)
 
 
 def value_at(code: int, name: str, address: int) -> Datum | None:

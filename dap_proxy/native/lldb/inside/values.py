@@ -348,7 +348,7 @@ def _leaves(datum: Datum) -> Iterator[Datum]:
         yield from _leaves(field.value) if field.is_base else [field.value]
 
 
-def returned(frame: lldb.SBFrame, function: lldb.SBFunction) -> Datum | None:
+def returned(frame: lldb.SBFrame, function: lldb.SBFunction, pointer: int) -> Datum | None:
     """What a function has just returned to the newest frame. None for void."""
     kind, target = function.GetType().GetFunctionReturnType(), frame.GetThread().GetProcess().GetTarget()
     if not kind.IsValid() or kind.GetBasicType() == lldb.eBasicTypeVoid:
@@ -358,7 +358,7 @@ def returned(frame: lldb.SBFrame, function: lldb.SBFunction) -> Datum | None:
     sample = made(target.CreateValueFromAddress("value", target.ResolveLoadAddress(frame.GetSP()), kind))
     if underlying(kind).IsReferenceType():
         return sample.with_bytes(contents[cpu.RESULT])
-    return returns.value(sample, contents)
+    return returns.value(sample, contents, pointer)
 
 
 def variables(frame: lldb.SBFrame) -> dict[str, table.Local]:
