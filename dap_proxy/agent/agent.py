@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 # Further threads that only wait for a stop to end do so without a connection, which takes a descriptor.
 _MOST_CONNECTIONS = 100
 _POLL_SECONDS = 0.05
+# For an error without a number, as an audit hook raises.
+_EPERM = 1
 
 
 class Cancelled(BaseException):
@@ -139,7 +141,7 @@ class Agent:
             except OSError as error:
                 # The proxy has a breakpoint there, if it is still attached. It first looks whether this
                 # thread has moved to another network namespace, and the second time tells the user.
-                self.native.call("unreachable", error.errno or 0, is_last_try)
+                self.native.call("unreachable", error.errno or _EPERM, is_last_try)
         self._leave()
         return None
 

@@ -71,6 +71,7 @@ class Hooks:
 
     def _at_exit(self) -> None:
         """The program may have replaced the hook. `last_value` may also be an error that was handled."""
+        self._agent.engine.returned = None, {}
         error: Any = getattr(sys, "last_value", None)
         traceback = getattr(error, "__traceback__", None)
         if traceback and id(error) != self._last_uncaught:

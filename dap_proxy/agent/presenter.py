@@ -103,6 +103,7 @@ class Presenter:
         ]
         self._variables = loader.load("_pydevd_bundle.pydevd_suspended_frames")
         self._vars = loader.load("_pydevd_bundle.pydevd_vars")
+        self._types = loader.load("_pydevd_bundle.pydevd_xml")._TYPE_RESOLVE_HANDLER
         groups = SimpleNamespace(get_presentation=self._presentation)
         self._debugger = SimpleNamespace(variable_presentation=groups)
         self._ctypes: ModuleType | None = None
@@ -117,10 +118,15 @@ class Presenter:
         if self._ctypes is not sys.modules.get("ctypes"):
             # pydevd lists the types that it knows once, and could not import this module then.
             self._ctypes = sys.modules.get("ctypes")
-            loader.load("_pydevd_bundle.pydevd_xml")._TYPE_RESOLVE_HANDLER._initialized = False
+            self._types._initialized = False
         return self._variables._ObjectVariable(
             self._debugger, name, value, lambda _: None, evaluate_name=path
         )
+
+    def forget(self) -> None:
+        """A class that pydevd kept would keep its module's globals from being finalized at the exit."""
+        self._types._type_to_resolver_cache.clear()
+        self._types._type_to_str_provider_cache.clear()
 
     def scope(self, frame: Any, name: str) -> list[Any]:
         variable = self._variables._FrameVariable(self._debugger, frame, lambda _: None)

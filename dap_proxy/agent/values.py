@@ -73,6 +73,7 @@ class Values:
     def forget(self) -> None:
         self._open.clear()
         self._scratch.clear()
+        self._presenter.forget()
 
     def _names(self, frame: FrameType | None) -> _Names:
         if frame is None:

@@ -11,6 +11,7 @@ from tests.harness.markers import Source
 from tests.harness.story import Breakpoint
 
 LIFETIMES = Source("transparency/lifetimes.py")
+FINALIZED = Source("transparency/finalized.py")
 
 
 @pytest.mark.backend("gdb")
@@ -62,3 +63,29 @@ def test_the_cpp_view_shows_the_programs_own_reference_count(debug, python):
     assert re.findall(r"ob_refcnt = (\d+)", view["value"] + debug.values(view)["ob_base"])[-1] == "2"
     assert debug.finish() == 0
     assert debug.output() == "2\n"
+
+
+@pytest.mark.backend("gdb")
+@each_engine
+@pytest.mark.parametrize(
+    ("marker", "arguments", "commands"),
+    [
+        ("inside", [], ["continue"]),
+        ("last", [], ["next"]),
+        ("inside", [], ["stepOut", "stepIn"]),
+        ("inside", ["fail"], ["next", "next", "continue"]),
+    ],
+    ids=["continue", "over", "out", "uncaught"],
+)
+def test_globals_are_finalized_at_the_exit(debug, python, marker, arguments, commands):
+    keys = {"python": toolchain.interpreter(python), "exceptions": ["uncaught"]}
+    debug.run_to(FINALIZED.at(marker), FINALIZED, *arguments, **keys)
+
+    for count, command in enumerate(commands):
+        if count:
+            debug.wait_stop()
+        assert debug.children(debug.variables()["noisy"])
+        debug.begin(command)
+
+    debug.wait_exit()
+    assert debug.output() == "freed\n"
