@@ -5,7 +5,9 @@ read through the debugger, and the rest is evaluated as Python.
 """
 
 import ast
+import builtins
 import contextlib
+import functools
 from typing import Any
 
 import attrs
@@ -17,7 +19,7 @@ from dap_proxy.native.records import Value
 from dap_proxy.protocol.wire import Json
 from dap_proxy.symbols.cython import VARIABLE
 from dap_proxy.symbols.frames import NativeFrame
-from dap_proxy.values import bridge, native, python
+from dap_proxy.values import bridge, cython_rules, native, python
 from dap_proxy.values.statistics import Budget
 from dap_proxy.values.tree import MOST_CHILDREN, Context, Variable
 from dap_proxy.values.view import Subject
@@ -25,7 +27,7 @@ from dap_proxy.values.views import registry
 
 # The module's dictionary, from Cython 3.1 back to 0.29.
 _GLOBALS = ("__pyx_mstate_global_static.__pyx_d", "__pyx_d")
-_BASE = "__pyx_base"
+_BASE, _ENUMERATOR = "__pyx_base", "__pyx_e_"
 # An expression of these and of numbers needs no Python in the program, so it also works without the GIL.
 _ARITHMETIC = (
     ast.Expression,
@@ -87,9 +89,10 @@ class _Translation:
         if name in module or "__name__" not in module or name in self.names:
             return None
         parts = self._context.objects.describe(module["__name__"]).text.strip("'").split(".")
-        symbol = VARIABLE + "".join(f"{len(part)}{part}_" for part in parts) + name
-        library = self._frame.machine.library
-        return await self._in_c(symbol) if library and library.symbols.has_word(symbol) else None
+        symbol, library = "".join(f"{len(part)}{part}_" for part in parts) + name, self._frame.machine.library
+        if library and library.symbols.has_word(VARIABLE + symbol):
+            return await self._in_c(VARIABLE + symbol)
+        return None if hasattr(builtins, name) else await self._in_c(_ENUMERATOR + symbol)
 
     async def _member(self, owner: Value, name: str) -> Value | None:
         members = await self._subject(owner).members(count=MOST_CHILDREN)
@@ -131,6 +134,8 @@ class _Translation:
         if value := await self.c_value(node):
             if value.pointer is not None and value.plain is None and not _is_object(value):
                 return {"value": value.pointer}
+            if isinstance(value.plain, str):
+                return {"bytes": value.plain}
             return await bridge.source(self._subject(value))
         if isinstance(node, ast.Name) and node.id in self._free and node.id in await self._module():
             return {"address": (await self._module())[node.id]}
@@ -144,8 +149,13 @@ class _Translation:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.args:
             # Python gets a C++ container as a list or a dict, which has neither of these methods.
             owner = await self.c_value(node.func.value) if node.func.attr in ("size", "empty") else None
-            if owner and owner.length is not None:
-                return {"value": owner.length if node.func.attr == "size" else not owner.length}
+            length = (
+                len(owner.plain.encode())
+                if owner and isinstance(owner.plain, str)
+                else owner and owner.length
+            )
+            if length is not None:
+                return {"value": length if node.func.attr == "size" else not length}
         return await self._element(node) if isinstance(node, ast.Subscript) else None
 
     async def translated(self, node: Any) -> Any:
@@ -156,6 +166,8 @@ class _Translation:
             raise
         except UserError as error:
             return ast.parse(f"(_ for _ in ()).throw(ValueError({str(error)!r}))", mode="eval").body
+        if source and "bytes" in source:
+            return cython_rules.c_string(source["bytes"])
         if source:
             name = node.id if isinstance(node, ast.Name) else f"_c{len(self.names)}"
             self.names[name] = source
@@ -165,7 +177,23 @@ class _Translation:
                 setattr(node, field, await self.translated(part))
             elif isinstance(part, list):
                 part[:] = [await self.translated(it) if isinstance(it, ast.AST) else it for it in part]
+        if isinstance(node, ast.Compare):
+            return cython_rules.compared(node, self._c_number)
+        if isinstance(node, ast.BinOp) and self._has_c_division:
+            return cython_rules.divided(node, self._c_number)
         return node
+
+    @functools.cached_property
+    def _has_c_division(self) -> bool:
+        location = self._frame.location
+        return cython_rules.has_c_division(
+            self._context.inspector.source(self._frame), location.line if location else 0
+        )
+
+    def _c_number(self, tree: ast.expr) -> Any:
+        with contextlib.suppress(UserError):
+            return self.worked_out(tree)
+        return None
 
     def worked_out(self, tree: ast.expr) -> Any:
         """The value, if it is plain arithmetic on C numbers. Otherwise None."""

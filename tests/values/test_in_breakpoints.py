@@ -1,6 +1,7 @@
 """Values in conditions, log messages and data breakpoints, after a step, and at the first NaN."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -16,6 +17,7 @@ from tests.harness.views import refusal
 KERNEL = Source("values/kernel.cpp")
 USE = Source("values/use_kernel.py")
 TYPED = Source("cython/typed.pyx")
+C_RULES = Source("cython/c_rules.pyx")
 
 
 def kernel():
@@ -118,6 +120,15 @@ def test_expressions_in_a_pyx_frame_are_cythons(debug):
     assert "other" in refusal(debug, "other")
     assert "Python object" in refusal(debug, "item = 3")
     assert debug.finish() == 0
+
+
+def test_operators_on_c_values_give_what_cython_prints(debug):
+    built, source = toolchain.cython_extension("c_rules", C_RULES), Source(toolchain.cythonized(C_RULES))
+    debug.run_to(source.at("end"), code="import c_rules; c_rules.compare(b'hi')", path=[built])
+    debug.wait_output("True)\n")
+    texts = re.findall(r"print\((\(.*?\))(?:, flush=True)?\)\n", C_RULES.path.read_text())
+
+    assert [debug.evaluate(text) for text in texts] == debug.output().splitlines()
 
 
 @pytest.mark.arm64
