@@ -169,7 +169,7 @@ def test_fortran_arrays_keep_their_bounds(debug):
     command = [toolchain.tool("gfortran"), "-g", "-shared", "-fPIC", source, "-o", "bounds.so"]
     built = toolchain.cached("bounds", [source], command, lambda folder: toolchain.run(*command, cwd=folder))
     run_to(debug, source.at("look"), path=built / "bounds.so")
-    variables = debug.variables()
+    variables = debug.variables(debug.frames()[1])
 
     if debug.backend == "lldb":
         (note,) = variables.values()
@@ -180,6 +180,10 @@ def test_fortran_arrays_keep_their_bounds(debug):
     assert debug.values(variables["shifted"]) == {"(-1)": "11", "(0)": "21", "(1)": "31"}
     assert debug.values(variables["grown"]) == {"(2)": "5", "(3)": "6"}
     assert debug.values(debug.children(variables["table"])["(:,3)"]) == {"(1)": "13", "(2)": "23"}
+    sections = debug.locals()
+    assert (sections["both"], sections["backwards"]) == ("{{23, 13}, {21, 11}}", "{30, 20, 10}")
+    assert "assumed size" in sections["open_ended"]
+    assert debug.evaluate("py both") == "[[23, 13], [21, 11]]"
 
 
 def test_rusts_vectors_and_strings(debug):
@@ -191,6 +195,7 @@ def test_rusts_vectors_and_strings(debug):
         "words": '{"héllo", ""}',
         "part": '"llo"',
         "maybe": "3",
+        "named": '"héllo"',
     }
     shown = debug.locals()
 

@@ -7,7 +7,8 @@ pub extern "C" fn look() -> i32 {
     let tail: &[f64] = &numbers[1..];
     let bytes: Vec<u8> = vec![1, 2];
     let maybe = Some(3);
+    let named = Some(text.clone());
     let letter = 'x';
     let count = numbers.len() + words.len() + part.len() + tail.len() + bytes.len(); // @look
-    count as i32 + maybe.unwrap_or(letter as i32)
+    count as i32 + named.is_some() as i32 + maybe.unwrap_or(letter as i32)
 }

@@ -8,7 +8,7 @@ import glob
 import itertools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gdb
@@ -214,13 +214,22 @@ class Value(Datum):
         inner, kind = 0, self._kind
         while is_fortran and (kind := kind.target().strip_typedefs()).code == gdb.TYPE_CODE_ARRAY:
             inner += 1
+        if is_fortran and re.search(r"\*\)$", str(self._kind)):
+            raise Failure("an array of assumed size, whose end is not known")
+        element = self._backwards(low, high) if is_fortran and high > low else None
 
         def items(start: int) -> Iterator[tuple[str | None, Datum]]:
             for index in range(low + start, high + 1):
                 name = f"({':,' * inner}{index})" if is_fortran else None
-                yield name, _guarded(self.value.__getitem__, index)
+                yield name, _guarded(element or self.value.__getitem__, index)
 
         return Contents(Form.SEQUENCE, items, max(high - low + 1, 0), True, not is_fortran)
+
+    def _backwards(self, low: int, high: int) -> Callable[[int], Datum] | None:
+        """For a negative stride. gdb counts from the lowest address, and divides its bits as unsigned."""
+        first, second = Value(self.value[low]), Value(self.value[low + 1])
+        start, step = first.address or 0, ((first.address or 0) - (second.address or 0)) % 2**61
+        return (lambda index: first.moved(start + (high - index) * step)) if 0 < step < 2**60 else None
 
     def fields(self) -> Iterator[Field]:
         for field in self._kind.fields() if self.shape is Shape.STRUCT else ():

@@ -196,12 +196,10 @@ class Value(Datum):
             return default
         number = int(mark.number())
         # lldb keeps 32 bits of a discriminant, and so cannot tell a capacity of 0 from a niche at 2**63.
-        if (
-            default
-            and mark.size == 8
-            and all(it.address != mark.address for it in standard.pointers(default))
-        ):
+        is_count = default and all(it.address != mark.address for it in standard.pointers(default))
+        if is_count and mark.size == 8 and str(number) in variants:
             return None
+        number %= 2**32 if is_count and number >= 2**63 else 2**64
         return standard.member(variants.get(str(number)), "value") or default
 
     def fields(self) -> Iterator[Field]:
