@@ -5,15 +5,23 @@ import os
 from collections.abc import Iterable
 
 import anyio.to_thread
+import attrs
 
 from dap_proxy.cli.overview import Overview
 from dap_proxy.cli.screen import Screen, Style
 from dap_proxy.cli.stacks import refusal
 from dap_proxy.diagnosis import looking, serial
 from dap_proxy.diagnosis.findings import diagnose
+from dap_proxy.diagnosis.reading import TEST_VARIABLE
 from dap_proxy.diagnosis.records import Job
 from dap_proxy.process import procfs
 from dap_proxy.protocol.wire import Json
+
+
+def _inherited_test(pid: int) -> str:
+    """The test that has started a process, unless that is the one which has started this command too."""
+    test = procfs.environment(pid).get(TEST_VARIABLE, "")
+    return "" if test == os.environ.get(TEST_VARIABLE) else test.removesuffix(" (call)")
 
 
 class Incidents:
@@ -59,6 +67,7 @@ class Incidents:
     async def stop(self, pid: int, stop: Json, halt: looking.Halt) -> str:
         """Takes note of a stop for a crash or an exception, and returns the id of the test that it is in."""
         job = await anyio.to_thread.run_sync(lambda: looking.look([pid], refusal, halt=halt))
+        job = Job(tuple(attrs.evolve(it, test=it.test or _inherited_test(pid)) for it in job.processes))
         name = stop.get("text", "")
         is_crash = name.startswith("SIG") or name.endswith("Sanitizer")
         self.has_crash |= is_crash

@@ -28,7 +28,8 @@ _LONGEST_VALUE = 200
 # A larger line table takes seconds to index.
 _MOST_LINE_BYTES = 16 << 20
 _MOST_VARIABLES = 1 << 14
-_TEST_VARIABLE = b"PYTEST_CURRENT_TEST="
+TEST_VARIABLE = "PYTEST_CURRENT_TEST"
+_TEST_ENTRY = f"{TEST_VARIABLE}=".encode()
 _DEFINITIONS = ("module", "function", "builtin_function_or_method", "type")
 _STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3\.\d+/(?!(site|dist)-packages/)")
 _ORIGINS = {
@@ -203,9 +204,9 @@ class Reader:
         table = int.from_bytes(read(self.libraries.exported("__environ") or 0, 8), "little")
         entries = read(table, 8 * _MOST_VARIABLES)
         for entry in itertools.takewhile(bool, memoryview(entries[: len(entries) & -8]).cast("Q")):
-            if read(entry, len(_TEST_VARIABLE)) == _TEST_VARIABLE:
+            if read(entry, len(_TEST_ENTRY)) == _TEST_ENTRY:
                 text = self.process.c_string(entry)
                 # One that it has inherited names the test of another pytest.
                 if text not in procfs.read(f"{self.process.pid}/environ").split(b"\0"):
-                    return text.removeprefix(_TEST_VARIABLE).decode(errors="replace").removesuffix(" (call)")
+                    return text.removeprefix(_TEST_ENTRY).decode(errors="replace").removesuffix(" (call)")
         return ""

@@ -100,6 +100,7 @@ def test_a_run_is_repeated_until_it_fails(shell, tmp_path):
 @pytest.mark.parametrize("workers", [pytest.param("0", marks=pytest.mark.full), "1"])
 def test_a_crash_is_headed_with_its_test(shell, workers):
     _, out, _ = shell("run", *PYTEST, "-n", workers, "-k", "not test_hang", SUITE)
+    assert "In test suite.py::test_child\nStopped by SIGABRT" in out
     assert "In test suite.py::test_crash\nStopped by SIGSEGV" in out
 
 
