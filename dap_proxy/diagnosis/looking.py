@@ -26,6 +26,8 @@ from dap_proxy.process.live import LiveProcess, SyscallState
 # The time between the looks, and the longer one for which a finding must last.
 _GLANCE_SECONDS, _STARE_SECONDS = 0.02, 0.5
 _ATTEMPTS = 3
+# More processor time than a halt itself takes.
+_WAKING_NANOSECONDS = 2_000_000
 # How long sampling may take, and how long for a thread that keeps the GIL from others. A halt through
 # lldb takes a good part of a second on a loaded machine.
 _SAMPLING_SECONDS, _SUSPECT_SECONDS = 0.05, 20
@@ -77,6 +79,7 @@ class _Subject:
             )
         self._record = reader.record(self._threads)
         self._halted: list[bool] = []
+        self._worked = procfs.activity(pid).nanoseconds
         self._latest: tuple[Thread, ...] = ()
 
     def communicates(self) -> bool:
@@ -203,8 +206,10 @@ class _Subject:
         """The stacks of the first look, and how each thread has fared since."""
         threads = tuple(self._again(thread, is_close) for thread in self._threads)
         stat = procfs.stat(self._process.pid)
-        # A debugger also halts a running process for moments.
-        self._halted.append(bool(stat and stat.state in "tT"))
+        is_halted, earlier = bool(stat and stat.state in "tT"), self._worked
+        self._worked = procfs.activity(self._process.pid).nanoseconds
+        # A debugger also halts a running process for moments, which are long ones on a busy machine.
+        self._halted.append(is_halted and self._worked - earlier < _WAKING_NANOSECONDS)
         # Halting wakes each thread, so of a process that is paused meanwhile the look before that counts.
         if not self._halted[-1] or all(self._halted):
             self._latest = threads
