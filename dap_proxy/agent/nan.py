@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # These give memory as they find it.
 _UNFILLED = ("empty", "new_empty", "resize", "set_", "_resize", "_foreach_empty")
+_NUMBERS = (int, float, complex)
 _MOST_NODES = 200_000
 
 
@@ -186,17 +187,22 @@ class TorchNans:
     def _are_clean(self, inputs: list[Any]) -> bool:
         return all(self._has_nan(each) is False for each in inputs)
 
-    def _as_accepted(self, schema: Any, number: complex) -> Any:
+    def _as_accepted(self, schema: Any, args: Any) -> Any:
         """A mode is given the bare number for a tensor that wraps one. torch.jit.trace makes those."""
-        torch, is_tensor = self._torch, str(schema.arguments[0].type) == "Tensor"
-        if is_tensor and not torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
-            return torch.tensor(number, dtype=type(number), device="cpu")
-        return number
+        torch = self._torch
+        if torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
+            return args
+        return [
+            torch.tensor(it, dtype=type(it), device="cpu")
+            if isinstance(it, _NUMBERS) and str(declared.type) == "Tensor"
+            else it
+            for it, declared in zip(args, schema.arguments, strict=False)
+        ]
 
     def _run(self, operator: Any, args: Any, kwargs: Any) -> Any:
         schema: Any = getattr(operator, "_schema", None)
-        if schema and args and isinstance(args[0], int | float | complex):
-            args = self._as_accepted(schema, args[0]), *args[1:]
+        if schema and any(isinstance(each, _NUMBERS) for each in args[:2]):
+            args = self._as_accepted(schema, args)
         is_exempt = not schema or operator.is_view or operator.__name__.startswith(_UNFILLED)
         if not self._is_on or is_exempt or self._agent.is_busy():
             return operator(*args, **kwargs)
