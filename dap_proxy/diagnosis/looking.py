@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
-from dap_proxy.arch import cpu
+from dap_proxy.arch import cpu, ptrace
 from dap_proxy.cpython.interpreter import Interpreter, find_version
 from dap_proxy.diagnosis import communicators, process_groups, ranks
 from dap_proxy.diagnosis.causes import collectives
@@ -126,7 +126,8 @@ class _Subject:
                 break
             found = [reader.capture(tid, _registers(place), place if place.number >= 0 else None)]
             if place == place_of(tid) and procfs.activity(tid).turns == turns:
-                if found[0].is_whole:
+                # Only the registers may tell of a halted thread's system call.
+                if found[0].is_whole and (place.number >= 0 or ptrace.REMEMBERS_SYSCALL):
                     return found[0]
                 break
         stat = procfs.stat(tid)
@@ -194,7 +195,7 @@ class _Subject:
             self._moved.add(tid)
         if not has_run:
             is_halted = place and place.number < 0 and (stat := procfs.stat(tid)) and stat.state in "tT"
-            state = State.STOPPED if is_halted else State.BLOCKED
+            state = State.STOPPED if is_halted and not self._captures[tid].call else State.BLOCKED
         elif self._spinning.has_spun(tid) and tid not in self._moved:
             state = State.SPINNING
         else:

@@ -44,7 +44,7 @@ async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
         with contextlib.suppress(ProcessLookupError):
             found, details = ptrace.registers(tid), thread.signal
             registers, rewound = (
-                layout.before_syscall(found, ptrace.is_broken_off(found)),
+                layout.before_syscall(found | ptrace.restarting(tid, found)),
                 tracer.rewound.get(tid),
             )
             if registers[cpu.PC] != found[cpu.PC]:

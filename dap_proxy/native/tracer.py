@@ -110,8 +110,8 @@ class Tracer(Debugger):
             self.remove_all()
             for tid in self.interrupted & self.threads.keys():
                 with contextlib.suppress(ProcessLookupError):
-                    if ptrace.is_broken_off(registers := ptrace.registers(tid)):
-                        ptrace.set_registers(tid, layout.restarting(registers, None))
+                    if changes := ptrace.restarting(tid, ptrace.registers(tid)):
+                        ptrace.set_registers(tid, changes)
             self.let_go()
 
     def let_go(self) -> None:

@@ -77,9 +77,7 @@ def _trace(tid: int, visit: Visit) -> bool:
     registers = _await_halt(tid)
     number, code, _ = ptrace.signal_details(tid)
     try:
-        if ptrace.is_broken_off(registers):
-            first_argument = asleep.first_argument if asleep and asleep.fits(registers) else None
-            changes = layout.restarting(registers, first_argument)
+        if changes := ptrace.restarting(tid, registers, asleep):
             ptrace.set_registers(tid, changes)
             registers |= changes
         visit(layout.general_registers(registers))

@@ -1,6 +1,7 @@
 """A running process, through /proc."""
 
 import contextlib
+import errno
 import itertools
 import os
 import re
@@ -21,6 +22,8 @@ NO_PATCHING = (
     "Boot it with proc_mem.force_override=always."
 )
 _MAPS_BYTES = 64 << 10
+EPOLL_WAITS = cpu.syscalls("EPOLL_WAIT", "EPOLL_PWAIT")
+_EINTR = 2**64 - errno.EINTR
 _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
 # In the top bytes of pagemap's entries: present, and not a file's.
@@ -59,10 +62,6 @@ class SyscallState:
         """The call that a thread with these registers would make."""
         arguments = tuple(registers[name] for name in cpu.SYSCALL_ARGUMENTS)
         return cls(registers[cpu.SYSCALL_NUMBER], arguments, registers[cpu.SP], registers[cpu.PC])
-
-    def fits(self, registers: dict[str, int]) -> bool:
-        """Whether these are the registers after this call, where the result replaces the first argument."""
-        return self == self.of({**registers, cpu.RESULT: self.first_argument})
 
 
 @frozen
@@ -204,14 +203,32 @@ class LiveProcess(Process):
         code = self.read_some(registers[cpu.PC] - size, 2 * size)
         if code[size:] == cpu.SYSCALL_INSTRUCTION:
             return SyscallState.of(registers)
-        return self.syscall(tid) if code[:size] == cpu.SYSCALL_INSTRUCTION else None
+        if code[:size] != cpu.SYSCALL_INSTRUCTION:
+            return None
+        # Where the kernel forgets the call, its number stays in a register.
+        has_failed = registers[cpu.RESULT] == _EINTR and registers[cpu.SYSCALL_NUMBER] in cpu.NEVER_RESTARTED
+        return SyscallState.of(registers) if has_failed else self.syscall(tid)
 
     def halted_at(self, tid: int) -> tuple[int, int] | None:
         """The stack pointer and the program counter of a thread that is not running."""
         fields = self._file(f"task/{tid}/syscall").split()
         return (int(fields[-2], 16), int(fields[-1], 16)) if len(fields) > 2 else None
 
-    def epoll_descriptors(self) -> list[int]:
+    def recall(self, registers: dict[str, int], seen: SyscallState | None = None) -> SyscallState | None:
+        """The call that has just failed with EINTR, where the kernel forgets that. `seen` is from before.
+
+        None if there is none, or its first argument is lost.
+        """
+        size = len(cpu.SYSCALL_INSTRUCTION)
+        has_called = self.read_some(registers[cpu.PC] - size, size) == cpu.SYSCALL_INSTRUCTION
+        if not has_called or registers[cpu.RESULT] != _EINTR:
+            return None
+        if seen and seen == SyscallState.of({**registers, cpu.RESULT: seen.first_argument}):
+            return seen
+        candidates = self._epoll_descriptors() if registers[cpu.SYSCALL_NUMBER] in EPOLL_WAITS else []
+        return SyscallState.of({**registers, cpu.RESULT: candidates[0]}) if len(candidates) == 1 else None
+
+    def _epoll_descriptors(self) -> list[int]:
         found = []
         with contextlib.suppress(OSError):
             for entry in os.scandir(f"/proc/{self.pid}/fd"):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from dap_proxy.arch import cpu
 from dap_proxy.arch import ptrace as layout
 from dap_proxy.process import procfs
+from dap_proxy.process.live import LiveProcess, SyscallState
 
 if TYPE_CHECKING:
     import asyncio
@@ -83,6 +84,16 @@ def set_registers(tid: int, values: dict[str, int]) -> None:
 def is_broken_off(values: dict[str, int]) -> bool:
     """Whether the thread with these registers was in a system call that the stop has made fail with EINTR."""
     return layout.last_syscall(values) in cpu.NEVER_RESTARTED and values[cpu.RESULT] == -errno.EINTR % 2**64
+
+
+def restarting(tid: int, values: dict[str, int], seen: SyscallState | None = None) -> dict[str, int]:
+    """The changes by which a thread makes a call again that the stop has broken off, if any."""
+    if not is_broken_off(values):
+        return {}
+    with contextlib.suppress(OSError):
+        call = None if layout.REMEMBERS_SYSCALL else LiveProcess(tid).recall(values, seen)
+        return layout.restarting(values, call.first_argument if call else None)
+    return {}
 
 
 def signal_details(tid: int, is_queued: bool = False) -> tuple[int, int, int]:

@@ -16,12 +16,11 @@ from dap_proxy.native.debugger import Debugger
 from dap_proxy.native.records import Rewound
 from dap_proxy.process.backtrace import backtrace
 from dap_proxy.process.libraries import Libraries
-from dap_proxy.process.live import LiveProcess, SyscallState
+from dap_proxy.process.live import EPOLL_WAITS, LiveProcess, SyscallState
 from dap_proxy.symbols.code import kind_of
 from dap_proxy.symbols.usercode import Kind
 
 _WRAPPER_FRAMES = 5
-_EPOLL_WAITS = cpu.syscalls("EPOLL_WAIT", "EPOLL_PWAIT")
 _SIZE = len(cpu.SYSCALL_INSTRUCTION)
 _EINTR = 2**64 - errno.EINTR
 _TIMEOUT = cpu.SYSCALL_ARGUMENTS[3]
@@ -47,16 +46,11 @@ class InterruptedCalls:
                 self._asleep.pop(tid, None)
 
     async def _recall(self, tid: int) -> SyscallState | None:
-        """A call that the kernel has forgotten. None if it has not ended, or its first argument is lost."""
+        """The kernel answers sooner than the debugger, and few threads stand just after a call."""
         seen, place = self._asleep.pop(tid, None), self._process.halted_at(tid)
         if not place or self._process.read_some(place[1] - _SIZE, _SIZE) != cpu.SYSCALL_INSTRUCTION:
             return None
-        registers = await self._native.registers(tid)
-        if seen and seen.fits(registers):
-            return seen
-        is_epoll = registers[cpu.SYSCALL_NUMBER] in _EPOLL_WAITS and registers[cpu.RESULT] == _EINTR
-        candidates = self._process.epoll_descriptors() if is_epoll else []
-        return SyscallState.of({**registers, cpu.RESULT: candidates[0]}) if len(candidates) == 1 else None
+        return self._process.recall(await self._native.registers(tid), seen)
 
     async def restart(self, halted: Collection[int]) -> None:
         """For threads that are about to run. Any of them may take a signal that another waits for."""
@@ -120,7 +114,7 @@ class InterruptedCalls:
 
     def _time_left(self, tid: int, call: SyscallState) -> dict[str, int]:
         """An epoll timeout starts anew once only, or frequent halts would keep it from ever running out."""
-        if call.number not in _EPOLL_WAITS:
+        if call.number not in EPOLL_WAITS:
             return {}
         milliseconds = call.arguments[3] % 2**32
         if milliseconds >= 2**31:

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from dap_proxy.arch import cpu
 from dap_proxy.process import procfs
 from tests.harness import hangs, toolchain
 from tests.harness.hangs import JOBS, STUCK, own_frames, report_when, running, stacks, threads
@@ -145,7 +146,7 @@ def test_looking_breaks_off_no_system_call(timeout, unwindable):
         before = procfs.activity(process.pid)
         report_when(is_polling, process.pid)
         # Only a thread that /proc does not tell enough about is woken at all.
-        assert (procfs.activity(process.pid) == before) == bool(unwindable)
+        assert (procfs.activity(process.pid) == before) == bool(unwindable and not cpu.LINK)
         assert procfs.status(process.pid, "TracerPid") == ["0"]
         assert process.communicate("x")[0] == "0\n"
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.harness import toolchain
+from tests.harness.toolchain import IS_ARM
 from tests.harness.trouble import CRASH, CRASH_CALLERS, FAULTS, exception_info, faults, focus
 
 
@@ -42,7 +43,7 @@ def test_core_shows_both_stacks_and_is_read_only(debug, tmp_path, version):
 
     pc, scope = stop.frame.raw["instructionPointerReference"], debug.scopes()["Locals"]["variablesReference"]
     listing = debug.client.request("disassemble", {"memoryReference": pc, "instructionCount": 1})
-    assert listing["instructions"][0]["instruction"].startswith("mov")
+    assert listing["instructions"][0]["instruction"].startswith("str" if IS_ARM else "mov")
     for command, arguments in [
         ("continue", {"threadId": stop.thread}),
         ("next", {"threadId": stop.thread}),

@@ -33,14 +33,10 @@ def _existing(path: Path, remedy: str = "scripts/setup") -> Path:
 
 
 def interpreter(name: str) -> Path:
-    """One of `interpreters()`, "free-threaded", or one of the unsupported "3.9" and "pypy"."""
+    """One of `VERSIONS`, "debian", "free-threaded", or one of the unsupported "3.9" and "pypy"."""
     return _existing(
         Path("/usr/bin/python3") if name == "debian" else BUILD / "pythons" / name / "bin/python3"
     )
-
-
-def interpreters() -> dict[str, Path]:
-    return {name: interpreter(name) for name in (*VERSIONS, "debian")}
 
 
 def frameworks_python() -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dap_proxy.arch.cpu import Syscall
 from tests.harness import toolchain
 from tests.harness.children import Children, each_stop
 from tests.harness.client import TIMEOUT
@@ -208,7 +209,9 @@ def test_a_signal_during_the_handover_ends_a_wait(debug, new_debug, how):
 def test_a_signal_ends_the_wait_of_a_thread_that_has_been_borrowed(debug):
     launch(debug, "blocked", "read")
     debug.wait_output("blocked")
-    wait_for(lambda: Path(f"/proc/{debug.pid}/syscall").read_text().startswith("0 "), "the read")
+    wait_for(
+        lambda: Path(f"/proc/{debug.pid}/syscall").read_text().startswith(f"{Syscall.READ:d} "), "the read"
+    )
     debug.pause()
     assert debug.evaluate("how", "blocked") == "'read'"
 

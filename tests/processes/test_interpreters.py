@@ -36,7 +36,7 @@ def launch(debug, python, built_for, **keys):
 
 @pytest.mark.parametrize("name", [*toolchain.VERSIONS, "debian"])
 def test_python_then_cpp_then_callback(debug, name):
-    python = toolchain.interpreters()[name]
+    python = toolchain.interpreter(name)
     launch(debug, python, python)
     callers = ["outer relay.py:call", "<module> relay.py:main"]
     native = ["chain::apply chain.cpp:apply_call", *callers]

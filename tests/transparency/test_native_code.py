@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from dap_proxy.arch import cpu
 from tests.harness.ctypes_calls import call, library
 from tests.harness.markers import Source
 from tests.harness.polling import wait_for
 
 UNDISTURBED = Source("transparency/undisturbed.cpp")
-EPOLL_WAIT = "232 "
+EPOLL_WAIT = f"{cpu.syscalls('EPOLL_WAIT', 'EPOLL_PWAIT')[0]:d} "
 RUNTIME = Source("transparency/runtime.cpp")
 
 

@@ -40,7 +40,7 @@ def restarting(registers: dict[str, int], first_argument: int | None) -> dict[st
     return {cpu.RESULT: first_argument, cpu.PC: registers[cpu.PC] - len(cpu.SYSCALL_INSTRUCTION)}
 
 
-def before_syscall(values: dict[str, int], has_failed: bool) -> dict[str, int]:
+def before_syscall(values: dict[str, int]) -> dict[str, int]:
     return values
 
 

@@ -54,8 +54,8 @@ def rewound(registers: dict[str, int], number: int) -> dict[str, int]:
     return {**registers, cpu.SYSCALL_NUMBER: again, cpu.PC: registers[cpu.PC] - len(cpu.SYSCALL_INSTRUCTION)}
 
 
-def before_syscall(values: dict[str, int], has_failed: bool) -> dict[str, int]:
+def before_syscall(values: dict[str, int]) -> dict[str, int]:
     """The general registers, rewound if the stop has interrupted a system call."""
     is_interrupted = values["orig_rax"] != _NO_SYSCALL and values[cpu.RESULT] in RESTARTS
     registers = general_registers(values)
-    return rewound(registers, values["orig_rax"]) if is_interrupted or has_failed else registers
+    return rewound(registers, values["orig_rax"]) if is_interrupted else registers

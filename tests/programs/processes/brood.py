@@ -102,7 +102,9 @@ def blocked(how):
 def orphan_blocked(how):
     pid = fork(lambda: blocked(how))
     # These are the numbers of `read` and `pause`.
-    while Path(f"/proc/{pid}/syscall").read_text().split()[0] not in ("0", "34"):
+    # The numbers of read, and of the call that `pause` makes.
+    waits = ("63", "73") if os.uname().machine == "aarch64" else ("0", "34")
+    while Path(f"/proc/{pid}/syscall").read_text().split()[0] not in waits:
         os.sched_yield()
 
 
