@@ -180,6 +180,8 @@ class Dormant:
                 yield
             with contextlib.suppress(Ended):
                 await self.tracer.halt()
+            # If the proxy is killed now, a thread goes on from its breakpoint before the guardian can act.
+            self.tracer.write(self.tracer.sites.items())
         finally:
             self._leave()
             self._is_left.set()

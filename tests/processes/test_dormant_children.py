@@ -177,8 +177,9 @@ def test_a_child_behaves_as_if_untraced(debug, way, output):
 
 
 @one_backend
-def test_a_suspended_child_stays_so_and_then_has_the_latest_breakpoints(new_debug, new_gate):
-    debug, gate, places = new_debug(env=IDLE_SESSIONS), new_gate(), [BROOD.at("work")]
+@pytest.mark.parametrize("env", [{}, pytest.param(IDLE_SESSIONS, marks=pytest.mark.full)], ids=str)
+def test_a_suspended_child_stays_so_and_then_has_the_latest_breakpoints(new_debug, new_gate, env):
+    debug, gate, places = new_debug(env=env), new_gate(), [BROOD.at("work")]
     children = Children(debug, new_debug, places, each_stop(lambda child: child.evaluate("turn")))
     launch(debug, "suspended_for_long", gate)
     debug.wait_output("suspended")
@@ -271,7 +272,7 @@ def test_a_child_whose_session_never_attaches_runs_on(debug, new_debug):
 
 
 @one_backend
-@pytest.mark.parametrize("ending", ["disconnect", "kill"])
+@pytest.mark.parametrize("ending", ["disconnect", "kill", "kill at a breakpoint"])
 def test_the_children_of_an_attached_program_outlive_the_session(debug, new_gate, tmp_path, ending):
     start, gate, output = new_gate(), new_gate(), tmp_path / "output"
     code = (
@@ -287,7 +288,10 @@ def test_the_children_of_an_attached_program_outlive_the_session(debug, new_gate
         debug.start("attach", debug.configuration(python=None, processId=process.pid), [NATIVE.at("count")])
         start.release()
         wait_for(lambda: "waiting" in output.read_text(), "the child")
-        if ending == "kill":
+        if ending == "kill at a breakpoint":
+            gate.release()
+            debug.client.wait(lambda: debug.client.child_sessions, "the hit")
+        if ending != "disconnect":
             debug.client.process.kill()
         else:
             debug.client.request("disconnect")
