@@ -115,7 +115,8 @@ class Inspector:
         ):
             return None
         name = f"(return) {stop.returned.name}"
-        machine, library, pointer = frame.machine, frame.machine.library, 0
+        machine, library = frame.machine, frame.machine.library
+        pointer: int | None = 0
         if library:
             caller, elf, bias = library.function(machine.lookup_pc) or range(0), library.elf, library.bias
             pointer = results.address(

@@ -392,7 +392,7 @@ class Debugger(abc.ABC):
         return Value(**found) if found else None
 
     async def returned(
-        self, tid: int, function: int, pointer: int, hexadecimal: bool = False
+        self, tid: int, function: int, pointer: int | None, hexadecimal: bool = False
     ) -> Value | None:
         """For a thread that has just come back from the function around an address. None for void.
 

@@ -94,7 +94,10 @@ def main() -> int:
     options, rest = parser.parse_known_args()
     root.prepare()
     kernel = root.kernel(options.kernel)
-    pytest = shlex.join([str(VENV / "bin/python"), "-m", "pytest", "--timeout=600", *rest]) + " </dev/null"
+    pytest = (
+        shlex.join([str(VENV / "bin/python"), "-m", "pytest", "--timeout=600", "--ignore=tests/arm64", *rest])
+        + " </dev/null"
+    )
     ours, theirs = socket.socketpair()
     threading.Thread(target=_serve_compilers, args=[ours], daemon=True).start()
     with tempfile.TemporaryDirectory(dir=WORK) as name:

@@ -116,7 +116,8 @@ def test_cpythons_offsets_are_those_of_the_headers(arm, name):
         ("ldr x8, [sp, #8]", 0),
         ("add x8, sp, #8; ldr x0, [x8], #8", 0),
         ("add x8, sp, #8; mov x0, x8", 0),
-        ("add x8, sp, #8; bl .", 0),
+        ("add x8, sp, #8; bl .; mov x0, #1", None),
+        ("bl .; mov x8, x0", 0),
         ("mov x8, x19; cbz x0, 1f; add x8, sp, #8; 1: nop", 0),
     ],
 )

@@ -25,7 +25,7 @@ def _copy(word: int) -> tuple[int, int] | None:
     return (word >> 16 & 31, 0) if word & 0xFFE0FFE0 == 0xAA0003E0 and word >> 16 & 31 != SP else None
 
 
-def address(registers: dict[str, int], caller: range, read: Callable[[int, int], bytes]) -> int:
+def address(registers: dict[str, int], caller: range, read: Callable[[int, int], bytes]) -> int | None:
     """Follows x8 back through the code that leads straight to the call, to a register that is preserved."""
     code, call = read(caller.start, len(caller)), registers[cpu.PC] - 4
     jumps = [it for it in flow.instructions(code, caller.start) if it.successors != (it.address + 4,)]
@@ -34,8 +34,10 @@ def address(registers: dict[str, int], caller: range, read: Callable[[int, int],
     for at in range(call - 4, caller.start - 1, -4) if call - caller.start < len(code) else ():
         (word,) = struct.unpack_from("<I", code, at - caller.start)
         copy = _copy(word)
-        if at + 4 in joins or flow.is_call(word):
+        if at + 4 in joins:
             break
+        if flow.is_call(word):
+            return None if wanted == _POINTER and _POINTER not in written else 0
         if copy and word & 31 == wanted:
             wanted, offset = copy[0], offset + copy[1]
         elif wanted in _written(word) or (copy and copy[0] == wanted == _POINTER):

@@ -35,22 +35,22 @@ def _is_float(leaf: Datum) -> bool:
     return structure.dtype(leaf).startswith(("float", "bfloat", "complex"))
 
 
-def _in_memory(sample: Datum, pointer: int) -> Datum:
+def _in_memory(sample: Datum, pointer: int | None) -> Datum:
     if not pointer:
         raise Failure("The debugger cannot tell where the value is.")
     return sample.moved(pointer)
 
 
-def value(sample: Datum, registers: dict[str, bytes], pointer: int) -> Datum:
+def value(sample: Datum, registers: dict[str, bytes], pointer: int | None) -> Datum:
     """`sample` has the result's type, and lies at the stack pointer. Each register has its first word.
 
-    `pointer` is where the result lies if it is in memory, or 0.
+    `pointer` is where the result lies if it is in memory, as `arch.results` gives it.
     """
     start = sample.address or 0
     if sample.shape is Shape.STRUCT and sample.size > _MOST_IN_REGISTERS:
         return _in_memory(sample, pointer)
     parts = list(_parts(sample))
-    if any(map(_may_be_nontrivial, parts)):
+    if pointer is not None and any(map(_may_be_nontrivial, parts)):
         # Such a class is returned through a pointer unless those methods are defaulted, which is not told.
         if 0 <= pointer - start < _FRAME_BYTES or (cpu.LINK and not pointer):
             return _in_memory(sample, pointer)

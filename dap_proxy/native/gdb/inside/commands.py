@@ -353,7 +353,9 @@ class Operations:
         with values.as_cpp():
             return value and _values.describe(name, value, None, hexadecimal)
 
-    def returned(self, tid: int, function: int, pointer: int, hexadecimal: bool) -> table.Record | None:
+    def returned(
+        self, tid: int, function: int, pointer: int | None, hexadecimal: bool
+    ) -> table.Record | None:
         _thread(tid).switch()
         gdb.newest_frame().select()
         with values.as_cpp():

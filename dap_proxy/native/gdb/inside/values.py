@@ -341,7 +341,7 @@ def static(frame: gdb.Frame, name: str) -> Datum | None:
     return None
 
 
-def returned(function: int, pointer: int) -> Datum | None:
+def returned(function: int, pointer: int | None) -> Datum | None:
     """What the function at an address has just returned to the selected thread. None for void."""
     block, frame = gdb.block_for_pc(function), gdb.newest_frame()
     while block is not None and block.superblock is not None and not block.superblock.is_static:

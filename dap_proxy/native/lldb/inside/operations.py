@@ -249,7 +249,9 @@ class Operations:
         value = lookup.value_at(self._target, self._module_at(code), name, address)
         return None if value is None else self._values.describe(name, values.made(value), None, hexadecimal)
 
-    def returned(self, tid: int, function: int, pointer: int, hexadecimal: bool) -> table.Record | None:
+    def returned(
+        self, tid: int, function: int, pointer: int | None, hexadecimal: bool
+    ) -> table.Record | None:
         self._deferred.restore([function])
         callee = self._target.ResolveLoadAddress(function).GetFunction()
         value = values.returned(self._thread(tid).GetFrameAtIndex(0), callee, pointer)

@@ -346,7 +346,7 @@ def _leaves(datum: Datum) -> Iterator[Datum]:
         yield from _leaves(field.value) if field.is_base else [field.value]
 
 
-def returned(frame: lldb.SBFrame, function: lldb.SBFunction, pointer: int) -> Datum | None:
+def returned(frame: lldb.SBFrame, function: lldb.SBFunction, pointer: int | None) -> Datum | None:
     """What a function has just returned to the newest frame. None for void."""
     kind, target = function.GetType().GetFunctionReturnType(), frame.GetThread().GetProcess().GetTarget()
     if not kind.IsValid() or kind.GetBasicType() == lldb.eBasicTypeVoid:
