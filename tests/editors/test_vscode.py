@@ -13,6 +13,7 @@ import pytest
 from tests.editors.vscode import open_window
 from tests.harness import recordings, toolchain
 from tests.harness.markers import Place, Source
+from tests.harness.polling import wait_for
 
 pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
@@ -362,9 +363,12 @@ def test_debug_test_is_taken_over_from_the_python_extension(new_window, project)
 
 def test_convert_with_no_launch_file_and_the_extensions_page(new_window, project):
     with new_window() as window:
+        window.go_to(project.call)
         window.command("Python+C++: Convert Launch Configuration")
         window.see(".notification-list-item", "Added a Python+C++ entry for the current file")
-        [entry] = json.loads((project.folder / ".vscode/launch.json").read_text())["configurations"]
+        file = project.folder / ".vscode/launch.json"
+        wait_for(lambda: "python-cpp" in file.read_text(), "the saved entry")
+        [entry] = json.loads(file.read_text())["configurations"]
         assert (entry["type"], entry["program"]) == ("python-cpp", "${file}")
 
         window.press("Control+Shift+x")

@@ -63,6 +63,7 @@ def test_a_tour_of_one_session(new_window, project, environment):  # noqa: F811
 
         for typed, offered, result in [("integrate.mid", "midpoint", "built-in"), ("ce", "cents", "250")]:
             type_in_console(window, typed)
+            window.press("Control+Space")
             window.see(".suggest-widget .monaco-list-row.focused", offered)
             window.press("Tab")
             window.press("Enter")
@@ -86,7 +87,15 @@ def test_a_tour_of_one_session(new_window, project, environment):  # noqa: F811
         choose_at(window, project.entry, "Open Disassembly View")
         window.see(".disassembly-view .monaco-list-row", re.compile(r"call.*<std::function<.*operator\(\)>"))
         window.shoot("disassembly")
-        window.press("Control+F4")
+        window.see(".tab.active .codicon-close").click()
+        rows = ".debug-call-stack .monaco-list-row"
+        doorman = window.see(rows, "Doorman")
+        doorman.locator(".monaco-tl-twistie").click()
+        below = int(doorman.get_attribute("data-index")) + 1
+        window.see(f"{rows}[data-index='{below}']", "More Stack Frames").click()
+        window.see(f"{rows} .file-name", "libc.so.6")
+        window.shoot("library")
+        window.frame("main", script.at("nested")).click()
 
         window.press("F5")
         window.stopped("template", page)
@@ -180,3 +189,20 @@ def test_debug_test_beside_microsofts_extensions(new_window, project):  # noqa: 
         window.press("Enter")
         window.see(".repl .monaco-list-row .evaluation-result", sys.prefix)
         window.stop()
+
+
+def test_the_likeliest_first_mistakes_are_explained_over_the_terminal(new_window, project):  # noqa: F811
+    toolchain.run("strip", "--strip-debug", project.folder / "integrate.so")
+    with new_window() as window:
+        window.add_breakpoint(project.height)
+        window.go_to(project.call)
+        window.command("Debug: Add Conditional Breakpoint...")
+        window.see(".breakpoint-widget .monaco-editor.focused")
+        window.page.keyboard.type("hihg > 1\n")
+        window.see(".glyph-margin-widgets [class*=codicon-debug-breakpoint-conditional]")
+        window.press("F5")
+        window.stopped("main", project.call)
+        window.see(".notification-list-item", "'hihg' is not defined")
+        window.press("F5")
+        window.see(".notification-list-item", "built from integrate.cpp with -g")
+        window.shoot("mistakes")

@@ -4,7 +4,8 @@ import contextlib
 import json
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +54,36 @@ class Window:
         self.press("F1")
         self.choose(title, title)
 
+    def _await_row(self, show_list: Callable[[], object], text: str | re.Pattern[str]) -> Any:
+        """A quick pick does not refresh while it is open."""
+        rows = self.page.locator(".quick-input-list .monaco-list-row").filter(has_text=text)
+        deadline = time.monotonic() + WAIT_MS / 1000
+        while time.monotonic() < deadline:
+            show_list()
+            if rows.count():
+                return rows.first
+            self.press("Escape")
+        raise AssertionError(f"{text} is not offered")
+
+    def await_debuggers(self) -> None:
+        """F9 and F5 do nothing until the extension host has started."""
+
+        def show_list() -> None:
+            self.press("F1")
+            self.see(".quick-input-box input").fill(">Debug: Toggle Breakpoint")
+            self.page.wait_for_timeout(500)
+
+        self._await_row(show_list, re.compile("^Debug: Toggle Breakpoint"))
+        self.press("Escape")
+
     def start(self, name: str) -> None:
-        """The list does not refresh while it is open, and VS Code is slow to notice a changed launch.json."""
-        rows = self.page.locator(".quick-input-list .monaco-list-row")
-        for _ in range(20):
+        """VS Code is slow to notice a changed launch.json."""
+
+        def show_list() -> None:
             self.command("Debug: Select and Start Debugging")
             self.see(".quick-input-list .monaco-list-row", "Add Configuration...")
-            if rows.filter(has_text=name).count():
-                return rows.filter(has_text=name).first.click()
-            self.press("Escape")
-        raise AssertionError(f"{name} is not offered")
+
+        self._await_row(show_list, name).click()
 
     def go_to(self, place: Place) -> None:
         self.see(".explorer-folders-view .monaco-list-row", place.path.name).dblclick()
@@ -166,4 +187,5 @@ def open_window(
         stack.callback(window.shoot, "last")
         page.goto(f"{address}?folder={folder}")
         window.see(".explorer-folders-view .monaco-list-row", "main.py")
+        window.await_debuggers()
         yield window

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from tests.harness import toolchain
 from tests.harness.example import Project
 from tests.harness.processes import Family
 from tests.kernel.notebook import NAME, environment
+from tests.kernel.test_debugging import CORE
 
 pytestmark = pytest.mark.editors
 
@@ -31,6 +33,14 @@ SETTINGS = {
 OPTIONS = """--no-browser --allow-root --ip=127.0.0.1 --ServerApp.port_retries=0 --expose-app-in-browser
 --LabApp.extension_manager=readonly --LabApp.news_url= --ServerApp.terminals_enabled=False
 --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"""
+
+
+def write_notebook(folder):
+    spec = {"name": NAME, "display_name": "Python+C++", "language": "python"}
+    book = nbformat.v4.new_notebook(
+        cells=[*map(nbformat.v4.new_code_cell, CELLS)], metadata={"kernelspec": spec}
+    )
+    nbformat.write(book, folder / "area.ipynb")
 
 
 @contextlib.contextmanager
@@ -68,13 +78,11 @@ def open_lab(folder, env):
 
 def test_step_from_a_cell_into_cpp_and_see_a_crash(installed, core, tmp_path):
     project, family = Project(tmp_path / "project"), Family()
-    spec = {"name": NAME, "display_name": "Python+C++", "language": "python"}
-    book = nbformat.v4.new_notebook(
-        cells=[*map(nbformat.v4.new_code_cell, CELLS)], metadata={"kernelspec": spec}
-    )
-    nbformat.write(book, project.folder / "area.ipynb")
+    write_notebook(project.folder)
+    shutil.copy(CORE.path, project.folder)
+    prefix = installed(f"--source-map={CORE.path.parent}={project.folder}")
 
-    with open_lab(project.folder, environment(tmp_path, installed(), core, family)) as page:
+    with open_lab(project.folder, environment(tmp_path, prefix, core, family)) as page:
 
         def see(selector, text=""):
             found = page.locator(selector).filter(has_text=text, visible=True).first
@@ -157,7 +165,7 @@ def test_step_from_a_cell_into_cpp_and_see_a_crash(installed, core, tmp_path):
         see(".jp-DebuggerBugButton[aria-pressed=true]").click()
         see(".jp-DebuggerBugButton[aria-pressed=false]")
         run(2)
-        see(".jp-OutputArea-output", re.compile(r"SIGSEGV.*demo::crash.*Cell In\[\d\], line 6", re.DOTALL))
+        see(".jp-OutputArea-output", re.compile(r"SIGSEGV.*crash at core.cpp.*In\[\d\], line 6", re.DOTALL))
         see(".jp-Dialog", "Kernel Restarting").locator("button.jp-mod-accept").click()
         see(".jp-OutputArea-output", "SIGSEGV").scroll_into_view_if_needed()
         page.screenshot(path=tmp_path / "crash.png")

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import integrate
 import jinja2
@@ -9,7 +10,9 @@ def inner(x):
 
 
 def main():
-    threading.Thread(target=threading.Event().wait, name="Doorman", daemon=True).start()
+    threading.Thread(
+        target=integrate.midpoint, args=(time.sleep, 1e6, 1e6), name="Doorman", daemon=True
+    ).start()
     name, cents = input("Name? "), 250
     area = integrate.midpoint(abs, 0, inner(2))  # @nested
     page = jinja2.Environment(loader=jinja2.FileSystemLoader(".")).get_template("page.html")
