@@ -34,8 +34,9 @@ def environment(folder: Path, prefix: Path, path: Sequence[Path], family: Family
     (folder / "tmp").mkdir(exist_ok=True)
     places = {name: str(folder / "home") for name in ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")}
     places |= {"JUPYTER_PATH": str(prefix / "share/jupyter"), "TMPDIR": str(folder / "tmp")}
-    # Under pytest, ipykernel would not capture what native code prints.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
+    # Under pytest, ipykernel would not capture what native code prints. The kernel has no child sessions.
+    left_out = ("PYTEST", "DAP_PROXY_IDLE_SESSIONS")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
     return {**inherited, **places, **family.environment, "PYTHONPATH": ":".join(map(str, path))}
 
 
