@@ -119,6 +119,8 @@ def test_the_requests_of_vs_code(notebook):
     assert notebook.stopped() == [(path, 3)] and notebook.stop["hitBreakpointIds"]
     raw = notebook.evaluate("__import__('json').dumps(list(range(999)))", format={"rawString": True})
     assert json.loads(raw) == list(range(999))
+    [item] = notebook.ask("completions", frameId=notebook.frames[0]["id"], text="1+trip", column=7)["targets"]
+    assert (item["label"], item["start"], item["length"]) == ("triple", 2, 4)
     assert notebook.step("stepIn") == [at("compute"), (path, 3)]
     page = notebook.ask("stackTrace", threadId=notebook.thread, startFrame=1, levels=19)
     assert ([it["line"] for it in page["stackFrames"]], page["totalFrames"]) == ([3], 2)

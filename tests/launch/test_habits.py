@@ -142,3 +142,12 @@ def test_vs_code_is_told_the_library_of_a_frame_without_source(debug, core):
     debug.pause()
 
     assert [frame.raw["source"]["name"] for frame in debug.frames()][:2] == ["libc.so.6", "core.cpp"]
+
+
+def test_vs_code_counts_the_start_of_a_completion_from_0(debug):
+    debug.initialize(clientID="vscode")
+    stop = debug.run_to(HABITS.at("talked"), HABITS, "talk", **TERMINAL)
+
+    asked = {"frameId": stop.frame.raw["id"], "text": "1+thin", "column": 7}
+    items = debug.client.request("completions", asked)["targets"]
+    assert ("thing", 2, 4) in [(each["label"], each["start"], each["length"]) for each in items]

@@ -47,7 +47,8 @@ class Debugger:
         self.service_threads: set[int] = set()
         # The stop that the front end is looking at.
         self.stop: Json | None = None
-        self._is_jupyterlab = self._is_by_line = self._wants_uncaught = self._is_pause_hidden = False
+        self._is_jupyterlab = self._is_vscode = False
+        self._is_by_line = self._wants_uncaught = self._is_pause_hidden = False
         # The references of this stop whose children are sent without their types.
         self._untyped: set[int] = set()
         # The cell that the step in progress was taken in.
@@ -127,7 +128,8 @@ class Debugger:
 
     def _initialize(self, arguments: Arguments) -> Json:
         client = arguments.get("clientID", str, "")
-        self._is_jupyterlab, self.breakpoints.counts_as_ipython = client == "jupyterlab", client == "vscode"
+        self._is_jupyterlab = client == "jupyterlab"
+        self._is_vscode = self.breakpoints.counts_as_ipython = client == "vscode"
         if not self.is_started:
             self.is_started = True
             self._tasks.start_soon(self._tell_kernel)
@@ -233,6 +235,11 @@ class Debugger:
             self._untyped.add(variable["variablesReference"])
         return body
 
+    async def _completions(self, arguments: Arguments) -> Json:
+        """VS Code counts an item's start from 0. The session cannot tell, since we are its client."""
+        targets = (await self._view.request("completions", **arguments.data))["targets"]
+        return {"targets": [{**each, "start": each["start"] - 1} for each in targets]}
+
     # Requests
 
     async def _respond(self, command: str, arguments: Arguments) -> Json:
@@ -279,6 +286,8 @@ class Debugger:
                 return await self._children(arguments)
             case "evaluate":
                 return await variables.evaluate(arguments)
+            case "completions" if self._is_vscode:
+                return await self._completions(arguments)
             case "inspectVariables":
                 return await variables.inspect()
             case "richInspectVariables":

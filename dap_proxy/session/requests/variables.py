@@ -221,8 +221,8 @@ async def completions(session: Session, arguments: Arguments) -> Json:
             names = await python.complete(context, frame if isinstance(frame, PythonFrame) else None, text)
     except UserError:
         names = []
-    # nvim-dap says that its columns start at 1, but counts this one from 0.
-    first_column = 0 if editor.traits.get("clientID") == "neovim" else editor.first_column
+    # nvim-dap and VS Code say that their columns start at 1, but count this one from 0.
+    first_column = 0 if editor.traits.get("clientID") in ("neovim", "vscode") else editor.first_column
     return {"targets": [_completion(name, text, first_column) for name in names]}
 
 
