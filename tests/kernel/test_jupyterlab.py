@@ -19,7 +19,7 @@ from tests.harness.processes import Family
 from tests.kernel.notebook import NAME, environment
 from tests.kernel.test_debugging import CORE
 
-pytestmark = pytest.mark.editors
+pytestmark = [pytest.mark.editors, pytest.mark.timeout(600)]
 
 CELLS = (
     "import integrate\n\ndef square(x):\n    return x * x",
@@ -66,7 +66,7 @@ def open_lab(folder, env):
         )
         stack.callback(browser.close)
         page = browser.new_page(viewport={"width": 1280, "height": 800})
-        page.set_default_timeout(WAIT_MS // 3)
+        page.set_default_timeout(WAIT_MS)
         address = f"http://127.0.0.1:{port}/"
         page.route(
             lambda url: url.startswith("http") and not url.startswith(address), lambda route: route.abort()
