@@ -39,9 +39,9 @@ def abandon(target: Target, agent: AgentClient) -> None:
     _repair(target, agent)
     target.native.journal.remove_traps(target.process.pid)
     agent.stand_down()
-    if target.native.has_crashed:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(target.process.pid, signal.SIGCONT)
+    # This drops the stop signal of the crash alarm, and any that the debugger had sent and not yet taken.
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(target.process.pid, signal.SIGCONT)
 
 
 def can_recover(target: Target) -> bool:

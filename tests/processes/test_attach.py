@@ -60,6 +60,11 @@ def attach(debug, *breakpoints, **keys):
     debug.start("attach", debug.configuration(python=None, **keys), breakpoints)
 
 
+def is_verified(debug):
+    changes = (event["breakpoint"] for event in debug.client.events("breakpoint"))
+    return any(each["verified"] for each in (*debug.breakpoints.values(), *changes))
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -147,7 +152,7 @@ def test_children_of_an_attached_program_are_followed(debug, new_debug, start):
     service = start(toolchain.PYTHON, "-c", code, "run")
     service.line()
     children = Children(debug, new_debug, [FAMILY.at("work")], each_stop(lambda child: child.evaluate("n")))
-    attach(debug, FAMILY.at("done"), processId=service.process.pid)
+    attach(debug, FAMILY.at("work"), FAMILY.at("done"), processId=service.process.pid)
     service.process.stdin.write(b"\n")
 
     assert debug.wait_stop().where == "family.py:done"
@@ -168,6 +173,8 @@ def test_connect_to_a_listening_debugpy(debug, start, waits):
 
     assert debug.pid == service.process.pid
     assert service.line() == "blocked in Python"
+    # One of debugpy's threads may have had the GIL at the attach.
+    debug.client.wait(lambda: is_verified(debug), "the breakpoint")
     service.wake()
     assert debug.wait_stop().where == "service.py:work"
     assert debug.step_in().where == "core.cpp:compute"
