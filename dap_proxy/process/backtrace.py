@@ -47,9 +47,15 @@ _MOST_PUSHED = 8
 _BLOCK = 4096
 
 
-def _follows_call(memory: Memory, address: int) -> bool:
-    size = prologue.LONGEST_CALL
-    return address > size and prologue.ends_in_call(memory.read_some(address - size, size))
+def _code(memory: Memory, library: Library | None, address: int, size: int) -> bytes:
+    """The file has it without breakpoints."""
+    stored = library.elf.read_loaded(address - library.bias, size) if library else b""
+    return stored or memory.read_some(address, size)
+
+
+def _follows_call(memory: Memory, libraries: Libraries, address: int) -> bool:
+    start = address - prologue.LONGEST_CALL
+    return start > 0 and prologue.ends_in_call(_code(memory, libraries.at(start), start, address - start))
 
 
 def _return_address(memory: Memory, registers: Registers, row: UnwindRow) -> int:
@@ -65,10 +71,13 @@ def _row_from_code(memory: Memory, libraries: Libraries, registers: Registers) -
     own = libraries.at(registers[cpu.PC])
 
     def read(address: int, size: int) -> bytes:
-        return b"" if address < 0 or libraries.at(address) is not own else memory.read_some(address, size)
+        return b"" if address < 0 or libraries.at(address) is not own else _code(memory, own, address, size)
 
     rows = map(row_from_layout, epilogue.returns(read, registers[cpu.PC]))
-    return next((row for row in rows if _follows_call(memory, _return_address(memory, registers, row))), None)
+    return next(
+        (row for row in rows if _follows_call(memory, libraries, _return_address(memory, registers, row))),
+        None,
+    )
 
 
 def _frame_pointer(
@@ -88,7 +97,7 @@ def _frame_pointer(
     for candidate in range(lowest, lowest + 8 * _MOST_PUSHED, 8):
         target = int.from_bytes(memory.read_some(candidate + 8, 8), "little")
         caller = libraries.at(target)
-        if caller and caller.function(target - 1) and _follows_call(memory, target):
+        if caller and caller.function(target - 1) and _follows_call(memory, libraries, target):
             return candidate
     return None
 
