@@ -98,7 +98,7 @@ def test_wrapper_script(debug, core, tmp_path, launcher):
 def test_wrapper_script_without_exec_gets_a_child_session(debug, new_debug, core, tmp_path):
     children = Children(debug, new_debug, BOTH, each_stop(lambda child: child.stop.where))
     python = wrapper(tmp_path, f'{toolchain.PYTHON} "$@"\nexit 3')
-    debug.launch(FAMILY, "child", python=python, path=core)
+    debug.launch(FAMILY, "child", python=python, path=core, breakpoints=BOTH)
 
     assert debug.wait_exit() == 3
     assert children.all() == [("family.py", ["family.py:work", "core.cpp:compute_call"])]
