@@ -115,5 +115,7 @@ def kernel(flavour: str) -> Path:
 
 def prepare() -> None:
     _once(SYSTEM, _fill_system)
-    _once(VENV, _fill_venv)
+    # The checkout may have moved, or share its .build with another.
+    for link in _once(VENV, _fill_venv).glob("lib/*/site-packages/*dap_proxy*.pth"):
+        link.write_text(str(ROOT))
     _once(WORK / "pythons", _fill_interpreters)
