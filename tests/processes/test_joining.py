@@ -15,7 +15,7 @@ from tests.harness.markers import Source
 from tests.harness.shell import read_until
 from tests.processes.test_attach import FAMILY, SERVICE, attach, free_port, start  # noqa: F401
 
-HABITS = Source("launch/habits.py")
+PARITY = Source("launch/parity.py")
 
 one_backend = pytest.mark.backend("gdb")
 
@@ -69,8 +69,8 @@ def test_children_go_the_same_way(debug, new_debug, listen):
 
 @one_backend
 def test_restart_runs_it_again_and_the_last_status_is_passed_on(debug, listen):
-    process, address = listen(HABITS, "leave", "7")
-    attach(debug, HABITS.at("exit"), connect=address)
+    process, address = listen(PARITY, "leave", "7")
+    attach(debug, PARITY.at("exit"), connect=address)
     first = debug.wait_stop().thread
 
     debug.client.request("restart", {"arguments": {"request": "attach", "connect": address}})
@@ -82,8 +82,8 @@ def test_restart_runs_it_again_and_the_last_status_is_passed_on(debug, listen):
 
 @one_backend
 def test_a_batch_systems_sigterm_reaches_a_program_that_stands_at_a_breakpoint(debug, listen):
-    process, address = listen(HABITS, "talk")
-    attach(debug, HABITS.at("talked"), connect=address)
+    process, address = listen(PARITY, "talk")
+    attach(debug, PARITY.at("talked"), connect=address)
     debug.wait_stop()
     process.terminate()
 
@@ -94,14 +94,14 @@ def test_a_batch_systems_sigterm_reaches_a_program_that_stands_at_a_breakpoint(d
 
 @one_backend
 def test_a_wrong_entry_leaves_the_program_waiting(new_debug, listen, shell):
-    process, address = listen(HABITS, "leave", "0")
+    process, address = listen(PARITY, "leave", "0")
     wrong = new_debug()
     wrong.initialize()
 
     assert '"justMyCode" must be' in wrong.client.refusal("attach", {"connect": address, "justMyCode": 1})
     assert "/gone" in wrong.client.refusal("attach", {"connect": address, "miDebuggerPath": "/gone"})
     wrong.client.request("disconnect", {})
-    code, _, errors = shell("run", "--listen", str(address["port"]), HABITS)
+    code, _, errors = shell("run", "--listen", str(address["port"]), PARITY)
     assert (code, "Choose another" in errors) == (2, True)
     process.send_signal(signal.SIGINT)
     assert process.wait(TIMEOUT) == 128 + signal.SIGINT

@@ -12,7 +12,7 @@ from tests.harness.client import Terminal
 from tests.harness.engines import each_engine
 from tests.harness.markers import Source
 
-HABITS = Source("launch/habits.py")
+PARITY = Source("launch/parity.py")
 TERMINAL = {"console": "integratedTerminal"}
 
 pytestmark = pytest.mark.backend("gdb")
@@ -21,12 +21,12 @@ pytestmark = pytest.mark.backend("gdb")
 @each_engine
 def test_debugpys_breakpoint_function_stops(debug, python, tmp_path):
     (tmp_path / "debugpy").symlink_to(Path(debugpy.__file__).parent)
-    debug.launch(HABITS, "ask", python=toolchain.interpreter(python), path=[tmp_path])
+    debug.launch(PARITY, "ask", python=toolchain.interpreter(python), path=[tmp_path])
 
     assert debug.wait_stop().reason == "breakpoint"
-    assert debug.stack() == ["ask habits.py:asked", "<module> habits.py:main"]
-    assert debug.step_over().where == "habits.py:after"
-    assert (debug.resume().where, debug.evaluate("turn")) == ("habits.py:asked", "1")
+    assert debug.stack() == ["ask parity.py:asked", "<module> parity.py:main"]
+    assert debug.step_over().where == "parity.py:after"
+    assert (debug.resume().where, debug.evaluate("turn")) == ("parity.py:asked", "1")
     assert debug.finish() == 0
     assert debug.output() == "0\n1\nFalse\n"
 
@@ -45,24 +45,24 @@ def test_debugpys_breakpoint_function_stops(debug, python, tmp_path):
 )
 def test_the_exit_codes_that_stop(debug, python, code, stops):
     keys = {"breakOnSystemExit": [0, {"from": 3, "to": 5}], "python": toolchain.interpreter(python)}
-    debug.launch(HABITS, "leave", code, exceptions=["uncaught"], **keys)
+    debug.launch(PARITY, "leave", code, exceptions=["uncaught"], **keys)
 
     if stops:
         assert debug.wait_stop().event["text"] == "SystemExit"
-        assert debug.places() == ["habits.py:exit", "habits.py:main"]
+        assert debug.places() == ["parity.py:exit", "parity.py:main"]
         assert debug.evaluate("code") == code
         debug.begin("continue")
     assert debug.wait_exit() == {"None": 0, "'a'": 1}.get(code, code.isdigit() and int(code))
 
 
 def test_an_exit_code_that_is_not_listed_is_not_raised_either(debug):
-    debug.launch(HABITS, "leave", "2", exceptions=["raised", "userUnhandled"], breakOnSystemExit=[])
+    debug.launch(PARITY, "leave", "2", exceptions=["raised", "userUnhandled"], breakOnSystemExit=[])
 
     assert debug.wait_exit() == 2
 
 
 def test_stop_may_kill_at_once(debug):
-    debug.launch(HABITS, "sleep", onTerminate="kill")
+    debug.launch(PARITY, "sleep", onTerminate="kill")
     debug.wait_output("ready\n")
     debug.client.request("terminate")
 
@@ -72,7 +72,7 @@ def test_stop_may_kill_at_once(debug):
 
 def test_the_presentation_of_variables_and_printing_from_the_console(debug):
     presentation = {"all": "hide", "protected": "group", "class": "inline"}
-    debug.run_to(HABITS.at("talked"), HABITS, "talk", variablePresentation=presentation, **TERMINAL)
+    debug.run_to(PARITY.at("talked"), PARITY, "talk", variablePresentation=presentation, **TERMINAL)
 
     assert list(debug.children(debug.variables()["thing"])) == ["protected variables"]
     assert sorted(debug.variables(scope="Globals")) == ["Thing", "sys", "threading", "time"]
@@ -85,7 +85,7 @@ def test_the_presentation_of_variables_and_printing_from_the_console(debug):
 
 @pytest.mark.parametrize("detaches", [False, True])
 def test_a_terminals_output_is_copied_to_the_console(debug, detaches):
-    debug.run_to(HABITS.at("talked"), HABITS, "talk", redirectOutput=True, **TERMINAL)
+    debug.run_to(PARITY.at("talked"), PARITY, "talk", redirectOutput=True, **TERMINAL)
     debug.evaluate("print('asked')", context="repl")
     debug.wait_output("asked\n")
     assert (debug.output(), debug.output("stderr")) == ("to out\nasked\n", "to error\n")
@@ -101,7 +101,7 @@ def test_a_terminals_output_is_copied_to_the_console(debug, detaches):
 
 
 def test_threads_are_announced_once_and_brief_ones_not_at_all(debug):
-    debug.launch(HABITS, "threads", breakpoints=[HABITS.at("done")], **TERMINAL)
+    debug.launch(PARITY, "threads", breakpoints=[PARITY.at("done")], **TERMINAL)
     debug.terminal.wait_text("waits")
     tid = int(debug.terminal.text.split()[1])
 
@@ -146,7 +146,7 @@ def test_vs_code_is_told_the_library_of_a_frame_without_source(debug, core):
 
 def test_vs_code_counts_the_start_of_a_completion_from_0(debug):
     debug.initialize(clientID="vscode")
-    stop = debug.run_to(HABITS.at("talked"), HABITS, "talk", **TERMINAL)
+    stop = debug.run_to(PARITY.at("talked"), PARITY, "talk", **TERMINAL)
 
     asked = {"frameId": stop.frame.raw["id"], "text": "1+thin", "column": 7}
     items = debug.client.request("completions", asked)["targets"]
