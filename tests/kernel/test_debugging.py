@@ -67,6 +67,7 @@ def test_from_a_cell_into_cpp_and_back_into_another(notebook):
     listed = {it["name"]: it for it in notebook.ask("inspectVariables")["variables"]}
     children = notebook.ask("variables", variablesReference=listed["items"]["variablesReference"])
     assert {"5", "2"} <= {it["value"] for it in children["variables"]}
+    assert "out of date" in notebook.attempt("variables", variablesReference=1)["message"]
     assert notebook.ask("richInspectVariables", variableName="page")["data"]["text/html"] == "<b>é</b>"
     assert str(CORE.path) in [it["path"] for it in notebook.ask("modules")["modules"]]
 

@@ -24,6 +24,8 @@ class Variables:
         self._waiting: set[anyio.CancelScope] = set()
         self._answered = Signal()
         self._sources: dict[Library, list[str]] = {}
+        # The references that ipykernel has given out since its last list. It answers for no other.
+        self._references: set[int] = set()
         self._last: dict[str, Json] = {"inspectVariables": {"variables": []}, "modules": {"modules": []}}
 
     async def _ask_kernel(self, command: str, arguments: Arguments) -> Json:
@@ -53,7 +55,13 @@ class Variables:
     async def while_running(self, command: str, arguments: Arguments) -> Json:
         if command == "richInspectVariables":
             arguments.need("variableName", str)
-        return await self._ask_kernel(command, arguments)
+        if command == "variables" and arguments.need("variablesReference", int) not in self._references:
+            raise UserError("This value is out of date. Ask for the variables again.")
+        body = await self._ask_kernel(command, arguments)
+        if command == "inspectVariables":
+            self._references.clear()
+        self._references.update(each["variablesReference"] for each in body.get("variables", ()))
+        return body
 
     async def modules(self, is_stopped: bool, is_debugging: bool) -> Json:
         """JupyterLab asks after each cell. Its list of kernel sources is the way to a C++ file's gutter."""
