@@ -241,8 +241,12 @@ def look(
     with_locals: bool = False,
     is_patient: bool = False,
     halt: Halt = halt_directly,
+    is_frozen: bool = False,
 ) -> Job:
-    """`refusal` words why a process cannot be read. `is_patient` takes the longer look in any case."""
+    """`refusal` words why a process cannot be read. `is_patient` takes the longer look in any case.
+
+    With `is_frozen` the caller keeps every thread halted, so that waiting would show nothing new.
+    """
     shared: dict[str, Library] = {}
     subjects: dict[int, _Subject] = {}
     problems: dict[int, str] = {}
@@ -261,7 +265,6 @@ def look(
     # Finding the groups of a process that is in no collective takes a search of its modules.
     for subject in subjects.values() if any(it.communicates() for it in subjects.values()) else ():
         subject.read_groups()
-    _sample(subjects.values())
 
     def record(pid: int, is_close: bool) -> Process:
         stat, command, rank = facts[pid]
@@ -274,6 +277,9 @@ def look(
         time.sleep(max(start + seconds - time.monotonic(), 0))
         return Job(tuple(record(pid, is_close=seconds > _GLANCE_SECONDS) for pid in facts))
 
+    if is_frozen:
+        return again(0)
+    _sample(subjects.values())
     job = again(_GLANCE_SECONDS)
     if is_patient or diagnose(job):
         # A thread in a loop could be at the same place at two looks by chance, but hardly at all of these.

@@ -97,21 +97,31 @@ def _as_before(process: Process, before: Job) -> Process:
     return attrs.evolve(process, threads=threads, is_halted=False)
 
 
-async def at_pause(target: Target, before: Job | None) -> list[str]:
-    """What there is to say of a paused program. This must not be called with the run loop's lock."""
+async def frozen(target: Target) -> Job:
+    """The paused program. The caller has the run loop's lock, so that no evaluation borrows a thread."""
 
-    def look() -> list[str]:
-        pid, findings = target.process.pid, diagnose(before) if before else []
-        if before and not findings and any(it.threads and it.problem for it in before.processes):
-            # A rank that another debugger holds shows its native frames only once it is paused too.
-            halted = _look(target, [each.pid for each in before.processes]).processes
-            findings = diagnose(Job(tuple(_as_before(each, before) for each in halted)))
-        job = _look(target, [pid])
-        own = [it for it in findings if any(process.pid == pid for process, _ in it.threads)]
-        remarks = [remark for process in job.processes for remark in process.remarks]
-        return [*remarks, *(line for finding in own or diagnose(job) for line in finding.lines)]
+    def show(pid: int, tid: int, visit: Visit) -> bool:
+        with contextlib.suppress(UserError):
+            visit(anyio.from_thread.run(target.native.registers, tid))
+            return True
+        return False
 
-    return await anyio.to_thread.run_sync(look)
+    return await anyio.to_thread.run_sync(
+        lambda: looking.look([target.process.pid], lambda pid, error: "", halt=show, is_frozen=True)
+    )
+
+
+async def at_pause(target: Target, job: Job, before: Job | None) -> list[str]:
+    """What there is to say of the `frozen` program. This must not be called with the run loop's lock."""
+    pid, findings = target.process.pid, diagnose(before) if before else []
+    if before and not findings and any(it.threads and it.problem for it in before.processes):
+        # A rank that another debugger holds shows its native frames only once it is paused too.
+        others = [each.pid for each in before.processes if each.pid != pid]
+        halted = (*job.processes, *(await anyio.to_thread.run_sync(_look, target, others)).processes)
+        findings = diagnose(Job(tuple(_as_before(each, before) for each in halted)))
+    own = [it for it in findings if any(process.pid == pid for process, _ in it.threads)]
+    remarks = [remark for process in job.processes for remark in process.remarks]
+    return [*remarks, *(line for finding in own or diagnose(job) for line in finding.lines)]
 
 
 def _freed(interpreter: Interpreter, capture: Capture) -> Iterator[tuple[str, str]]:

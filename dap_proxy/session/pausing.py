@@ -68,6 +68,10 @@ class Pausing:
 
     async def explain(self, runner: Runner, stop: Stop) -> None:
         before, self._before = self._before, None
-        lines = await diagnosis.at_pause(runner.target, before)
+        async with runner.target.loop.lock.held():
+            if runner.stop is not stop:
+                return
+            job = await diagnosis.frozen(runner.target)
+        lines = await diagnosis.at_pause(runner.target, job, before)
         if lines and runner.stop is stop:
             self._say("\n".join([*lines, ""]))

@@ -18,6 +18,14 @@ def test_pause_names_a_deadlock(debug):
     debug.wait_output("Deadlock: MainThread and", "console")
 
 
+def test_the_variables_that_an_editor_reads_at_once_do_not_hide_a_deadlock(debug):
+    debug.launch(Source("editors/stuck_workers.py"), subProcess=False)
+    report_when(lambda it: len(it["findings"]) == 3, debug.pid)
+    debug.pause()
+    assert debug.locals().keys() == {"lock", "started"}
+    debug.wait_output("Deadlock: MainThread waits for itself.", "console")
+
+
 def test_pause_names_a_thread_that_spins_with_the_gil(debug):
     debug.launch(JOBS, "spin_with_gil", env=hangs.environment())
     report_when(hangs.wants_gil, debug.pid)
