@@ -153,6 +153,7 @@ def test_step_from_a_cell_into_cpp_and_see_a_crash(installed, core, tmp_path):
         see(".jp-DebuggerBreakpoint", "12")
         see(".lm-TabBar-tab", "area.ipynb").click()
         toggle_breakpoint(page.locator(".jp-Notebook .jp-Cell").nth(1), 2)
+        page.locator(".jp-DebuggerBreakpoint").filter(has_text="Cell [").wait_for(state="detached")
         run(1)
         stack_is("integrate::midpoint", "<module>")
         variable_is("height", "6.25")
