@@ -10,12 +10,13 @@ import anyio.abc
 from attrs import define, field
 
 from dap_proxy.agent_client.client import AgentState
+from dap_proxy.agent_client.listener import ask_session
 from dap_proxy.breakpoints.table import NAN_FILTER, BreakpointTable
 from dap_proxy.control.runner import Runner
 from dap_proxy.errors import UserError
 from dap_proxy.process import namespaces, procfs
 from dap_proxy.protocol.wire import BadMessage, BrokenStream, Channel, Json
-from dap_proxy.session import relatives
+from dap_proxy.session import family, relatives
 from dap_proxy.session.assembly import Assembly
 from dap_proxy.session.config import PARENT, Config
 from dap_proxy.session.editor import Editor
@@ -61,7 +62,8 @@ class Children:
         self._assembly: Assembly
         self._dormant: dict[int, Dormant] = {}
         self._offers: dict[int, _Offer] = {}
-        self._with_session: set[int] = set()
+        # The listeners of the children's sessions.
+        self._with_session: dict[int, str] = {}
         self._changed = Signal()
         self._is_closed = self._has_seen_spawn = False
         # The dormant children that the editor lists as threads, with their names.
@@ -139,7 +141,7 @@ class Children:
         while self._editor.traits.get("clientID") != "dap-proxy":
             await self._changed.until(lambda: self._dormant.keys() - self.listed.keys() - self._offers.keys())
             await anyio.sleep(_SHOWN_SECONDS / 10)
-            self._with_session = set(filter(procfs.is_alive, self._with_session))
+            self._with_session = {pid: it for pid, it in self._with_session.items() if procfs.is_alive(pid)}
             are_few = len({*self._dormant, *self._offers, *self._with_session}) <= _MOST_IDLE_SESSIONS
             for pid, child in self._dormant.items():
                 if pid in self.listed or pid in self._offers or child.age < _SHOWN_SECONDS:
@@ -253,7 +255,7 @@ class Children:
             if offer.address:
                 await offer.done.wait()
             if offer.address:
-                self._with_session.add(pid)
+                self._with_session[pid] = offer.address
             elif child := self._dormant.get(pid):
                 await child.release()
         finally:
@@ -324,6 +326,22 @@ class Children:
         async with anyio.create_task_group() as tasks:
             for child in self._dormant.values():
                 tasks.start_soon(child.release)
+
+    async def unwind(self, unreached: set[int]) -> None:
+        """Passes Stop on to the children's sessions, and takes their processes out of `unreached`.
+
+        A signal would not do, since such a child may stand at a breakpoint.
+        """
+
+        async def tell(pid: int, address: str) -> None:
+            members = family.members([pid], address)
+            if await ask_session(address, {"unwind": True}):
+                unreached.difference_update(members)
+
+        async with anyio.create_task_group() as tasks:
+            for pid, address in self._with_session.items():
+                if pid in unreached:
+                    tasks.start_soon(tell, pid, address)
 
 
 async def _has_spoken(channel: Channel) -> bool:

@@ -38,6 +38,7 @@ class Handshake:
         has_run_python: Callable[[], bool],
         on_failure: Callable[[str], None],
         on_button: Callable[[str], None],
+        on_parents_stop: Callable[[], None],
     ) -> None:
         self.listener = Listener()
         # This session's address, then those of its ancestors, which serve a process once this one has ended.
@@ -56,6 +57,7 @@ class Handshake:
         self._on_output = on_output
         self._on_failure = on_failure
         self._on_button = on_button
+        self._on_parents_stop = on_parents_stop
         self._has_run_python = has_run_python
 
     @property
@@ -81,6 +83,10 @@ class Handshake:
             if self.launch:
                 channel.send({"taken": True})
                 self._on_button(hello.need("button", str))
+        elif "unwind" in message:
+            if PARENT in self._config.given:
+                channel.send({"taken": True})
+                self._on_parents_stop()
         elif message.get("event") == "agent":
             if pid == self.pid:
                 await self._on_agent(channel)

@@ -77,6 +77,7 @@ class Run:
             lambda: self._has_run_python,
             self._fail_early,
             on_button,
+            self._end_with_parent,
         )
         self._mode = modes.mode_of(
             modes.Setting(editor, config, self._handshake, self._program, self._changed, self._fail_early)
@@ -262,7 +263,7 @@ class Run:
 
     async def terminate(self, quietly: bool = False) -> None:
         """Lets a launched program unwind, as after Ctrl-C. A second call kills it at once."""
-        is_gentle = self._mode.owns_program and self.config["onTerminate"] != "kill"
+        is_gentle = (self._mode.owns_program or self._must_kill) and self.config["onTerminate"] != "kill"
         if is_gentle and self.has_started and not self.is_unwinding:
             self._is_quiet, self._unwinding_ends = quietly, anyio.current_time() + _UNWIND_SECONDS
             with anyio.CancelScope(deadline=self._unwinding_ends):
@@ -278,6 +279,12 @@ class Run:
                     await self.end(quietly=self._is_quiet, waits=False)
         await self.end(quietly=quietly and self._is_quiet if self.is_unwinding else quietly)
 
+    def _end_with_parent(self) -> None:
+        """The user has stopped the whole program, so this child is ended as a launched program is."""
+        if not self.is_unwinding:
+            self._must_kill = True
+            self._tasks.start_soon(self.terminate)
+
     def _relatives(self) -> set[int]:
         return family.members(self._own_processes, self._handshake.listener.address) - {self.pid}
 
@@ -292,6 +299,7 @@ class Run:
             return False
         with anyio.move_on_after(_END_SECONDS):
             await self.children.close()
+            await self.children.unwind(others)
         family.send(others, signal.SIGINT)
         return True
 

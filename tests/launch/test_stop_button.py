@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.harness import toolchain
+from tests.harness.children import Children
 from tests.harness.client import TIMEOUT
 from tests.harness.ctypes_calls import library
 from tests.harness.engines import each_engine
@@ -78,6 +79,35 @@ def test_at_a_native_stop_the_buffers_are_saved(debug, launch, tmp_path):
     assert stop(debug) == 128 + signal.SIGKILL
     saved = {path.name: path.read_text() for path in tmp_path.iterdir() if path.is_file()}
     assert saved == {"never": "", "python.txt": "from Python\n", "c.txt": "from C\n"}
+
+
+@pytest.mark.parametrize("pressed_in", ["parent", "child"])
+def test_a_child_at_a_python_stop_unwinds_too(debug, new_debug, launch, pressed_in):
+    children = Children(debug, new_debug, [UNSAVED.at("harm"), UNSAVED.at("finally")])
+    launch("child_harm", UNSAVED.at("harm"))
+    _, child = children.next()
+    child.wait_stop()
+
+    (debug if pressed_in == "parent" else child).client.request("terminate")
+
+    assert debug.wait_exit() == 128 + signal.SIGINT
+    assert debug.output() == "finally\natexit\n" * 2
+
+
+def test_a_child_at_a_native_stop_saves_its_buffers_and_lets_the_parent_end(
+    debug, new_debug, launch, tmp_path
+):
+    children = Children(debug, new_debug, [RUNTIME.at("buffered")])
+    (tmp_path / "never").touch()
+    launch("child_native", RUNTIME.at("buffered"))
+    _, child = children.next()
+    child.wait_stop()
+
+    child.client.request("disconnect", {"terminateDebuggee": True})
+
+    assert debug.wait_exit() == 128 + signal.SIGINT
+    assert debug.output() == "finally\natexit\n"
+    assert [(tmp_path / name).read_text() for name in ("never", "c.txt")] == ["", "from C\n"]
 
 
 @one_backend

@@ -62,6 +62,16 @@ def native():
     ctypes.PyDLL(library).buffer_text(b"c.txt")
 
 
+def in_child():
+    child = subprocess.Popen([sys.executable, __file__, library, way.removeprefix("child_")])
+    try:
+        child.wait()
+    finally:
+        child.wait()
+
+
+child_harm = child_native = in_child
+
 try:
     globals()[way]()
 finally:
