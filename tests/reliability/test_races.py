@@ -112,3 +112,17 @@ def test_tracing_is_switched_while_a_thread_state_is_half_made(debug):
     debug.run_to(program.at("after"), program, python=toolchain.interpreter("3.11"))
 
     assert debug.finish() == 0
+
+
+def test_a_false_condition_that_is_set_under_a_running_thread_never_stops(debug, tmp_path):
+    """The hit can be reported in one breath with the answer that the breakpoint is in."""
+    library, program = toolchain.library("tally", TALLY) / "libtally.so", tmp_path / "spin.py"
+    program.write_text("import ctypes, sys; spin = ctypes.CDLL(sys.argv[1]).tally_for_ever; print(); spin()")
+    debug.launch(program, library)
+    debug.wait_output("\n")
+
+    for turn in range(1, 61):
+        debug.set_breakpoints(TALLY, Breakpoint(TALLY.at("native"), f"ticket == {turn}"))
+        debug.set_breakpoints(TALLY)
+
+    assert debug.pause().reason == "pause"

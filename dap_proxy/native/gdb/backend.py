@@ -91,6 +91,8 @@ class Gdb(Debugger):
             tid = int(fields["tid"])
             self._numbers[tid], self._tids[fields["id"]] = fields["id"], tid
             self._running.add(tid)
+        elif record.kind == "=dap-breakpoint":
+            self._made.add(int(fields["number"]))
         elif record.kind == "=dap-call":
             # They nest: gdb calls malloc for a string argument.
             self._calls += 1 if fields.get("running") == "1" else -1
@@ -342,7 +344,6 @@ class Gdb(Debugger):
             self._talk.post("-gdb-set displaced-stepping off")
         handle = await super().insert(address, condition, tid)
         self._addresses[handle] = address
-        self._made.add(handle)
         return handle
 
     async def remove(self, handle: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 from pygdbmi import gdbescapes, gdbmiparser
 
-_WANTED = re.compile(r"(\d{0,18})(\^\w+|\*stopped|=thread-exited|=dap-thread|=dap-call)(?:,(.*))?")
+_WANTED = re.compile(r"(\d{0,18})(\^\w+|\*stopped|=thread-exited|=dap-\w+)(?:,(.*))?")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 # What follows the address in a stop's frame. It is most of the record, and the parser is slow.
 _FRAME_DETAILS = re.compile(

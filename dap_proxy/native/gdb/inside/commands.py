@@ -194,6 +194,8 @@ class Operations:
             breakpoint.delete()
             raise
         _breakpoints[breakpoint.number] = breakpoint
+        # A hit may be read before the proxy's task has taken up the reply.
+        os.write(1, f'=dap-breakpoint,number="{breakpoint.number}"\n'.encode())
         return breakpoint.number
 
     def lower(self, frame: list[int], text: str, frame_bases: list[list[int]]) -> Any:
