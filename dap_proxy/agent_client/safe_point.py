@@ -251,6 +251,8 @@ class SafePoint:
 
     async def _choose_without_gil(self, tid: int, stop: Stop | None) -> int:
         target, staying = self._target, self._staying(stop)
+        if not all(map(target.process.has_thread, target.attached())):
+            raise Unsafe(Hazard.FORKING)
         for each in staying:
             if (obstacle := await self._obstacle(each, stop)) and target.is_attached(each):
                 raise Unsafe(obstacle)

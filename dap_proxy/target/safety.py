@@ -32,6 +32,7 @@ class Hazard(enum.Enum):
     GIL_TAKEN = "another thread holds the GIL"
     BUSY_THREAD = "another thread is busy inside the interpreter"
     WORLD_STOPPING = "a thread is stopping the world, as for a garbage collection"
+    FORKING = "the interpreter still has the threads of the process that forked this one"
     COLLECTING = "a garbage collection is under way"
     CRASHED = "the program has crashed"
     NO_INTERPRETER = "the interpreter is not running"

@@ -64,7 +64,9 @@ def test_a_child_stops_from_its_first_instruction(debug, new_debug, way, stop, s
 
 
 @one_backend
-def test_python_goes_on_stopping_after_a_stop_inside_the_fork(debug, new_debug):
+@pytest.mark.parametrize("python", ["3.11", "free-threaded"])
+def test_python_goes_on_stopping_after_a_stop_inside_the_fork(debug, new_debug, python):
+    debug.defaults["python"] = toolchain.interpreter(python)
     places = [NATIVE.at("on_fork"), BROOD.at("work")]
     children = Children(debug, new_debug, places, each_stop(lambda child: child.stop.where))
     launch(debug, "handler", breakpoints=places)
