@@ -4,6 +4,7 @@ A thread that has the GIL, outside the interpreter's own code, knows that every 
 at a safe point. Without a GIL, `gathering.py` has to bring that about.
 """
 
+import itertools
 import signal
 from collections.abc import Iterable
 
@@ -18,6 +19,7 @@ from dap_proxy.cpython.interpreter import Interpreter, Patch, ThreadState
 from dap_proxy.cpython.world import Status
 from dap_proxy.errors import UserError
 from dap_proxy.native import signals
+from dap_proxy.process.backtrace import backtrace
 from dap_proxy.target.events import Stop, StopReason
 from dap_proxy.target.run_loop import Until
 from dap_proxy.target.safety import Hazard, Unsafe, hazard
@@ -123,6 +125,9 @@ class SafePoint:
         if self.helper or self._is_forking:
             return
         await target.threads.halt()
+        for tid in filter(self.is_ours, set(target.process.threads()) - self._helpers):
+            if await self._take_over(tid):
+                return
         for tid in target.process.threads():
             # A thread that was caught just short of a breakpoint would lose that hit.
             is_due = not target.threads.is_kept(tid) and target.sites.at(
@@ -130,6 +135,19 @@ class SafePoint:
             )
             if not is_due and await hazard(target, tid, between_calls=True) is not Hazard.ALLOCATOR:
                 return await self._start(tid, alone)
+
+    async def _take_over(self, tid: int) -> bool:
+        """An earlier session's helper that still waits would get the GIL ahead of a new one, and waste it."""
+        target = self._target
+        frames = backtrace(target.process, target.libraries, await target.native.registers(tid))
+        for callee, caller in itertools.pairwise(frames):
+            name = callee.library and not caller.library and callee.library.name_at(callee.lookup_pc)
+            if name == "PyGILState_Ensure":
+                await target.sites.add(Hook(caller.pc, gathering.ignore, is_inherited=False))
+                self.helper = tid
+                self._helpers.add(tid)
+                return True
+        return False
 
     async def _start(self, tid: int, alone: bool) -> None:
         target, function = self._target, self._target.calls.function
