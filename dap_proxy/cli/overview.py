@@ -15,7 +15,7 @@ from dap_proxy.diagnosis.records import Finding, Frame, Job, Origin, Process, St
 # Of a deep stack, so many frames from the top and from the bottom are shown.
 _TOP, _BOTTOM = 20, 5
 _MOST_PIDS = 6
-_INSTALLED = re.compile(r".*/((site|dist)-packages|lib(64)?/python3\.\d+)/")
+_INSTALLED = re.compile(r".*/((site|dist)-packages|lib(64)?/python3\.\d+t?)/")
 _STATES = {State.WAKING: "asleep, wakes at times"}
 
 

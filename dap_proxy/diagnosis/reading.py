@@ -31,7 +31,7 @@ _MOST_VARIABLES = 1 << 14
 TEST_VARIABLE = "PYTEST_CURRENT_TEST"
 _TEST_ENTRY = f"{TEST_VARIABLE}=".encode()
 _DEFINITIONS = ("module", "function", "builtin_function_or_method", "type")
-_STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3\.\d+/(?!(site|dist)-packages/)")
+_STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3\.\d+t?/(?!(site|dist)-packages/)")
 _ORIGINS = {
     Kind.USER: Origin.USER,
     Kind.THIRD_PARTY: Origin.LIBRARY,

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -120,11 +121,12 @@ def test_equal_stacks_are_grouped_and_the_odd_one_is_first():
     assert f"jobs.py:{JOBS.at('rest').line}\n    family at" in blocks[2]
 
 
-def test_a_pool_takes_one_line_and_values_cannot_drive_the_terminal():
-    with running(PYTHON, JOBS, "pool") as process:
+@pytest.mark.parametrize("version", ["3.11", "free-threaded"])
+def test_a_pool_takes_one_line_and_values_cannot_drive_the_terminal(version):
+    with running(toolchain.interpreter(version), JOBS, "pool") as process:
         assert report_when(is_resting, process.pid)["version"] == 1
         out = stacks("--locals", process.pid).stdout
-        assert "_worker at" in stacks("--all-threads", process.pid).stdout
+        assert "_worker at concurrent/futures/thread.py:" in stacks("--all-threads", process.pid).stdout
     assert out.endswith("\nAsleep in pools: 4 ThreadPoolExecutor\n") and "_worker" not in out
     assert "answer = 42" in out and "label = '\\x1b[31m'" in out and "\x1b" not in out
 
@@ -185,7 +187,8 @@ def test_a_process_in_a_container_is_known_by_our_ids():
 
 
 def test_an_unsupported_interpreter_still_shows_its_native_frames():
-    with running(toolchain.interpreter("3.9"), JOBS, "mutexes") as process:
+    python = toolchain.interpreter("3.9")
+    with running(python, JOBS, "mutexes", env=hangs.environment(python=python)) as process:
         report = report_when(lambda it: it["findings"], process.pid)
     assert "Python 3.9, which is not supported" in report["processes"][0]["problem"]
     assert own_frames(threads(report)[0]) == ["take", "forwards"]
@@ -216,7 +219,7 @@ def test_bad_input(words, status, message):
 
 def test_the_command_imports_no_event_loop():
     code = "import sys, dap_proxy.cli.stacks; print({'asyncio', 'anyio'} & sys.modules.keys())"
-    assert toolchain.run(PYTHON, "-c", code) == "set()\n"
+    assert toolchain.run(sys.executable, "-c", code) == "set()\n"
 
 
 def test_a_process_that_has_ended():

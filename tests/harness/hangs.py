@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from tests.harness import toolchain
 from tests.harness.client import TIMEOUT, Json
@@ -16,9 +17,11 @@ from tests.harness.processes import Family
 JOBS, STUCK = Source("hangs/jobs.py"), Source("hangs/stuck.cpp")
 
 
-def environment(compiler: toolchain.Compiler = toolchain.GCC) -> dict[str, str]:
-    """The library uses only the stable part of the C API, so one build serves every interpreter."""
-    flags = [f"-I{toolchain.python_include()}", *["-fopenmp"] * (compiler.name == "g++")]
+def environment(
+    compiler: toolchain.Compiler = toolchain.GCC, python: Path = toolchain.PYTHON
+) -> dict[str, str]:
+    """The library uses only the stable part of the C API, so one build serves all that have a GIL."""
+    flags = [f"-I{toolchain.python_include(python)}", *["-fopenmp"] * (compiler.name == "g++")]
     return {
         "STUCK_LIBRARY": str(
             toolchain.library("stuck", STUCK, compiler=compiler, flags=flags) / "libstuck.so"
