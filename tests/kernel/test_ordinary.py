@@ -221,7 +221,7 @@ def test_a_missing_ipykernel(new_notebook, installed, tmp_path):
     spec = Path("share/jupyter/kernels", NAME, "kernel.json")
     (tmp_path / spec).parent.mkdir(parents=True)
     text = (installed() / spec).read_text()
-    (tmp_path / spec).write_text(text.replace(f"--python={sys.executable}", f"--python={bare}"))
+    (tmp_path / spec).write_text(text.replace(f"--python={toolchain.PYTHON}", f"--python={bare}"))
     assert f"{bare} -m pip install ipykernel" in new_notebook(prefix=tmp_path).run("1").traceback
 
 

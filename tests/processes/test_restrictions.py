@@ -28,8 +28,8 @@ def test_step_into_a_large_library_whose_pages_could_not_get_their_permission_ba
     padding.write_text(
         'void padding() { asm(".rept 100000\\n.loc 1 1\\nnop\\n.loc 1 900\\nnop\\n.endr"); }\n'
     )
-    built = toolchain.extension("core", CORE, padding)
     python = toolchain.interpreter("3.11")
+    built = toolchain.extension("core", CORE, padding, python=python)
     debug.run_to(SIMPLE.at("first"), SIMPLE, python=[*under("mdwe"), python], path=[built])
 
     assert debug.step_in().where == "core.cpp:compute"

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 
 import pytest
 
@@ -200,7 +201,7 @@ def test_an_integer_division_still_crashes_under_the_filter(debug):
 @pytest.mark.x86_64
 def test_the_command_line_reports_the_first_nan():
     report = toolchain.run(
-        toolchain.PYTHON,
+        sys.executable,
         "-m",
         "dap_proxy",
         "run",
