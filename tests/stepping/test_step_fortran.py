@@ -26,7 +26,8 @@ def with_f2py(folder: Path) -> None:
 
 def built(binding) -> tuple[Source, list[Path]]:
     name = binding.__name__
-    return Source(f"fortran/{name}.py"), [toolchain.cached(f"grid-{name}", [GRID], [FORTRAN, PYTHON], binding)]
+    folder = toolchain.cached(f"grid-{name}", [GRID], [FORTRAN, PYTHON], binding)
+    return Source(f"fortran/{name}.py"), [folder]
 
 
 @pytest.mark.parametrize("binding", [with_ctypes, with_f2py])
