@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 else:
     ranks, records = (lazy.module(f"dap_proxy.diagnosis.{name}") for name in ("ranks", "records"))
 
-_INTERPRETER = re.compile(rb"/(lib)?python3[\d.]*t?(\.so[\d.]*)?( \(deleted\))?$", re.MULTILINE)
+_INTERPRETER = re.compile(rb"/(lib)?python3[\d.]*t?d?(\.so[\d.]*)?( \(deleted\))?$", re.MULTILINE)
 
 
 def _rank(pid: int) -> int | None:
