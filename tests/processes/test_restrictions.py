@@ -34,7 +34,7 @@ def test_step_into_a_large_library_whose_pages_could_not_get_their_permission_ba
 
     assert debug.step_in().where == "core.cpp:compute"
     assert debug.finish() == 0
-    assert debug.output() == toolchain.undebugged(SIMPLE, path=[built])
+    assert debug.output() == toolchain.undebugged(SIMPLE, path=[built], python=python)
 
 
 @one_backend
