@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING
 
 from dap_proxy import lazy
 from dap_proxy.process import procfs
+from dap_proxy.process.process import DELETED
+from dap_proxy.symbols.usercode import is_interpreter
 
 if TYPE_CHECKING:
     from dap_proxy.diagnosis import ranks, records
 else:
     ranks, records = (lazy.module(f"dap_proxy.diagnosis.{name}") for name in ("ranks", "records"))
 
-_INTERPRETER = re.compile(rb"/(lib)?python3[\d.]*t?d?(\.so[\d.]*)?( \(deleted\))?$", re.MULTILINE)
+
+def _runs_python(pid: int) -> bool:
+    """Each line of the map ends with the path of a file."""
+    lines = os.fsdecode(procfs.read(f"{pid}/maps")).split("\n")
+    return any(is_interpreter(line.removesuffix(DELETED)) for line in lines)
 
 
 def _rank(pid: int) -> int | None:
@@ -39,7 +45,7 @@ def existing(root: int) -> Iterator[tuple[int, str]]:
     for parent in waiting:
         for pid in (each for each in parents if parents[each] == parent and each != os.getpid()):
             command = procfs.command(pid)
-            if not _INTERPRETER.search(procfs.read(f"{pid}/maps")):
+            if not _runs_python(pid):
                 waiting.append(pid)
             elif procfs.status(pid, "TracerPid") == ["0"] and not re.search(
                 "resource_tracker|dap.proxy|debugpy", " ".join(command)

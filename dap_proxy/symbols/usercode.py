@@ -93,10 +93,15 @@ _INDUCTOR_GLUE = ("kernel_py", "parse_arg")
 _WORKER_ENTRY = re.compile(r"/multiprocessing/(spawn\.py:spawn_main|(forkserver|resource_tracker)\.py:main)$")
 
 
+def is_interpreter(path: str) -> bool:
+    """Whether a mapped file is CPython's program, its library or one of its own modules."""
+    return bool(_INTERPRETER_LIBRARY.search(path))
+
+
 def library_kind(path: str, exports: Callable[[str], object]) -> Kind:
     """The kind of a library's code where nothing else is known of it."""
     name = os.path.basename(path)
-    if _INTERPRETER_LIBRARY.search(path):
+    if is_interpreter(path):
         return Kind.INTERPRETER
     if _SYSTEM_LIBRARY.match(name) or any(
         pattern.match(name) and any(map(exports, symbols)) for pattern, symbols in _SYSTEM_EXPORTS.items()

@@ -13,6 +13,7 @@ from tests.harness.toolchain import tool
 @pytest.mark.parametrize(
     ("name", "offered"),
     [
+        ("python", True),
         ("python3.12", True),
         ("python3.11d", True),
         ("python3.14t", True),
