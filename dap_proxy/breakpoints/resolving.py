@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from attrs import frozen
 
+from dap_proxy.arch import cpu, flow
 from dap_proxy.binary import cache, classes, names
 from dap_proxy.binary.lines import Row
 from dap_proxy.breakpoints import copies
@@ -25,8 +26,6 @@ _LARGE_LINE_TABLE = 2 << 20
 _JUMP = re.compile(r"\s*(goto \w+|break|continue|return)\s*;")
 # The start of a function's signature. A destructor is `noexcept` without saying so.
 _NOEXCEPT = re.compile(r"[^;{}]*(\bnoexcept\b|_NOEXCEPT\b|\bthrow\s*\(\s*\)|~\w+\s*\(\s*\))[^;{}]*\{")
-# The two forms of an unconditional `jmp`.
-_JUMP_BYTES = {b"\xeb": 2, b"\xe9": 5}
 # A file that is a compilation unit of its own, unlike a header.
 COMPILED = re.compile(r"\.(c|cc|cpp|cxx|c\+\+)$", re.IGNORECASE)
 
@@ -69,11 +68,11 @@ def _past_signature(target: Target, library: Library, binding: Binding) -> Bindi
 
 def _past_trampoline(library: Library, address: int) -> int:
     """In `if (a || b) goto x;` only `b` reaches the line's first address, and jumps on to its second."""
-    opcode, function = library.elf.read_loaded(address - library.bias, 5), library.function(address)
-    size = _JUMP_BYTES.get(opcode[:1])
-    if not (size and function):
+    code = library.elf.read_loaded(address - library.bias, cpu.LONGEST_INSTRUCTION)
+    first, function = flow.instruction(code, address), library.function(address)
+    goal, *others = first.successors or [address]
+    if others or goal == address + first.size or not function:
         return address
-    goal = address + size + int.from_bytes(opcode[1:size], "little", signed=True)
     places = {row.address: (row.file, row.line) for row in library.rows(function)}
     return goal if goal in places and places[goal] == places.get(address) else address
 
@@ -104,7 +103,7 @@ async def _ask(
     if answer is None:
         await target.code.load(library)
         answer = []
-        for address in await resolver():
+        for address in sorted({_past_entry(library, each) for each in await resolver()}):
             chain = await target.code.places(library, address)
             answer.append([address - library.bias, *((chain[0].file, chain[0].line) if chain else ("", 0))])
         # Without a debugger, the answer is only good enough to make a child want one.
@@ -222,6 +221,18 @@ async def cython_line(target: Target, library: Library, spec: BreakpointSpec) ->
 def _body(library: Library, start: int) -> int:
     rows = library.rows(library.function(start) or range(start, start + 1))
     return min(entries.landing_places(rows, [start], lambda *_: True), default=start)
+
+
+def _past_entry(library: Library, address: int) -> int:
+    """lldb stays at the entry of a function that gcc has compiled from a single line.
+
+    The arguments are not in their places there, unless an optimiser has begun a statement at the entry too.
+    """
+    parts = library.function_parts(address)
+    if not parts or parts[0].start != address:
+        return address
+    rows = [row for row in library.rows(range(address, address + 1)) if row.address == address]
+    return _body(library, address) if len(rows) == 1 else address
 
 
 def _past_prologue(target: Target, library: Library, start: int) -> Binding:

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from dap_proxy.binary.elf import Elf
 from dap_proxy.binary.lines import LineTable
 from tests.harness import toolchain
@@ -53,6 +55,15 @@ def test_a_breakpoint_on_a_signature_stops_when_the_function_is_called(debug):
 
     assert debug.wait_stop().where == "copies.cpp:body"
     assert debug.locals()["kind"] == "1"
+
+
+@pytest.mark.parametrize("place", [COPIES.at("one_line"), "difference"], ids=["line", "function"])
+def test_a_function_of_one_line_has_its_arguments(debug, place):
+    call(debug, library(COPIES), "difference(1234, 567)", place)
+
+    assert debug.wait_stop().where == "copies.cpp:one_line"
+    assert debug.locals() == {"first": "1234", "second": "567"}
+    assert debug.finish() == 0
 
 
 def test_an_optimised_line_table_has_the_statements_that_readelf_finds():

@@ -20,7 +20,6 @@ requests = Family()
 
 MOST_BYTES = 1 << 20
 MOST_INSTRUCTIONS = 2000
-_LONGEST_INSTRUCTION = 15
 
 
 def _original(target: Target, address: int, size: int) -> bytes:
@@ -63,7 +62,7 @@ async def write_memory(session: Session, arguments: Arguments) -> Json:
 
 
 async def _from(target: Target, address: int, count: int) -> list[Instruction]:
-    count = min(count, len(target.process.read_some(address, count * _LONGEST_INSTRUCTION)))
+    count = min(count, len(target.process.read_some(address, count * cpu.LONGEST_INSTRUCTION)))
     while count:
         try:
             return await target.native.disassemble(address, count)
@@ -83,7 +82,7 @@ async def _before(target: Target, address: int, count: int) -> list[Instruction]
         if not starts:
             break
         # Decoding falls into step within a few instructions, so a long function is entered part-way.
-        start = max(starts[0], address - (count + 16) * _LONGEST_INSTRUCTION)
+        start = max(starts[0], address - (count + 16) * cpu.LONGEST_INSTRUCTION)
         found[:0] = [each for each in await _from(target, start, address - start) if each.address < address]
         address = start
     return found[-count:] if count else []

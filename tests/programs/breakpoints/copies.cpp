@@ -27,3 +27,5 @@ guarded(int kind) noexcept  // @signature
         return copied(0);
     }
 }
+
+extern "C" int difference(int first, int second) { return first - second; }  // @one_line

@@ -16,6 +16,8 @@ from collections.abc import Iterator
 
 import lldb
 
+from dap_proxy.arch import cpu
+
 _NOWHERE = 0xDEAD << 48
 _NAMES = (
     b"__asan_get_alloc_stack",
@@ -51,7 +53,7 @@ def _decoy() -> bytes:
         (strings.index(b".strtab"), 3, 0, 0, start + len(code + symbols), len(strings), 0, 0, 1, 0),
     ]
     header = struct.pack(
-        "<16sHHIQQQI6H", b"\x7fELF\2\1\1\3", 3, 62, 1, _NOWHERE, 0, 64, 0, 64, 56, 0, 64, 4, 3
+        "<16sHHIQQQI6H", b"\x7fELF\2\1\1\3", 3, cpu.ELF_MACHINE, 1, _NOWHERE, 0, 64, 0, 64, 56, 0, 64, 4, 3
     )
     table = b"".join(struct.pack("<IIQQQQIIQQ", *each) for each in sections)
     return header + table + code + symbols + strings

@@ -6,11 +6,11 @@ import os
 
 import lldb
 
+from dap_proxy.arch import cpu
+
 from .frames import Failure, inlined_blocks, is_split
 
-_LONGEST_INSTRUCTION = 15
 _PAGE = 4096
-_ENDBR, _FRAME_SETUP = b"\xf3\x0f\x1e\xfa", b"\x55\x48\x89\xe5"
 
 
 def module_at(target: lldb.SBTarget, address: int) -> lldb.SBModule:
@@ -49,22 +49,10 @@ def _only(module: lldb.SBModule) -> lldb.SBFileSpecList:
     return files
 
 
-def _past_prologue(target: lldb.SBTarget, address: int) -> int:
-    """lldb stays at the entry of a function that gcc has compiled from a single line."""
-    place = target.ResolveLoadAddress(address)
-    function = place.GetFunction()
-    if not function.IsValid() or function.GetStartAddress().GetLoadAddress(target) != address:
-        return address
-    code = target.ReadMemory(place, len(_ENDBR + _FRAME_SETUP), lldb.SBError()) or b""
-    end = int(place.GetLineEntry().GetEndAddress().GetLoadAddress(target))
-    has_body = address < end < function.GetEndAddress().GetLoadAddress(target)
-    return end if has_body and code.removeprefix(_ENDBR).startswith(_FRAME_SETUP) else address
-
-
 def _addresses(target: lldb.SBTarget, made: lldb.SBBreakpoint) -> list[int]:
     found = {made.GetLocationAtIndex(index).GetLoadAddress() for index in range(made.GetNumLocations())}
     target.BreakpointDelete(made.GetID())
-    return sorted({_past_prologue(target, address) for address in found - {lldb.LLDB_INVALID_ADDRESS}})
+    return sorted(found - {lldb.LLDB_INVALID_ADDRESS})
 
 
 def resolve_line(target: lldb.SBTarget, module: lldb.SBModule, file: str, line: int) -> list[int]:
@@ -127,7 +115,7 @@ def starts_row(target: lldb.SBTarget, address: int) -> bool:
 
 
 def disassemble(target: lldb.SBTarget, address: int, count: int) -> list[tuple[int, int, str]]:
-    code, end = b"", address + count * _LONGEST_INSTRUCTION
+    code, end = b"", address + count * cpu.LONGEST_INSTRUCTION
     while (start := address + len(code)) < end:
         size = min(end, (start | _PAGE - 1) + 1) - start
         # A core file leaves out code, which the target reads from the library's file.
