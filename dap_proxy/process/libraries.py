@@ -36,11 +36,14 @@ class Library:
         self._names: dict[int, str | None] = {}
         loaded = [segment for segment in elf.segments if segment.kind == PT_LOAD]
         self.span = self.moved(range(loaded[0].address, loaded[-1].address + loaded[-1].size))
-        self.code = [
-            self.moved(range(s.address & -PAGE, s.address + s.size + PAGE - 1 & -PAGE))
-            for s in loaded
-            if s.flags & 1
+        self._pages = [
+            self.moved(range(s.address & -PAGE, s.address + s.size + PAGE - 1 & -PAGE)) for s in loaded
         ]
+        self.code = [pages for pages, segment in zip(self._pages, loaded, strict=True) if segment.flags & 1]
+
+    def holds(self, address: int) -> bool:
+        """The kernel leaves the gap between the loader's segments free, and generated code may land there."""
+        return address in self.span and any(address in pages for pages in self._pages)
 
     @property
     def original(self) -> "Library":
@@ -312,7 +315,7 @@ class Libraries:
 
     def at(self, address: int) -> Library | None:
         index = bisect.bisect(self._sorted, address, key=lambda library: library.span.start) - 1
-        return self._sorted[index] if index >= 0 and address in self._sorted[index].span else None
+        return self._sorted[index] if index >= 0 and self._sorted[index].holds(address) else None
 
     def exported(self, name: str) -> int | None:
         """A symbol's address, by the loader's rule: the first definition wins."""

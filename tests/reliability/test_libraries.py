@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from dap_proxy.binary.elf import Elf
+from dap_proxy.process.libraries import Library
 from tests.harness import toolchain
 from tests.harness.client import SERVER
 from tests.harness.ctypes_calls import library
@@ -70,3 +71,12 @@ def test_a_damaged_line_table_does_not_end_the_session(debug, tmp_path, offset):
 
     assert debug.finish() == 0
     assert debug.output() == "11\ndone\n"
+
+
+def test_the_gap_between_segments_is_no_part_of_a_library():
+    flags = ["-Wl,-z,max-page-size=0x200000,-z,noseparate-code"]
+    path = toolchain.library("gap", Source("breakpoints/visits.cpp"), flags=flags) / "libgap.so"
+    spread = Library(Elf(str(path)), 1 << 30)
+
+    assert spread.holds(spread.exported("with_handler")) and spread.holds(spread.inner_address)
+    assert spread.code[0].stop in spread.span and not spread.holds(spread.code[0].stop)

@@ -226,7 +226,7 @@ class Lldb(Debugger):
 
     def _statement(self, address: int, place: Place) -> Place:
         """Of several line table rows at one address lldb keeps the last, even if it starts no statement."""
-        library = next((each for each in self._libraries if address in each.span), None)
+        library = next((each for each in self._libraries if each.holds(address)), None)
         rows = library.rows(range(address, address + 1)) if library else []
         if rows and os.path.basename(rows[-1].file) == os.path.basename(place.file):
             return attrs.evolve(place, line=rows[-1].line)
