@@ -9,7 +9,7 @@ CORE, WITH_CHILD = Source("core/core.cpp"), Source("launch/with_child.py")
 TUTORIALS = {
     "gdb": [
         "-enable-pretty-printing",
-        "-gdb-set disassembly-flavor intel",
+        *([] if toolchain.IS_ARM else ["-gdb-set disassembly-flavor intel"]),
         "-gdb-set follow-fork-mode child",
         "set detach-on-f off",
         "set follow-exec-mode new",

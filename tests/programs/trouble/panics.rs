@@ -9,7 +9,7 @@ pub extern "C" fn attempt(divisor: i32) -> i32 {
 
 #[no_mangle]
 pub extern "C" fn each_kind() {
-    let _ = std::panic::catch_unwind(|| vec![1, 2, 3][std::hint::black_box(7)]);
+    let _ = std::panic::catch_unwind(|| vec![1, 2, 3][7]);
     let _ = std::panic::catch_unwind(|| "x".parse::<i32>().expect("größe"));
     let _ = std::panic::catch_unwind(|| std::panic::panic_any(String::from("owned")));
     let _ = std::panic::catch_unwind(|| std::panic::panic_any((5_u64, 6_u64)));
