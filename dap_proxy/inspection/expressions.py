@@ -261,6 +261,7 @@ async def _with_calls(
             or (is_runtime and any(map(library.exported, {"malloc", "__cxa_throw", *words})))
         ):
             await target.code.load(library)
+    await target.code.load_for_calls()
 
     async with target.traps.suspended() if target.is_live else contextlib.nullcontext():
         return await interruptibly(target, attempt(True), CALL_SECONDS)

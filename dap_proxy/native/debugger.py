@@ -40,6 +40,8 @@ class Debugger(abc.ABC):
     name: str
     knows_fortran: bool
     reads_symbols = True
+    # Whether it can call a function only once it has read the executable's symbols.
+    calls_need_program = False
     # What each thread of the program adds to a run and its stop, even if it is not resumed.
     seconds_a_thread = 0.0
 

@@ -86,6 +86,11 @@ class Code:
             self.loaded.add(library)
             self._observer.libraries_changed(library, "changed")
 
+    async def load_for_calls(self) -> None:
+        """Before anything that may make the debugger call a function in the program."""
+        if self._native.calls_need_program:
+            await self.load(self._libraries.program)
+
     async def load_again(self) -> None:
         """For a new debugger. Breakpoints' conditions need what the last one had read."""
         libraries, self.loaded, self._has_read_ahead = self.loaded, set(), True

@@ -17,6 +17,7 @@ GLIBC_VERSION, MUTEX_BYTES, THREAD_ID_OFFSET = "GLIBC_2.17", 48, 208
 
 PC, SP, FRAME_POINTER, RESULT, FLAGS = "pc", "sp", "x29", "x0", "cpsr"
 LLDB_FLAGS = FLAGS
+GDB_RETURNS_TO_ENTRY = True
 LINK: str | None = "x30"
 REGISTERS = (*(f"x{n}" for n in range(31)), "sp", "pc")
 VECTOR_REGISTERS = range(64, 96)

@@ -19,6 +19,8 @@ GLIBC_VERSION, MUTEX_BYTES, THREAD_ID_OFFSET = "GLIBC_2.2.5", 40, 720
 
 PC, SP, FRAME_POINTER, RESULT, FLAGS = "rip", "rsp", "rbp", "rax", "eflags"
 LLDB_FLAGS = "rflags"
+# Whether a function that gdb calls returns to the program's entry point, and not to a trap on the stack.
+GDB_RETURNS_TO_ENTRY = False
 # The register in which a call leaves its return address, unless it pushes that.
 LINK: str | None = None
 # The general registers, in DWARF's numbering.

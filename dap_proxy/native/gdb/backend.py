@@ -36,6 +36,7 @@ _SEARCHES_INDEX_ONLY = 16
 class Gdb(Debugger):
     name = "gdb"
     knows_fortran = True
+    calls_need_program = cpu.GDB_RETURNS_TO_ENTRY
 
     def _reset(self) -> None:
         super()._reset()

@@ -166,12 +166,9 @@ async def evaluate(session: Session, arguments: Arguments) -> Json:
         place = (
             await expressions.prepare(runner.target, tid, frame) if isinstance(frame, NativeFrame) else None
         )
-        return {
-            "result": (
-                await interruptibly(runner.target, runner.target.native.command(command[1], place), math.inf)
-            ).rstrip(),
-            "variablesReference": 0,
-        }
+        await runner.target.code.load_for_calls()
+        said = await interruptibly(runner.target, runner.target.native.command(command[1], place), math.inf)
+        return {"result": said.rstrip(), "variablesReference": 0}
     if runner.stop is None:
         raise UserError("The program is running. Pause it, and try again.")
     variable = await _evaluate(session, arguments, text, purpose)
