@@ -40,6 +40,11 @@ def _message(memory: Memory, registers: Registers) -> str | None:
     return None
 
 
+def _is_rusts(library: Library) -> bool:
+    """The signature survives stripping, but an older rustc such as Debian 12's leaves none."""
+    return library.elf.mentions(".comment", b"rustc") or library.symbols.has_word(FILTER)
+
+
 class Panics:
     def __init__(self, target: Target, table: BreakpointTable) -> None:
         self._target = target
@@ -61,7 +66,7 @@ class Panics:
                 await target.sites.add(hook)
 
     def _functions(self, library: Library) -> list[int]:
-        if kind_of(library) is Kind.INTERPRETER or not library.elf.mentions(".comment", b"rustc"):
+        if kind_of(library) is Kind.INTERPRETER or not _is_rusts(library):
             return []
         starts = library.symbols.functions_named(FILTER)
         if not starts and library.symbols.stripped:
