@@ -4,6 +4,7 @@ An optimiser copies a line into several paths, and peels and unrolls loops. But 
 line, as in a `for` or a macro, have addresses of their own too. The function's jumps tell the two apart.
 """
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from dap_proxy.arch import flow
@@ -47,12 +48,12 @@ def is_unwinders(library: Library, parts: Sequence[range], address: int) -> bool
     return address not in _reached(_graph(library, parts), [parts[0].start], ())
 
 
-def _statements_at(rows: Sequence[Row], own: Row) -> dict[int, list[bool]]:
-    """Whether each statement at an address is of the line. Other files' are those of calls inlined in it."""
-    found: dict[int, list[bool]] = {}
+def _statements_at(rows: Sequence[Row], own: Row) -> dict[int, list[int | None]]:
+    """The columns of an address's statements, None for another line's. Other files' are inlined calls."""
+    found: dict[int, list[int | None]] = {}
     for row in rows:
         if row.is_statement and row.file in (own.file, rows[0].file):
-            found.setdefault(row.address, []).append(row[1:3] == own[1:3])
+            found.setdefault(row.address, []).append(row.column if row[1:3] == own[1:3] else None)
     return found
 
 
@@ -88,15 +89,16 @@ def beginnings(
     found = _reached(graph, [parts[0].start], sites) & sites or {statements[0].address}
     columns = {next(row.column for row in statements if row.address == site) for site in found}
     copies = {row.address for row in statements if row.column in columns} - found
-    is_own = _statements_at(rows, statements[0])
-    elsewhere = is_own.keys() - sites
+    at = _statements_at(rows, statements[0])
+    elsewhere = at.keys() - sites
     for site in sorted(sites) if copies else ():
         following = graph.get(site, ())
         near = _reached(graph, following, sites | elsewhere)
-        beyond = _reached(graph, near & elsewhere if is_own[site][-1] else following, sites)
+        beyond = _reached(graph, following if at[site][-1] is None else near & elsewhere, sites)
         for copy in (near | beyond) & copies:
             is_other_call = site in calls and calls.get(copy, calls[site]) != calls[site]
-            is_new_run = copy in beyond or not is_own[copy][0]
+            in_order = itertools.pairwise([None] * (copy in beyond) + at[copy])
+            is_new_run = any(before is None and column in columns for before, column in in_order)
             if is_clangs and is_new_run:
                 is_new_run = copy in _reached(graph, graph.get(copy, ()), found | {copy})
             if is_other_call or is_new_run:
