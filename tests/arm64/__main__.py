@@ -18,7 +18,7 @@ from tests.harness.toolchain import ROOT, run, tool
 _COMPILERS = ("g++", "gcc", "clang++")
 _INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
-depmod
+depmod 2>/dev/null
 for module in virtio_pci virtio_mmio virtio_console 9pnet_virtio 9p; do modprobe $module 2>/dev/null; done
 share() {{ mkdir -p "$2" && mount -t 9p -o trans=virtio,cache=loose,msize=524288 "$1" "$2"; }}
 share system /guest
@@ -62,14 +62,15 @@ def _serve_compilers(connection: socket.socket) -> None:
 
 
 def _initial_ramdisk(folder: Path, kernel: Path, command: list[str]) -> Path:
-    modules = next(kernel.glob("**/lib/modules/*"))
-    files, kept = folder / "files", folder / "files/lib/modules" / modules.name
-    for each in (kept, files / "bin", files / "shims"):
+    files = folder / "files"
+    for each in (files / "bin", files / "shims"):
         each.mkdir(parents=True)
     shutil.copy(SYSTEM / "bin/busybox", files / "bin")
-    for pattern in ("virtio*", "9p*", "netfs*", "fscache*"):
-        for module in modules.rglob(f"{pattern}.ko*"):
-            shutil.copy(module, kept)
+    for modules in kernel.glob("**/lib/modules/*"):
+        (kept := files / "lib/modules" / modules.name).mkdir(parents=True)
+        for pattern in ("virtio*", "9p*", "netfs*", "fscache*"):
+            for module in modules.rglob(f"{pattern}.ko*"):
+                shutil.copy(module, kept)
     variables = {"PATH": "/tmp/.shims:/usr/bin:/usr/sbin", "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb"}
     variables |= {"DAP_TEST_BUILD": str(WORK)}
     inner = shlex.join(["env", "-i", "-C", str(ROOT), *map("=".join, variables.items()), *command])
@@ -89,7 +90,7 @@ def _initial_ramdisk(folder: Path, kernel: Path, command: list[str]) -> Path:
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/test-arm64", allow_abbrev=False, epilog="The rest is pytest's.")
     parser.add_argument("--model", default="neoverse-n1", help="QEMU's -cpu, such as max,pauth-impdef=on")
-    parser.add_argument("--kernel", default="arm64", help="the end of its package's name, such as arm64-16k")
+    parser.add_argument("--kernel", default="arm64", help="the end of its package's name, or 64k")
     parser.add_argument("--shell", metavar="COMMAND", help="run this in place of pytest, such as `sh`")
     options, rest = parser.parse_known_args()
     root.prepare()

@@ -1,8 +1,10 @@
 """The guest's files: Debian's arm64 packages, wheels and interpreters, unpacked into a folder."""
 
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,8 +18,10 @@ _PACKAGES = (
     *("base-files", "bash", "dash", "coreutils", "grep", "sed", "mawk", "findutils", "util-linux", "mount"),
     *("procps", "libc-bin", "busybox-static", "bubblewrap", "iproute2", "git", "xz-utils"),
     *("gdb", "lldb-19", "python3", "python3-dev", "python3-venv", "g++", "gfortran", "clang-19", "swig"),
-    *("libc++-19-dev", "libc++abi-19-dev", "libeigen3-dev", "rustc", "make"),
+    *("libc++-19-dev", "libc++abi-19-dev", "libeigen3-dev", "libboost-python-dev", "rustc", "make", "cmake"),
+    *("mpich", "pypy3"),
 )
+_KERNEL_SOURCE = "linux-source-6.12"
 # The names under which the tests know them, and conda-forge's.
 _INTERPRETERS = {f"3.{minor}": f"python=3.{minor}" for minor in range(10, 16)}
 _INTERPRETERS |= {"free-threaded": "python-freethreading=3.14", "3.9": "python=3.9"}
@@ -81,7 +85,7 @@ def _fill_venv(folder: Path) -> None:
     packages = folder / "lib/python3.11/site-packages"
     options = [f"--platform=manylinux{each}_aarch64" for each in ("_2_34", "_2_28", "_2_27", "2014")]
     options += ["--python-version=3.11", "--only-binary=:all:", "--no-compile", f"--target={packages}"]
-    wanted = [*project["dependencies"], *project["optional-dependencies"]["test"]]
+    wanted = ["pip", *project["dependencies"], *project["optional-dependencies"]["test"]]
     run(sys.executable, "-m", "pip", "install", *options, *(it for it in wanted if "x86_64" not in it))
     run(sys.executable, "-m", "pip", "install", "--no-deps", f"--target={packages}", "--editable", ROOT)
     (folder / "pyvenv.cfg").write_text("home = /usr/bin\ninclude-system-site-packages = false\n")
@@ -98,10 +102,25 @@ def _fill_interpreters(folder: Path) -> None:
         command = ["micromamba", "create", "--quiet", "--yes", f"--prefix={folder / name}", *options, spec]
         if subprocess.run(command, capture_output=True).returncode:
             print(f"conda-forge has no {spec} for arm64.")
+    (folder / "pypy/bin").mkdir(parents=True)
+    (folder / "pypy/bin/python3").symlink_to("/usr/bin/pypy3")
+
+
+def _build_kernel(folder: Path) -> None:
+    _apt("apt-get", "download", _KERNEL_SOURCE)
+    with tempfile.TemporaryDirectory(dir=WORK) as name:
+        _unpack(Path(name))
+        run("tar", "-xf", f"usr/src/{_KERNEL_SOURCE}.tar.xz", cwd=Path(name))
+        source = Path(name, _KERNEL_SOURCE)
+        make = ["make", "-C", source, f"-j{os.cpu_count()}", "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
+        run(*make, "allnoconfig", f"KCONFIG_ALLCONFIG={Path(__file__).with_name('64k.config')}")
+        run(*make, "Image")
+        (folder / "boot").mkdir()
+        shutil.copy(source / "arch/arm64/boot/Image", folder / "boot/vmlinuz-64k")
 
 
 def kernel(flavour: str) -> Path:
-    """The folder of the newest kernel whose package's name ends in the flavour."""
+    """The folder of the newest kernel whose package's name ends in the flavour, or of our own "64k"."""
 
     def fill(folder: Path) -> None:
         names = _apt("apt-cache", "search", "--names-only", rf"^linux-image-[0-9][^-]*(-[0-9]+)?-{flavour}$")
@@ -110,7 +129,7 @@ def kernel(flavour: str) -> Path:
         _apt("apt-get", "download", newest)
         _unpack(folder)
 
-    return _once(WORK / f"linux-{flavour}", fill)
+    return _once(WORK / f"linux-{flavour}", _build_kernel if flavour == "64k" else fill)
 
 
 def prepare() -> None:
