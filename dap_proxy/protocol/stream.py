@@ -6,6 +6,7 @@ import os
 import termios
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import ByteReceiveStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
@@ -16,6 +17,7 @@ from dap_proxy.waiting import Signal
 class Reader(ByteReceiveStream):
     def __init__(self, fd: int) -> None:
         self.fd = fd
+        self.is_open = True
         os.set_blocking(fd, False)
 
     def receive_now(self, max_bytes: int = 1 << 16) -> bytes:
@@ -29,11 +31,14 @@ class Reader(ByteReceiveStream):
         return data
 
     async def receive(self, max_bytes: int = 1 << 16) -> bytes:
-        while True:
+        # A peer that writes faster than this reads would else keep every other task from running.
+        await anyio.lowlevel.checkpoint()
+        while self.is_open:
             try:
                 return self.receive_now(max_bytes)
             except BlockingIOError:
                 await anyio.wait_readable(self.fd)
+        raise anyio.ClosedResourceError
 
     async def aclose(self) -> None:
         os.close(self.fd)
@@ -43,7 +48,8 @@ class Stream:
     """`send` writes at once what fits and queues the rest, so messages keep the order of the calls."""
 
     def __init__(self, read_fd: int, write_fd: int) -> None:
-        self.input = BufferedByteReceiveStream(Reader(read_fd))
+        self._reader = Reader(read_fd)
+        self.input = BufferedByteReceiveStream(self._reader)
         self._fds = {read_fd, write_fd}
         self._out: int | None = write_fd
         self._backlog = bytearray()
@@ -109,7 +115,7 @@ class Stream:
             await self._changed.wait()
 
     def close(self) -> None:
-        self._out = None
+        self._out, self._reader.is_open = None, False
         self._backlog.clear()
         while self._fds:
             fd = self._fds.pop()

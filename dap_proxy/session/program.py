@@ -61,7 +61,8 @@ class Output:
                     await self._editor.channel.stream.drained()
                     if self._copy:
                         await self._copy.drained()
-                    await anyio.sleep(_GATHER_SECONDS if burst > _BURST else 0)
+                    if burst > _BURST:
+                        await anyio.sleep(_GATHER_SECONDS)
                     last = anyio.current_time()
                 self._pass_on(b"")
             finally:

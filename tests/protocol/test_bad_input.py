@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from dap_proxy.agent.environment import ADDRESS
 from dap_proxy.native.gdb import mi
 from dap_proxy.protocol.framing import frame
-from dap_proxy.protocol.stream import Stream
+from dap_proxy.protocol.stream import Reader, Stream
 from dap_proxy.protocol.wire import MOST_MESSAGE_BYTES, MOST_NESTING, BadMessage, BrokenStream, Channel
 from dap_proxy.session.server import _HANDLERS
 from tests.harness import toolchain
@@ -213,3 +213,21 @@ def test_a_malformed_hello_is_dropped(debug):
 
     assert debug.finish() == 0
     assert debug.output() == "done\n"
+
+
+def test_a_peer_that_never_pauses_lets_other_tasks_run():
+    turns = []
+
+    async def read(name):
+        async with Reader(os.open("/dev/zero", os.O_RDONLY)) as reader:
+            for _ in range(3):
+                await reader.receive()
+                turns.append(name)
+
+    async def main():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(read, "a")
+            tasks.start_soon(read, "b")
+
+    anyio.run(main)
+    assert "".join(turns) == "ababab"
