@@ -386,7 +386,7 @@ class Debugger(abc.ABC):
         found = await self._ask(
             "value_at",
             tid=tid,
-            code=library.code[0].start,
+            code=library.inner_address,
             name=type_name,
             address=address,
             hexadecimal=hexadecimal,

@@ -161,6 +161,15 @@ def test_a_handle_in_a_register(debug):
     assert debug.locals()["handle"].endswith("not constructed>")
 
 
+def test_a_library_whose_code_shares_a_segment_with_its_header(debug):
+    """That is how gold links, and GNU ld on arm64."""
+    program, source = Source("transparency/lifetimes.py"), Source("transparency/counted.cpp")
+    built = toolchain.extension("counted", source, flags=["-Wl,-z,noseparate-code"])
+    debug.run_to(program.at("counted"), program, "counted", path=[built])
+
+    assert debug.children(debug.variables()["first"])["[C++ view]"]["type"] == "CounterObject"
+
+
 def test_cython_and_c_api_classes(debug):
     built, program = bindings.cython(toolchain.GCC), Source("views/counters.py")
     debug.run_to(program.at("made"), program, path=built.path + views.probe())

@@ -233,10 +233,10 @@ class Lldb(Debugger):
         return place
 
     async def resolve_line(self, library: Library, file: str, line: int) -> list[int]:
-        return list(await self._ask("resolve_line", address=library.code[0].start, file=file, line=line))
+        return list(await self._ask("resolve_line", address=library.inner_address, file=file, line=line))
 
     async def resolve_function(self, library: Library, name: str) -> list[int]:
-        return list(await self._ask("resolve_function", address=library.code[0].start, name=name))
+        return list(await self._ask("resolve_function", address=library.inner_address, name=name))
 
     # Values
 

@@ -164,7 +164,7 @@ class Operations:
 
     def _module_at(self, address: int) -> lldb.SBModule:
         self._deferred.restore([address])
-        return symbols.module_at(self._target, address)
+        return self._target.ResolveLoadAddress(address).GetModule()
 
     def resolve_line(self, address: int, file: str, line: int) -> list[int]:
         module = self._module_at(address)

@@ -13,15 +13,6 @@ from .frames import Failure, inlined_blocks, is_split
 _PAGE = 4096
 
 
-def module_at(target: lldb.SBTarget, address: int) -> lldb.SBModule:
-    """`address` is the start of a page with code. Its first bytes may belong to no section."""
-    for candidate in (address, address + _PAGE - 1):
-        module = target.ResolveLoadAddress(candidate).GetModule()
-        if module.IsValid():
-            return module
-    return lldb.SBModule()
-
-
 def ensure_module(target: lldb.SBTarget, path: str, address: int, bias: int) -> bool:
     """True if lldb had another file there, or none."""
     known = target.ResolveLoadAddress(address).GetModule()
