@@ -98,8 +98,8 @@ class Elf:
         header = self.read(0, 64)
         if len(header) < 64 or header[:5] != b"\x7fELF\x02" or header[18] != cpu.ELF_MACHINE:
             raise BadElf(f"{path} is not an {cpu.NAME} ELF file.")
-        phoff, self._shoff, _, _, _, phnum, _, self._shnum, self._names = struct.unpack_from(
-            "<QQIHHHHHH", header, 32
+        self.entry, phoff, self._shoff, _, _, _, phnum, _, self._shnum, self._names = struct.unpack_from(
+            "<QQQIHHHHHH", header, 24
         )
         self.segments = [
             Segment(kind, flags, offset, address, file_size, size)

@@ -69,6 +69,8 @@ def row_from_layout(layout: FrameLayout, base: str = cpu.SP) -> UnwindRow:
 
 FRAME_POINTER = row_from_layout(FrameLayout(16, {cpu.FRAME_POINTER: 0, cpu.PC: 8}), cpu.FRAME_POINTER)
 FUNCTION_ENTRY = row_from_layout(FrameLayout(0, {}) if cpu.LINK else FrameLayout(8, {cpu.PC: 0}))
+_OUTERMOST = UnwindRow(FUNCTION_ENTRY.cfa, {cpu.PC: None})
+_START_BYTES = range(4, 64)
 # For the code `cpu.SIGNAL_RETURN`.
 SIGNAL_FRAME = UnwindRow(
     _Rule(cpu.SP), {name: _Rule(_CFA, at, True) for name, at in cpu.SIGNAL_REGISTERS.items()}, True
@@ -225,7 +227,9 @@ class UnwindTable:
     def row(self, address: int) -> UnwindRow | None:
         if address not in self._rows:
             found = self._describe(address)
-            self._rows[address] = _run(address, found) if found else None
+            # An old C library's `_start` has no record on arm64, and conda's programs are linked with one.
+            is_start = self._elf.entry and address - self._elf.entry in _START_BYTES
+            self._rows[address] = _run(address, found) if found else _OUTERMOST if is_start else None
         return self._rows[address]
 
 

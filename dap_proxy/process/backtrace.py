@@ -142,8 +142,8 @@ def backtrace(
             caller = row.caller(registers, read)
         except (LookupError, Unreadable):
             caller = {}
-        # Only a function that is not in a call may have nothing on the stack.
-        lowest = registers[cpu.SP] + (not (interrupted and cpu.LINK))
+        # Only the outermost function, and one that is not in a call, may have nothing on the stack.
+        lowest = registers[cpu.SP] + (cpu.PC in caller and not (interrupted and cpu.LINK))
         interrupted = row.is_signal_frame
         # Only a signal frame may lead to another stack, and each does so once.
         if caller and (caller[cpu.SP] in signal_frames if interrupted else caller[cpu.SP] < lowest):

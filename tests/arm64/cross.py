@@ -23,9 +23,9 @@ def program(name: str, *flags: str) -> Path:
 def assembled(folder: Path, text: str) -> bytes:
     source, linked = folder / "code.s", folder / "code"
     source.write_text(text.replace(";", "\n") + "\n")
-    binutil("gcc", "-nostdlib", "-static", f"-Wl,-Ttext={BASE:#x},-e0", source, "-o", linked)
-    binutil("objcopy", "-Obinary", "-j.text", linked)
-    return linked.read_bytes()
+    binutil("gcc", "-nostdlib", "-static", f"-Wl,-Ttext={BASE:#x},-e{BASE:#x}", source, "-o", linked)
+    binutil("objcopy", "-Obinary", "-j.text", linked, folder / "text")
+    return (folder / "text").read_bytes()
 
 
 def emulate(path: Path, text: str = "", vector_bytes: int = 32) -> list[str]:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import attrs
 import pytest
 
-from tests.arm64.cross import assembled, binutil, emulate, program
+from tests.arm64.cross import BASE, assembled, binutil, emulate, program
 from tests.cpython.test_layout import measure
 from tests.harness import toolchain
 
@@ -41,6 +41,14 @@ def test_frames_through_a_handler_and_a_leaf_are_the_c_librarys(arm, flags):
     assert [library.name_at(it.lookup_pc) for it in frames[2:6]] == ["leaf", "large", "growing", "main"]
     assert frames[3].shares_sp == ("-O2" in flags)
     assert len({frame.position for frame in frames}) == len(frames)
+    assert frames[-1].cfa, "the stack counts as cut off"
+
+
+def test_a_stack_ends_at_an_entry_point_without_an_unwind_table(arm, tmp_path):
+    assembled(tmp_path, f"mov x29, sp; {'nop;' * 12} bl .")
+    table = arm.libraries.Library(arm.elf.Elf(str(tmp_path / "code")), 0).unwind
+
+    assert table.row(BASE + 55).caller({"sp": 4096, "x29": 4096}, lambda at: at).keys() == {"sp", "x29"}
 
 
 def test_frames_from_instructions_are_those_of_the_unwind_table(arm):
