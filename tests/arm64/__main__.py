@@ -93,7 +93,7 @@ def main() -> int:
     parser.add_argument("--kernel", default="arm64", help="the end of its package's name, or 64k")
     parser.add_argument("--shell", metavar="COMMAND", help="run this in place of pytest, such as `sh`")
     options, rest = parser.parse_known_args()
-    root.prepare()
+    root.prepare(with_frameworks="--frameworks" in rest)
     kernel = root.kernel(options.kernel)
     pytest = (
         shlex.join([str(VENV / "bin/python"), "-m", "pytest", "--timeout=600", "--ignore=tests/arm64", *rest])

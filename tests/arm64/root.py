@@ -80,19 +80,25 @@ def _compile(*arguments: Path | str) -> None:
     subprocess.run([python, "-m", "compileall", "-qq", r"-x/tests?/", *arguments], check=False)
 
 
-def _fill_venv(folder: Path) -> None:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+def _install(folder: Path, *wanted: str) -> Path:
+    """Makes a virtual environment on Debian's Python, and gives its folder of packages."""
     packages = folder / "lib/python3.11/site-packages"
     options = [f"--platform=manylinux{each}_aarch64" for each in ("_2_34", "_2_28", "_2_27", "2014")]
     options += ["--python-version=3.11", "--only-binary=:all:", "--no-compile", f"--target={packages}"]
-    wanted = ["pip", *project["dependencies"], *project["optional-dependencies"]["test"]]
-    run(sys.executable, "-m", "pip", "install", *options, *(it for it in wanted if "x86_64" not in it))
-    run(sys.executable, "-m", "pip", "install", "--no-deps", f"--target={packages}", "--editable", ROOT)
+    run(sys.executable, "-m", "pip", "install", *options, *wanted)
     (folder / "pyvenv.cfg").write_text("home = /usr/bin\ninclude-system-site-packages = false\n")
     (folder / "bin").mkdir()
     for name in ("python", "python3"):
         (folder / "bin" / name).symlink_to("/usr/bin/python3")
     _compile(packages)
+    return packages
+
+
+def _fill_venv(folder: Path) -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = ["pip", *project["dependencies"], *project["optional-dependencies"]["test"]]
+    packages = _install(folder, *(it for it in wanted if "x86_64" not in it))
+    run(sys.executable, "-m", "pip", "install", "--no-deps", f"--target={packages}", "--editable", ROOT)
 
 
 def _fill_interpreters(folder: Path) -> None:
@@ -132,9 +138,15 @@ def kernel(flavour: str) -> Path:
     return _once(WORK / f"linux-{flavour}", _build_kernel if flavour == "64k" else fill)
 
 
-def prepare() -> None:
+def prepare(with_frameworks: bool) -> None:
     _once(SYSTEM, _fill_system)
     # The checkout may have moved, or share its .build with another.
     for link in _once(VENV, _fill_venv).glob("lib/*/site-packages/*dap_proxy*.pth"):
         link.write_text(str(ROOT))
     _once(WORK / "pythons", _fill_interpreters)
+    if with_frameworks:
+        # The newest PyTorch for arm64 on PyPI needs gigabytes of CUDA.
+        _once(
+            WORK / "frameworks", lambda at: _install(at, "torch==2.9.1", "apache-tvm", "numpy", "setuptools")
+        )
+        _once(WORK / "numba", lambda at: _install(at, "numba"))
