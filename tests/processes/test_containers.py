@@ -32,7 +32,7 @@ def full(*values):
 def sandbox(python, *mounts):
     """The command of a Python that has all namespaces to itself, and sees none of dap-proxy's files."""
     folders = ["/usr", "/lib", "/lib64", python.resolve().parents[1]]
-    binds = [word for folder in folders for word in ("--ro-bind", folder, folder)]
+    binds = [word for folder in folders for word in ("--ro-bind-try", folder, folder)]
     extra = [word for ours, theirs in mounts for word in ("--ro-bind", ours, theirs)]
     options = ["--unshare-all", "--die-with-parent", "--clearenv", "--setenv", "PYTHONPATH", "/built"]
     return [toolchain.tool("bwrap"), *options, "--dev", "/dev", *binds, *extra, python.resolve()]
