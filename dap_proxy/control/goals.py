@@ -36,9 +36,8 @@ class Grace:
     @classmethod
     def begin(cls, target: Target, tid: int, is_native_stop: bool) -> "Grace":
         """Resuming a pool of idle workers, only to halt it again, would take longer than most steps."""
-        process = target.live
-        threads = process.threads() if is_native_stop else []
-        awake = {it for it in threads if it == tid or not process.waits_for_thread(it)} if threads else None
+        threads, waits = target.live.threads() if is_native_stop else [], target.interrupted.waits_for_thread
+        awake = {it for it in threads if it == tid or not waits(it)} if threads else None
         return cls(
             anyio.current_time() + _GRACE_SECONDS + target.native.seconds_a_thread * len(threads), awake
         )

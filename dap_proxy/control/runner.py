@@ -183,7 +183,7 @@ class Runner:
             await target.sites.disengage()
             await target.traps.remove_all()
             await self.triage.nans.set_running(False)
-            await target.restart_interrupted_calls(target.process.threads())
+            await target.interrupted.restart(target.process.threads())
             self.agent.stand_down()
             await target.native.detach()
             target.native.fail("The debugger has detached.")

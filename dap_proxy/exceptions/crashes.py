@@ -106,9 +106,9 @@ class Crashes:
         """False for the trap of `__builtin_trap`, which is to end the program."""
         if cpu.TRAP_ADVANCE or trap.code != cpu.TRAP_CODE:
             return True
-        pc, size = trap.place[1], len(cpu.TRAP_INSTRUCTION)
-        if is_request := self._target.process.read_some(pc, size) in cpu.DEBUG_TRAPS:
-            await self._target.native.set_registers(tid, {cpu.PC: pc + size})
+        pc = trap.place[1]
+        if is_request := not self._target.has_fatal_trap(pc):
+            await self._target.native.set_registers(tid, {cpu.PC: pc + len(cpu.TRAP_INSTRUCTION)})
         return is_request
 
     def _handler_depth(self, tid: int, frames: list[MachineFrame]) -> int:
@@ -169,7 +169,8 @@ async def in_core(target: Target, core: CoreFile) -> Stop:
             "Raise `ulimit -c`, or make room on the disk.\n"
         )
     tid = core.threads()[0]
-    if core.signal in (0, signal.SIGSTOP, signal.SIGTRAP):
+    is_fatal = target.has_fatal_trap((await target.native.registers(tid))[cpu.PC])
+    if core.signal in (0, signal.SIGSTOP) or (core.signal == signal.SIGTRAP and not is_fatal):
         return Stop(StopReason.PAUSE, tid)
     fatal = _Signal(core.signal, *core.signal_details, (0, 0))
     return await _crash(target, tid, await _newest_frames(target, tid), fatal)
@@ -195,15 +196,16 @@ async def _crash(
 ) -> Stop:
     number, code, address = received.number, received.code, received.address
     name, cause = signal.Signals(number).name, ""
+    is_overflow = number == signal.SIGSEGV and code in (1, 2) and _is_in_frames(address, frames)
     if number == signal.SIGABRT:
         cause = await _abort_message(target, tid, frames)
-    elif number == signal.SIGSEGV and code in (1, 2) and _is_in_frames(address, frames):
+    elif is_overflow:
         cause = f"stack overflow, at address {address:#x}"
     elif code > 0:
         cause = _FAULTS.get((signal.Signals(number), code), "").format(address)
     description = ": ".join(filter(None, (signal.strsignal(number) or name, cause)))
     # After an overflow the stack is long to read, and has nothing to add.
-    findings = [] if "stack overflow" in cause else diagnosis.at_crash(target, tid, frames, number)
+    findings = [] if is_overflow else diagnosis.at_crash(target, tid, frames, number)
     lines = [line for finding in findings for line in ("", *finding.lines)]
     return _stop(tid, name, "\n".join([description, *lines]), mode)
 

@@ -4,7 +4,6 @@ Linux breaks some calls off whenever their thread is halted, or gets a signal th
 The other way round, it no longer breaks off a call for a signal once the thread has been borrowed.
 """
 
-import errno
 import itertools
 import time
 from collections.abc import Collection
@@ -22,10 +21,13 @@ from dap_proxy.symbols.usercode import Kind
 
 _WRAPPER_FRAMES = 5
 _SIZE = len(cpu.SYSCALL_INSTRUCTION)
-_EINTR = 2**64 - errno.EINTR
 _TIMEOUT = cpu.SYSCALL_ARGUMENTS[3]
 # The kernel reads a timeout from the lower half of its register. The upper half marks a restarted call.
 _RESTARTED = 0xDA9 << 32
+# Any signal handler ends these, whatever its flags.
+_SLEEPS = cpu.syscalls(
+    "PPOLL", "PSELECT6", "RT_SIGSUSPEND", "NANOSLEEP", "CLOCK_NANOSLEEP", "RESTART_SYSCALL"
+)
 
 
 class InterruptedCalls:
@@ -45,6 +47,14 @@ class InterruptedCalls:
             elif not self._process.halted_at(tid):
                 self._asleep.pop(tid, None)
 
+    def waits_for_thread(self, tid: int) -> bool:
+        """Whether a halted thread, if it were resumed, would only go on waiting for another one."""
+        call = self._process.syscall(tid) if ptrace.REMEMBERS_SYSCALL else self._asleep.get(tid)
+        if not call or call.number != Syscall.FUTEX or call.arguments[3]:
+            return False
+        is_in_call = ptrace.REMEMBERS_SYSCALL or self._process.halted_at(tid) == (call.sp, call.pc - _SIZE)
+        return is_in_call and self._process.is_asleep_in(call)
+
     async def _recall(self, tid: int) -> SyscallState | None:
         """The kernel answers sooner than the debugger, and few threads stand just after a call."""
         seen, place = self._asleep.pop(tid, None), self._process.halted_at(tid)
@@ -63,7 +73,7 @@ class InterruptedCalls:
                 or await self._is_pythons(tid, call.pc, call.sp)
             ):
                 continue
-            if (registers := await native.registers(tid))[cpu.RESULT] == _EINTR:
+            if (registers := await native.registers(tid))[cpu.RESULT] == cpu.EINTR:
                 changes = {**ptrace.restarting(registers, call.first_argument), **self._time_left(tid, call)}
                 await native.set_registers(tid, changes)
         for tid, rewound in list(native.rewound.items()):
@@ -82,8 +92,11 @@ class InterruptedCalls:
             # The kernel's own restart would hit the borrowed pc.
             saved = ptrace.rewound(saved, call.number)
         elif seen and seen == SyscallState.of({**saved, cpu.PC: saved[cpu.PC] + _SIZE}):
-            rewound = Rewound(seen.pc, ptrace.RESTART_IF_ASKED, self._process.signals(tid).blocked)
-            if seen.number == Syscall.CLOCK_NANOSLEEP and not seen.arguments[1]:
+            result = ptrace.RESTART_UNLESS_HANDLED if seen.number in _SLEEPS else ptrace.RESTART_IF_ASKED
+            rewound = Rewound(seen.pc, result, self._process.signals(tid).blocked)
+            if seen.number == Syscall.NANOSLEEP or (
+                seen.number == Syscall.CLOCK_NANOSLEEP and not seen.arguments[1]
+            ):
                 # The time is relative, and only the kernel knows how much of it is left.
                 saved[cpu.SYSCALL_NUMBER] = Syscall.RESTART_SYSCALL
         changes = await self._broken_off(tid, rewound) if rewound else {}
@@ -103,7 +116,7 @@ class InterruptedCalls:
             tid, call.pc, registers[cpu.SP]
         ):
             return {}
-        return {cpu.PC: call.pc, cpu.RESULT: _EINTR}
+        return {cpu.PC: call.pc, cpu.RESULT: cpu.EINTR}
 
     async def _is_pythons(self, tid: int, pc: int, sp: int) -> bool:
         """Python tries again by itself, and knows how much of the timeout is left."""

@@ -1,10 +1,10 @@
 """One program under the native debugger, from an attach or an exec to the next exec or the end."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from functools import cached_property
+from typing import cast
 
 from dap_proxy.arch import cpu
-from dap_proxy.arch.cpu import Syscall
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.cpython.interpreter import Interpreter, ThreadState, find_version
 from dap_proxy.errors import UserError
@@ -28,7 +28,6 @@ from dap_proxy.waiting import Signal
 
 # Told of the libraries that have come, and of those that have gone.
 LibraryWatcher = Callable[[list[Library], list[Library]], Awaitable[None]]
-_WAITS = (Syscall.FUTEX, Syscall.RESTART_SYSCALL)
 
 
 class Target:
@@ -50,9 +49,9 @@ class Target:
         self.code = code
         self.changed = changed
         self.observer = observer
-        self.threads = Threads(native, self.restart_interrupted_calls)
+        self.threads = Threads(native, lambda halted: self.interrupted.restart(halted))
         if self.is_live:
-            self.threads.before_halt = self._interrupted.note
+            self.threads.before_halt = self.interrupted.note
         self.sites = Sites(native, self.threads)
         self.loop = RunLoop(native, self.threads, self.sites, lock, changed)
         self.watchers: list[LibraryWatcher] = []
@@ -70,23 +69,20 @@ class Target:
 
     @property
     def live(self) -> LiveProcess:
-        if not isinstance(self.process, LiveProcess):
-            raise UserError("A core file is read-only: its program cannot run or be changed.")
-        return self.process
+        self.must_be_live()
+        return cast(LiveProcess, self.process)
 
     def must_be_live(self) -> None:
-        assert self.live
+        if not self.is_live:
+            raise UserError("A core file is read-only: its program cannot run or be changed.")
 
     @cached_property
-    def _interrupted(self) -> InterruptedCalls:
+    def interrupted(self) -> InterruptedCalls:
         return InterruptedCalls(self.native, self.live, self.libraries)
-
-    async def restart_interrupted_calls(self, halted: Collection[int]) -> None:
-        await self._interrupted.restart(halted)
 
     @cached_property
     def calls(self) -> Calls:
-        return Calls(self.native, self.threads, self.loop, self.live, self.libraries, self._interrupted)
+        return Calls(self.native, self.threads, self.loop, self.live, self.libraries, self.interrupted)
 
     @cached_property
     def traps(self) -> Traps:
@@ -105,6 +101,10 @@ class Target:
         """What a library's file has in the place of a breakpoint there."""
         library = self.libraries.at(address)
         return library.elf.read_loaded(address - library.bias, len(cpu.TRAP_INSTRUCTION)) if library else b""
+
+    def has_fatal_trap(self, address: int) -> bool:
+        code = self.original_code(address) or self.process.read_some(address, len(cpu.TRAP_INSTRUCTION))
+        return cpu.is_fatal_trap(code)
 
     # Libraries
 
@@ -210,7 +210,7 @@ class Target:
         """Whether a halted thread is in a futex call on the GIL, or about to make it again."""
         gil = self.interpreter.gil_range() if self.interpreter else range(0)
         call = self.process.syscall(tid) if isinstance(self.process, LiveProcess) else None
-        if call and call.number in _WAITS and not self.native.knows_registers(tid):
+        if call and call.number in cpu.FUTEX_CALLS and not self.native.knows_registers(tid):
             # The kernel answers sooner than the debugger.
             return call.first_argument in gil
         registers = await self.native.registers(tid)
@@ -218,7 +218,7 @@ class Target:
         code = self.process.read_some(registers[cpu.PC] - size, 2 * size)
         # Another call may find the address left in the register.
         has_called = call and call.pc == registers[cpu.PC] and code[:size] == cpu.SYSCALL_INSTRUCTION
-        if call and has_called and call.number not in _WAITS:
+        if call and has_called and call.number not in cpu.FUTEX_CALLS:
             return False
         is_at_syscall = cpu.SYSCALL_INSTRUCTION in code
         return is_at_syscall and registers[cpu.SYSCALL_ARGUMENTS[0]] in gil

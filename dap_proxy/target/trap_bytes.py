@@ -57,7 +57,13 @@ class TrapBytes:
                 for address in addresses:
                     del self._originals[address]
             elif len(block) == size:
-                originals = {at: it for at in addresses if (it := units[(at - start) // _UNIT]) != _TRAP}
+                # The program's own traps stay its own.
+                originals = {
+                    at: it
+                    for at in addresses
+                    if (it := units[(at - start) // _UNIT]) & cpu.TRAP_MASK != _TRAP
+                }
+                addresses = list(originals)
                 self._journal.note_traps(originals.items())
                 self._originals |= originals
                 self._ever.update(originals)

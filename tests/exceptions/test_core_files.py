@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import toolchain
 from tests.harness.toolchain import IS_ARM
-from tests.harness.trouble import CRASH, CRASH_CALLERS, FAULTS, exception_info, faults, focus
+from tests.harness.trouble import CRASH, CRASH_CALLERS, FAULTS, TRAP_SIGNAL, exception_info, faults, focus
 
 
 def dump(folder, case, path, python=toolchain.PYTHON):
@@ -52,6 +52,13 @@ def test_core_shows_both_stacks_and_is_read_only(debug, tmp_path, version):
     ]:
         assert "read-only" in debug.client.refusal(command, arguments)
     assert debug.places()[0] == "faults.cpp:segv"
+
+
+@pytest.mark.full
+def test_core_of_builtin_trap(debug, tmp_path):
+    stop = open_core(debug, dump(tmp_path, "builtin_trap", faults()))
+
+    assert (stop.where, exception_info(debug)["exceptionId"]) == ("faults.cpp:builtin_trap", TRAP_SIGNAL.name)
 
 
 @pytest.mark.full

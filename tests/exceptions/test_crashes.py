@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 
 from tests.harness import toolchain
-from tests.harness.trouble import CASES, CRASH, CRASH_CALLERS, FAULTS, exception_info, faults, focus
+from tests.harness.trouble import (
+    CASES,
+    CRASH,
+    CRASH_CALLERS,
+    FAULTS,
+    TRAP_SIGNAL,
+    exception_info,
+    faults,
+    focus,
+)
 
 full = pytest.mark.full
 
@@ -50,6 +59,21 @@ def test_program_goes_on_from_its_own_trap_instruction(debug):
     assert debug.wait_stop().where == "faults.cpp:trap"
     assert exception_info(debug)["exceptionId"] == "SIGTRAP"
     assert debug.finish() == 0
+
+
+@full
+@pytest.mark.parametrize("way", ["continue", "step", "breakpoint"])
+def test_builtin_trap_ends_the_program(debug, way):
+    places = [FAULTS.at("before_trap"), *[FAULTS.at("builtin_trap")] * (way == "breakpoint")]
+    debug.launch(CRASH, "builtin_trap", path=faults(), breakpoints=places)
+    stop = debug.wait_stop()
+
+    for _ in range(3):
+        if stop.reason != "exception":
+            stop = debug.step_over() if way == "step" else debug.resume()
+
+    assert (stop.where, exception_info(debug)["exceptionId"]) == ("faults.cpp:builtin_trap", TRAP_SIGNAL.name)
+    assert debug.finish() == 128 + TRAP_SIGNAL
 
 
 def processor_seconds(pid):

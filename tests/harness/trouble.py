@@ -1,5 +1,6 @@
 """The misbehaving extension of tests/programs/trouble, and what its tests share."""
 
+import signal
 from pathlib import Path
 
 from tests.harness import toolchain
@@ -11,6 +12,8 @@ FAULTS = Source("trouble/faults.cpp")
 CRASH = Source("trouble/crash.py")
 CASES = Source("trouble/cases.py")
 CRASH_CALLERS = ["crash.py:provoke", "crash.py:main"]
+# That of `__builtin_trap`.
+TRAP_SIGNAL = signal.SIGTRAP if toolchain.IS_ARM else signal.SIGILL
 
 
 def faults(*flags: str, **options) -> list[Path]:

@@ -32,6 +32,7 @@ SYSCALL_INSTRUCTION = bytes.fromhex("010000d4")  # svc #0
 TRAP_INSTRUCTION, TRAP_ADVANCE, TRAP_CODE = bytes.fromhex("000020d4"), 0, 1  # brk #0
 # The kernel reports a step over a system call as if a process had sent the signal.
 STEP_CODES = (0, 2)
+TRAP_MASK = 0xFFE0001F
 DEBUG_TRAPS = (TRAP_INSTRUCTION, bytes.fromhex("00003ed4"))  # brk #0xf000
 LONGEST_INSTRUCTION = 4
 VECTOR_PREFIXES: tuple[bytes, ...] = ()
@@ -57,6 +58,7 @@ class Syscall(enum.IntEnum):
     READV = 65
     WRITEV = 66
     PSELECT6 = 72
+    PPOLL = 73
     EXIT_GROUP = 94
     FUTEX = 98
     GET_ROBUST_LIST = 100

@@ -14,7 +14,7 @@ _LAYOUT = struct.Struct(f"<{len(_FIELDS)}Q")
 SIZE = _LAYOUT.size
 # No thread is seen with such a result.
 RESTARTS: tuple[int, ...] = ()
-RESTART_IF_ASKED, RESTART_ALWAYS = 2**64 - 512, 2**64 - 513
+RESTART_IF_ASKED, RESTART_ALWAYS, RESTART_UNLESS_HANDLED = (2**64 - code for code in (512, 513, 514))
 REMEMBERS_SYSCALL = False
 
 

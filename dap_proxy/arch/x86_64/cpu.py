@@ -39,8 +39,9 @@ SYSCALL_INSTRUCTION = b"\x0f\x05"
 TRAP_INSTRUCTION, TRAP_ADVANCE, TRAP_CODE = b"\xcc", 1, 0x80
 # Those of a single step's SIGTRAP.
 STEP_CODES: Sequence[int] = range(1, 0x80)
-# Where a thread stays on a trap: those by which a program asks for a debugger. Others end the program.
-DEBUG_TRAPS: tuple[bytes, ...] = ()
+# The bits that make an instruction a trap, and the traps by which a program asks for a debugger.
+TRAP_MASK = 0xFF
+DEBUG_TRAPS: tuple[bytes, ...] = (TRAP_INSTRUCTION,)
 LONGEST_INSTRUCTION = 15
 # The first bytes of EVEX and VEX instructions.
 VECTOR_PREFIXES: tuple[bytes, ...] = (b"\x62", b"\xc4", b"\xc5")
@@ -67,7 +68,6 @@ RESULT_VECTORS = {f"xmm{n}": f"$xmm{n}.v2_int64[0]" for n in range(2)}
 class Syscall(enum.IntEnum):
     READ = 0
     WRITE = 1
-    POLL = 7
     MMAP = 9
     MPROTECT = 10
     MUNMAP = 11

@@ -90,6 +90,14 @@ FUNCTION(trap) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(builtin_trap) {
+    sink = 1;                    // @before_trap
+    if (sink) {
+        __builtin_trap();        // @builtin_trap
+    }
+    Py_RETURN_NONE;
+}
+
 static long descend(long depth) {
     return depth < 0 ? 0 : descend(depth + 1) + 1;  // @descend
 }
@@ -236,7 +244,7 @@ static PyMethodDef methods[] = {
     METHOD(overflow),      METHOD(null_call),     METHOD(in_vdso),    METHOD(in_handler),
     METHOD(on_lower_stack), METHOD(on_higher_stack), METHOD(odd_frames), METHOD(spin),
     METHOD(lock_then_gil), METHOD(gil_then_lock), METHOD(on_threads), METHOD(balance),
-    METHOD(set_name),      METHOD(trap),          {},
+    METHOD(set_name),      METHOD(trap),          METHOD(builtin_trap), {},
 };
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "faults", nullptr, -1, methods};
 
