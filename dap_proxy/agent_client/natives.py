@@ -16,6 +16,7 @@ from dap_proxy.arch.assembler import (
     function,
     jump_to,
     local_variables,
+    preserving_floats,
     repeat,
     returns,
     value,
@@ -190,7 +191,7 @@ class Natives:
                 dynamo.set(self._c("PyDict_GetItemString", self._c("PyImport_GetModuleDict"), _DYNAMO)),
                 when(dynamo, compiler.set(set_compiler(self._none)), self._c("PyErr_Clear")),
             ),
-            result.set(vectorcall(target, arguments, count, names)),
+            preserving_floats(Local(13), result.set(vectorcall(target, arguments, count, names))),
             when(
                 compiler,
                 self._c("PyErr_Fetch", *(each.address for each in error)),

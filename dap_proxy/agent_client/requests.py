@@ -196,14 +196,14 @@ class Requests:
         only: Collection[int] | None = [tid] if isolation else None
         deadline, verdict = anyio.current_time() + request.seconds, ""
         patience, ticks, blocked, interruptions = deadline + OWN_WORK_SECONDS, 0, 0, 0
+        has_crashed = False
         while True:
             outcome = await target.loop.run(UntilSignal(target.loop, tid, only, done), _TICK_SECONDS)
             if outcome is True or await target.calls.has_reached(outcome, end):
                 break
             if isinstance(outcome, StopEvent):
-                verdict = (
-                    f"The evaluation crashed with {signal.Signals(outcome.detail or signal.SIGTRAP).name}."
-                )
+                name = signal.Signals(outcome.detail or signal.SIGTRAP).name
+                verdict, has_crashed = f"The evaluation crashed with {name}.", True
                 if not await self._leave_native_code(tid, only):
                     target.threads.release(tid)
                     raise UserError(f"{verdict} It could not be undone, and the program may be damaged.")
@@ -227,7 +227,7 @@ class Requests:
                 if interruptions > _MOST_INTERRUPTIONS:
                     raise UserError("The evaluation could not be ended. The program may be damaged.")
                 await self._interrupt(tid, only, gently=interruptions % 3 == 1)
-        if interruptions or verdict.startswith("The evaluation crashed"):
+        if interruptions or has_crashed:
             raise _Ended(verdict)
 
     def _is_blocked(self, tid: int, isolation: Isolation | None) -> bool:
@@ -302,7 +302,8 @@ class Requests:
         evaluator = self._running_instruction(machine, frames[0]) if frames else None
         if not (state and evaluator and evaluator.lookup_pc != evaluator.pc):
             return False
-        await target.native.set_registers(tid, {**evaluator.registers, cpu.RESULT: 0})
+        kept = {name: it for name, it in evaluator.registers.items() if name != cpu.FLAGS}
+        await target.native.set_registers(tid, {**kept, cpu.RESULT: 0})
         await target.calls.call(
             tid,
             *([] if target.is_attached(tid) else [function("PyEval_RestoreThread")(state.address)]),

@@ -31,7 +31,6 @@ HELPER_NAME = "dap-proxy"
 ASYNCHRONOUS_SIGNALS = signals.ASYNCHRONOUS_SIGNALS.ljust(128, b"\0")
 RETRY_SECONDS = 0.002
 _SIGSET_WORDS = 16
-_WAITS = (cpu.Syscall.FUTEX, cpu.Syscall.RESTART_SYSCALL)
 
 
 class Isolation:
@@ -260,7 +259,7 @@ class SafePoint:
         state, call = target.thread_states().get(tid), await target.calls.syscall_of(tid)
         is_suspended = state and interpreter.world.status(state.address) == Status.SUSPENDED
         # Such a thread may be halfway through attaching.
-        if (is_suspended and call and call.number in _WAITS) or (
+        if (is_suspended and call and call.number in cpu.FUTEX_CALLS) or (
             state and state == interpreter.world_stopper()
         ):
             return Hazard.WORLD_STOPPING

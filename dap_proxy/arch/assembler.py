@@ -132,6 +132,12 @@ def repeat(condition: Expression, *body: Expression) -> Expression:
     return when(condition, *body, Expression(encoding.jump(-size)))
 
 
+def preserving_floats(first: Local, statement: Expression) -> Expression:
+    """For a call in which functions may be abandoned before they restore registers. It uses eight locals."""
+    save, restore = (encoding.preserved_floats(8 * (first.number - LOCALS), it) for it in (True, False))
+    return Expression(save + statement.code + restore)
+
+
 def system_call(number: int, *arguments: Operand) -> Expression:
     """With up to three arguments, for a process that has no C library yet."""
     return Expression(_pushed(arguments) + encoding.system_call(number, len(arguments)))

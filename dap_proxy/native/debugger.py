@@ -18,6 +18,7 @@ import anyio.abc
 import attrs
 
 from dap_proxy import syscalls
+from dap_proxy.arch import cpu
 from dap_proxy.binary.unwind import Registers
 from dap_proxy.errors import UserError
 from dap_proxy.native import spawning
@@ -191,6 +192,13 @@ class Debugger(abc.ABC):
         now, unless `halt` caught it just short of it.
         """
 
+    async def run_to_stop(self, tid: int) -> None:
+        """Runs one thread through code that ends with a trap, and drops the event. There must be no sites."""
+        await self.run([tid], (), {})
+        await self._changed.until(lambda: self.is_over or any(it.tid == tid for it in self.events))
+        self.check()
+        self.events.remove(next(it for it in self.events if it.tid == tid))
+
     @abc.abstractmethod
     async def halt(self, only: Collection[int] | None = None) -> None:
         """Returns when the threads stand still, and any stop of their own is in `events`."""
@@ -220,6 +228,8 @@ class Debugger(abc.ABC):
 
     async def set_registers(self, tid: int, values: Registers) -> None:
         old = await self.registers(tid)
+        if values.get(cpu.PC, old[cpu.PC]) != old[cpu.PC]:
+            values = {cpu.FLAGS: old[cpu.FLAGS] & ~cpu.BRANCH_FLAGS, **values}
         changed = {name: value % 2**64 for name, value in values.items() if value != old[name]}
         if changed:
             await self._ask("set_registers", tid=tid, values=changed)

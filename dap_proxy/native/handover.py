@@ -9,7 +9,7 @@ import signal
 
 import attrs
 
-from dap_proxy.arch import cpu
+from dap_proxy.arch import assembler, cpu, encoding
 from dap_proxy.arch import ptrace as layout
 from dap_proxy.arch.cpu import Syscall
 from dap_proxy.arch.fork_stub import PR_SET_PTRACER
@@ -25,6 +25,7 @@ from dap_proxy.protocol.wire import Json
 
 # The instruction that causes one of these causes it again when it is run again.
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_SIZE = len(cpu.SYSCALL_INSTRUCTION)
 
 
 def _calling(instruction: int, number: Syscall, *arguments: int) -> Registers:
@@ -32,14 +33,30 @@ def _calling(instruction: int, number: Syscall, *arguments: int) -> Registers:
     return {**values, cpu.SYSCALL_NUMBER: number, cpu.PC: instruction}
 
 
-async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
-    """Gives what `take` needs. `instruction` is a system call's, and `heir` the new session's process."""
+async def _save_vectors(tracer: Tracer, tid: int, stub: int) -> Registers:
+    """Runs the first half of `encoding.syscall_stub`, and gives the registers for the second."""
+    area = (await tracer.registers(tid))[cpu.SP] - assembler.STUB_FRAME
+    instruction = stub + encoding.syscall_stub().index(cpu.SYSCALL_INSTRUCTION)
+    registers = {encoding.SAVE_AREA: area, cpu.SP: area}
+    await tracer.set_registers(tid, {**registers, cpu.PC: stub})
+    while (await tracer.registers(tid))[cpu.PC] != instruction and not tracer.threads[tid].signal:
+        await tracer.step_instruction(tid)
+    return {} if tracer.threads[tid].signal else {**registers, cpu.PC: instruction + _SIZE}
+
+
+async def give(tracer: Tracer, instruction: int, stub: int, heir: int) -> list[Json]:
+    """Gives what `take` needs. `heir` is the new session's process.
+
+    `instruction` and `stub` are `Calls.syscall_instruction` and `Calls.syscall_stub`.
+    """
     await tracer.halt()
     sites, threads = set(tracer.sites), list[Json]()
     tracer.remove_all()
     # The kernel leaves the last word of the main stack unused.
-    full_mask = LiveProcess(tracer.pid).main_stack().stop - 8
-    tracer.write([(full_mask, b"\xff" * 8)])
+    process = LiveProcess(tracer.pid)
+    full_mask = process.main_stack().stop - 8
+    # The parent may have got the stub only after the fork.
+    tracer.write([(full_mask, b"\xff" * 8), (stub, encoding.syscall_stub())])
     for tid, thread in list(tracer.threads.items()):
         with contextlib.suppress(ProcessLookupError):
             found, details = ptrace.registers(tid), thread.signal
@@ -54,14 +71,17 @@ async def give(tracer: Tracer, instruction: int, heir: int) -> list[Json]:
             state = {"registers": registers, "rewound": rewound and attrs.astuple(rewound)}
             threads.append({"tid": tid, **state, "hit": is_due, "signal": details if is_owed else None})
     for at, record in enumerate(threads):
-        tid = record["tid"]
+        tid, registers = record["tid"], record["registers"]
+        has_vectors = stub and not process.halted_syscall(tid, registers)
+        has_room = has_vectors and process.stack_room(tid, registers[cpu.SP]) > assembler.STUB_FRAME
+        record["restoring"] = await _save_vectors(tracer, tid, stub) if has_room else {}
         if not at:
             # Under Yama, only an ancestor may attach unless the process names another.
             await tracer.set_registers(tid, _calling(instruction, Syscall.PRCTL, PR_SET_PTRACER, heir))
             await tracer.step_instruction(tid)
         await tracer.set_registers(tid, _calling(instruction, Syscall.RT_SIGSUSPEND, full_mask, 8))
         # It may first stop for a signal of a crash's kind that was sent to it.
-        while (await tracer.registers(tid))[cpu.PC] != instruction + len(cpu.SYSCALL_INSTRUCTION):
+        while (await tracer.registers(tid))[cpu.PC] != instruction + _SIZE:
             await tracer.go(tid, Request.TO_SYSCALL)
         record["waits_at"] = instruction
     tracer.let_go()
@@ -83,14 +103,18 @@ async def _take_thread(
     hit: bool,
     signal: list[int] | None,
     waits_at: int,
+    restoring: Registers,
 ) -> None:
-    if (await native.registers(tid))[cpu.PC] - waits_at not in (0, len(cpu.SYSCALL_INSTRUCTION)):
+    if (await native.registers(tid))[cpu.PC] - waits_at not in (0, _SIZE):
         return
     if signal:
         # Until it has left the kernel, the thread blocks the signal that it is to be given.
         await native.set_registers(tid, _calling(waits_at, Syscall.SCHED_YIELD))
         await native.step_instruction(tid)
         native.inherited_signals[tid] = signal[1], signal[2]
+    if restoring:
+        await native.set_registers(tid, restoring)
+        await native.run_to_stop(tid)
     await native.set_registers(tid, registers)
     if rewound:
         native.note_rewound(tid, Rewound(*rewound))

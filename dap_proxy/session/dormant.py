@@ -54,8 +54,8 @@ class Dormant:
         self._changed = Signal()
         self.tracer = self._new_tracer()
         self._runner: Runner | None = None
-        # The addresses of the agent's shared words, and of a system call instruction.
-        self._words = self._syscall = 0
+        # The addresses of the agent's shared words, of a system call instruction, and of the stub for one.
+        self._words = self._syscall = self._stub = 0
         # What to do at the functions that a child cannot go through while it is dormant, by their addresses.
         self._exits: dict[int, Callable[[int], Awaitable[None]]] = {}
         # For each inherited site, whether a hit there may be a stop.
@@ -70,7 +70,7 @@ class Dormant:
 
     def _learn_addresses(self, runner: Runner) -> None:
         self._words = runner.agent.words_address or self._words
-        self._syscall = runner.target.calls.syscall_instruction
+        self._syscall, self._stub = runner.target.calls.syscall_instruction, runner.target.calls.syscall_stub
         exits: dict[str, Callable[[int], Awaitable[None]]] = {
             name: functools.partial(self._on_change_of_user, *how) for name, how in _CHANGES_OF_USER.items()
         }
@@ -299,7 +299,8 @@ class Dormant:
         threads: list[Json] = []
         async with self._left():
             with contextlib.suppress(UserError, OSError):
-                threads = [] if self._execs else await handover.give(self.tracer, self._syscall, heir)
+                if not self._execs:
+                    threads = await handover.give(self.tracer, self._syscall, self._stub, heir)
             await self.tracer.detach()
         origins = self._runner.triage.throws.origins.exported() if self._runner else []
         return {"threads": threads, "origins": origins}

@@ -114,7 +114,6 @@ class Calls:
         saved, rewound = await self._interrupted.set_aside(tid)
         try:
             async with self._threads.borrow(tid):
-                await self._native.set_registers(tid, {cpu.FLAGS: saved[cpu.FLAGS] & ~cpu.BRANCH_FLAGS})
                 yield
         finally:
             if not self._native.is_over:
@@ -129,8 +128,11 @@ class Calls:
         return function + self._process.read(function, 32).index(cpu.SYSCALL_INSTRUCTION)
 
     @functools.cached_property
-    def _syscall_stub(self) -> int:
-        """It has to be there before any memory can be mapped, so it fills up a library's last page."""
+    def syscall_stub(self) -> int:
+        """The address of `encoding.syscall_stub`, or 0.
+
+        It has to be there before any memory can be mapped, so it fills up a library's last page.
+        """
         code = encoding.syscall_stub()
         for library in self._libraries if code else ():
             for segment in library.elf.segments if library.name.startswith(_LASTING_LIBRARIES) else ():
@@ -143,14 +145,14 @@ class Calls:
         return 0
 
     async def _keeping_vectors(self, tid: int) -> Registers:
-        """The registers with which `_syscall_stub` takes the thread's system call. Empty if it need not."""
-        if not encoding.syscall_stub() or await self.syscall_of(tid) or not self._syscall_stub:
+        """The registers with which `syscall_stub` takes the thread's system call. Empty if it need not."""
+        if not encoding.syscall_stub() or await self.syscall_of(tid) or not self.syscall_stub:
             return {}
         if self._spare_stack:
-            return {cpu.PC: self._syscall_stub, encoding.SAVE_AREA: self._spare_stack.start}
+            return {cpu.PC: self.syscall_stub, encoding.SAVE_AREA: self._spare_stack.start}
         sp = (await self._native.registers(tid))[cpu.SP] - assembler.STUB_FRAME
         has_room = self._process.stack_room(tid, sp + assembler.STUB_FRAME) >= _CALL_STACK_BYTES
-        return {cpu.PC: self._syscall_stub, encoding.SAVE_AREA: sp, cpu.SP: sp} if has_room else {}
+        return {cpu.PC: self.syscall_stub, encoding.SAVE_AREA: sp, cpu.SP: sp} if has_room else {}
 
     async def syscall(self, tid: int, number: Syscall, *arguments: int) -> int:
         """Safe wherever the thread stands."""
@@ -160,7 +162,7 @@ class Calls:
         async with self._borrow(tid):
             await self._native.set_registers(tid, values)
             if in_stub:
-                await self._finish(tid, [tid], _end_of(self._syscall_stub, encoding.syscall_stub()))
+                await self._finish(tid, [tid], _end_of(self.syscall_stub, encoding.syscall_stub()))
             else:
                 await self._threads.step_instruction(tid)
             after = await self._native.registers(tid)

@@ -6,6 +6,7 @@ Each case runs on a small library, and on one of 100,000 functions, where a step
 import pytest
 
 from tests.harness import toolchain
+from tests.harness.children import Children, each_stop
 from tests.harness.markers import Source
 from tests.harness.processes import wait_gone
 
@@ -143,6 +144,17 @@ def check_vector_registers(debug, path, **keys):
 
 def test_live_vector_registers_survive_evaluation_and_steps(debug, path):
     check_vector_registers(debug, path)
+
+
+def test_live_vector_registers_survive_a_childs_first_stop(debug, new_debug):
+    places = [HARM.at("vector_live")]
+    children = Children(debug, new_debug, places, each_stop(lambda child: child.stop.where))
+    path = [toolchain.extension("harm", HARM, flags=["-fopenmp"])]
+    debug.launch(CASES, "forked_vectors", path=path, breakpoints=places)
+
+    assert debug.wait_exit() == 0
+    assert children.that_stopped() == [("fork", ["harm.cpp:vector_live"])]
+    assert debug.output() == "(1.5, 2.5, 3.5, 4.5)\n"
 
 
 @pytest.mark.backend("gdb")

@@ -161,6 +161,12 @@ def _vectors(save: bool) -> bytes:
     return words(*plain, 0x2519F000, first_fault) if save else words(first_fault, 0x25289000, *plain)
 
 
+def preserved_floats(offset: int, save: bool) -> bytes:
+    """stp or ldp of d8 to d15, with the frame pointer as the base."""
+    opcode = (0x6D000000 if save else 0x6D400000) | FRAME << 5
+    return words(*(opcode | (offset // 8 + n) % 128 << 15 | 9 + n << 10 | 8 + n for n in range(0, 8, 2)))
+
+
 def stub_start() -> bytes:
     # mrs x10, fpcr; mrs x11, fpsr; stp x10, x11, [x29, #16]
     modes = words(0xD53B440A, 0xD53B442B, 0xA9012FAA)

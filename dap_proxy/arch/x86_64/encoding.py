@@ -127,6 +127,11 @@ def _vector_state(save: bool) -> bytes:
     return mask + header + b"\x48\x0f\xae" + bytes([0x85 | operation << 3]) + _int32(16)
 
 
+def preserved_floats(offset: int, save: bool) -> bytes:
+    """Moves the vector registers that a function has to preserve to or from the frame. There are none."""
+    return b""
+
+
 def stub_start() -> bytes:
     """A return address and a frame pointer of 0 end the stack for unwinders. Then: cld; fninit."""
     return b"\x31\xed\x55" + PROLOGUE + _vector_state(True) + b"\xfc\xdb\xe3" + STOP_TRAPPING

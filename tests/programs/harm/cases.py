@@ -65,4 +65,11 @@ def vectors():
     print(held, value)  # @vectors_done
 
 
+def forked_vectors():
+    if child := os.fork():
+        os.waitpid(child, 0)
+    else:
+        print(harm.hold_vector())
+
+
 globals()[sys.argv[1]](*sys.argv[2:])  # @main

@@ -6,6 +6,7 @@ import contextlib
 import faulthandler
 import os
 import re
+import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -77,6 +78,9 @@ class Operations:
         self, pid: int, stop_signals: list[int], journal: str, alarm: str, moved: dict[str, str]
     ) -> None:
         """`moved` has the true place of a container's loader, in which lldb sets a breakpoint by name."""
+        # LLVM's own handler may take seconds over its report, and then return.
+        for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT):
+            signal.signal(number, signal.SIG_DFL)
         faulthandler.enable(os.open(alarm, os.O_WRONLY), all_threads=False)
         error = lldb.SBError()
         for name, path in moved.items():
