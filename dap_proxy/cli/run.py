@@ -118,7 +118,6 @@ def _parser() -> argparse.ArgumentParser:
         _REPEAT,
         nargs="?",
         const=math.inf,
-        default=1,
         type=_count,
         metavar="N",
         help="repeat the run until it fails, at most N times",
@@ -187,7 +186,7 @@ def _repeat(configuration: Json, options: argparse.Namespace, incidents: Inciden
             options.nan,
         )
         status = anyio.run(watcher.watch)
-        if options.until_failure == 1 or watcher.is_interrupted:
+        if not options.until_failure or watcher.is_interrupted:
             return status
         # A launcher or a test runner may outlive the crash of a child, and even report success.
         if status or incidents.has_crash:
@@ -216,10 +215,10 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(ours)
     if options.core and (theirs or options.specs):
         parser.error("--core runs nothing, so it takes neither a program nor breakpoints.")
-    if options.core and (options.timeout or options.report or options.until_failure != 1):
+    if options.core and (options.timeout or options.report or options.until_failure):
         parser.error("--core runs nothing, so it takes no --timeout, --until-failure or --report.")
     watches = (options.core, options.specs, options.timeout, options.report, options.nan, options.all_threads)
-    if options.listen is not None and (any(watches) or options.until_failure != 1):
+    if options.listen is not None and (any(watches) or options.until_failure):
         parser.error(
             "--listen leaves breakpoints and reports to the editor, so it takes no options for them."
         )

@@ -94,6 +94,8 @@ def test_a_run_is_repeated_until_it_fails(shell, tmp_path):
     (incident,) = json.loads((tmp_path / "report").read_text())["incidents"]
     assert (incident["run"], incident["kind"], incident["name"]) == (3, "crash", "SIGSEGV")
     assert out.count("Stopped by SIGSEGV") == 1
+    code, _, errors = shell("run", "--until-failure", "1", *words, tmp_path / "one")
+    assert (code, errors) == (128 + signal.SIGSEGV, "dap-proxy: Run 1 has failed.\n")
 
 
 @gdb_only
