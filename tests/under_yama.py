@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dap_proxy.session.ptrace import yama_scope
+from dap_proxy.process.procfs import yama_scope
 from tests.harness import toolchain
 from tests.harness.children import Children, each_stop
 from tests.harness.client import Client

@@ -26,6 +26,8 @@ from dap_proxy.target.target import Target
 if TYPE_CHECKING:
     from dap_proxy.breakpoints.filtering import Filtering
 
+_REFUSED = "The breakpoint cannot be set"
+
 
 class Binder:
     def __init__(self, target: Target, table: BreakpointTable, evaluator: Evaluator) -> None:
@@ -92,14 +94,14 @@ class Binder:
         except Ended:
             raise
         except UserError as error:
-            reason = f"The breakpoint cannot be set: {error}\n{case.warning}"
+            reason = f"{_REFUSED}: {error}\n{case.warning}"
             self._table.update(breakpoint, Status(False, reason.strip()))
             return
         if hooks:
             breakpoint.has_bound = True
             location = next((each.location for each in hooks if each.location), None)
             status = Status(True, case.warning, *((location.path, location.line) if location else ()))
-        elif breakpoint.status.message.startswith("The breakpoint cannot be set"):
+        elif breakpoint.status.message.startswith(_REFUSED):
             return
         else:
             status = Status(spec.is_python, case.explain())

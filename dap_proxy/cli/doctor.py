@@ -18,9 +18,10 @@ from dap_proxy.cpython.layout import FREE_THREADED_LAYOUTS, LAYOUTS
 from dap_proxy.cpython.version import SUPPORTED
 from dap_proxy.errors import UserError
 from dap_proxy.native import choice
+from dap_proxy.process import procfs
 from dap_proxy.process.libraries import Library
 from dap_proxy.protocol.wire import Json
-from dap_proxy.session import interpreters, ptrace
+from dap_proxy.session import interpreters
 from dap_proxy.session.config import Config
 from dap_proxy.symbols import projects, usercode
 from dap_proxy.symbols.sources import Sources
@@ -93,7 +94,7 @@ class Doctor:
 
     def permission(self) -> None:
         """Only the session can show whether a container or a security module forbids ptrace."""
-        scope = ptrace.yama_scope()
+        scope = procfs.yama_scope()
         if scope in _SCOPES:
             self.tell(Style.WARNING if scope else Style.GOOD, "ptrace policy", _SCOPES[scope])
         else:
@@ -139,7 +140,7 @@ class Doctor:
     def _library(self, library: Library, sources: Sources, fixes: set[str]) -> None:
         notes, project = [], sources.project(os.path.join(os.getcwd(), "setup.py"))
         if library.elf.debug_file.is_readable(".debug_line"):
-            files = [file for file in library.lines.files() if _is_own_source(file)]
+            files = [file for file in library.lines.files() if usercode.is_own_source(file)]
             here = {file: path for file in files if (path := sources.local(file))}
             count = f", and {len(here)} of its {len(files)} source files are here" if files else ""
             text = f"has debug information{count}"
@@ -167,10 +168,6 @@ class Doctor:
             self.tell(Style.GOOD, topic, anyio.run(trial.run, configuration, module, starts))
         except UserError as error:
             self.tell(Style.BAD, topic, str(error))
-
-
-def _is_own_source(file: str) -> bool:
-    return not usercode.is_library_source(os.path.normpath(file)) and not file.endswith(">")
 
 
 def main(argv: list[str]) -> int:

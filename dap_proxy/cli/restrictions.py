@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import platform
 import re
 from collections.abc import Iterator
 
@@ -28,7 +29,9 @@ def _can_map_code() -> bool:
 
 
 def _can_make_executable() -> bool:
-    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+    """As after a page guard: a file's page that has been changed, which SELinux calls execmod."""
+    with open("/proc/self/exe", "rb") as file, mmap.mmap(file.fileno(), 1, mmap.MAP_PRIVATE) as page:
+        page[0] = 0
         address = ctypes.addressof(ctypes.c_char.from_buffer(page))
         return not ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), mmap.PAGESIZE, _CODE)
 
@@ -57,5 +60,8 @@ def found() -> Iterator[tuple[Style, str]]:
         )
     if not _has_pidfd():
         yield Style.WARNING, "There is no pidfd_open, so the end of a process is noticed up to 10 ms late."
-    if _version(os.confstr("CS_GNU_LIBC_VERSION") or "") < _GLIBC_WITH_NAMESPACES:
+    name, version = platform.libc_ver()
+    if name != "glibc":
+        yield Style.BAD, "The C library is not glibc, which dap-proxy needs."
+    elif _version(version) < _GLIBC_WITH_NAMESPACES:
         yield Style.WARNING, "Before glibc 2.35, breakpoints do not bind in a library from dlmopen."

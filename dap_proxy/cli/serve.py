@@ -19,6 +19,7 @@ from dap_proxy.waiting import receive_signals
 USAGE = """dap-proxy [--port PORT] [--log FILE]
        dap-proxy --version
        dap-proxy run [options] SCRIPT [ARGUMENT...]
+       dap-proxy stacks [options] [PID...]
        dap-proxy kernel install|remove [options]
        dap-proxy doctor [--python P] [MODULE]"""
 

@@ -14,7 +14,7 @@ from dap_proxy.diagnosis.findings import diagnose
 from dap_proxy.diagnosis.records import Job
 from dap_proxy.errors import UserError
 from dap_proxy.process import descriptors, procfs
-from dap_proxy.session.ptrace import yama_scope
+from dap_proxy.session import ptrace
 
 _USAGE = """dap-proxy stacks [options] PID...
        dap-proxy stacks [options] --match TEXT
@@ -59,15 +59,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def refusal(pid: int, error: OSError) -> str:
-    if os.getuid() and procfs.status(pid, "Uid")[:1] != [str(os.getuid())]:
-        remedy = "It belongs to another user. Run dap-proxy as that user."
-    elif scope := yama_scope():
-        remedy = (
-            f"kernel.yama.ptrace_scope is {scope}. Run this with sudo, start the job with `dap-proxy run`, "
-            "or allow it until the next boot: sudo sysctl kernel.yama.ptrace_scope=0"
-        )
-    else:
-        remedy = "In a container, allow ptrace: docker run --cap-add=SYS_PTRACE."
+    remedy = ptrace.remedy(pid, "Run this with sudo, or start the job with `dap-proxy run`.")
     return f"Its memory cannot be read ({error.strerror}). {remedy}"
 
 
@@ -81,7 +73,7 @@ def _search(options: argparse.Namespace, parents: dict[int, int]) -> list[int]:
     """The user's processes that the options ask for, and the launchers of those that are ranks."""
     found, ranked = [], []
     for pid in parents:
-        if (os.getuid() and procfs.status(pid, "Uid")[:1] != [str(os.getuid())]) or _is_like_this(pid):
+        if procfs.is_anothers(pid) or _is_like_this(pid):
             continue
         environment = procfs.environment(pid)
         rank = ranks.from_environment(environment)

@@ -38,8 +38,8 @@ def read_object(memory: Memory, address: int, size: int) -> Elf | None:
 class PerfMap:
     """The names that a process writes for `perf`, as `python -X perf` and many JIT compilers do."""
 
-    def __init__(self, pid: int) -> None:
-        self._path = f"/proc/{pid}/root/tmp/perf-{pid}.map"
+    def __init__(self, pid: int, own_pid: int) -> None:
+        self._path = f"/proc/{pid}/root/tmp/perf-{own_pid}.map"
         self._size = 0
         self._names: list[tuple[range, str]] = []
 

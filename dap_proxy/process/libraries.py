@@ -163,7 +163,7 @@ class Libraries:
         self._last_links: dict[int, int] = {}
         self._generated: dict[tuple[int, int], Library | None] = {}
         self._sorted: list[Library] = []
-        self.perf_map = jit.PerfMap(process.pid)
+        self.perf_map = jit.PerfMap(process.pid, process.own_pid)
         # Why each of these files cannot be opened.
         self.unreadable: dict[str, str] = {}
         vector, mappings = process.auxiliary_vector(), process.mappings()

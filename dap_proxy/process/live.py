@@ -1,7 +1,6 @@
 """A running process, through /proc."""
 
 import contextlib
-import errno
 import itertools
 import os
 import re
@@ -11,9 +10,9 @@ from attrs import frozen
 
 from dap_proxy import syscalls
 from dap_proxy.arch import cpu
-from dap_proxy.arch.cpu import Syscall
 from dap_proxy.binary.elf import PAGE
 from dap_proxy.errors import UserError
+from dap_proxy.process import procfs
 from dap_proxy.process.namespaces import ThreadIds
 from dap_proxy.process.process import AT_PHDR, DELETED, Mapping, Process
 
@@ -23,7 +22,6 @@ NO_PATCHING = (
 )
 _MAPS_BYTES = 64 << 10
 EPOLL_WAITS = cpu.syscalls("EPOLL_WAIT", "EPOLL_PWAIT")
-_EINTR = 2**64 - errno.EINTR
 _FUTEX_WAITS = (0, 9)
 _UNLIMITED_STACK = 1 << 32
 # In the top bytes of pagemap's entries: present, and not a file's.
@@ -128,11 +126,7 @@ class LiveProcess(Process):
         return True
 
     def _file(self, name: str) -> bytes:
-        try:
-            with open(f"/proc/{self.pid}/{name}", "rb", buffering=0) as file:
-                return file.readall()
-        except OSError:
-            return b""
+        return procfs.read(f"{self.pid}/{name}")
 
     def threads(self) -> list[int]:
         try:
@@ -206,7 +200,9 @@ class LiveProcess(Process):
         if code[:size] != cpu.SYSCALL_INSTRUCTION:
             return None
         # Where the kernel forgets the call, its number stays in a register.
-        has_failed = registers[cpu.RESULT] == _EINTR and registers[cpu.SYSCALL_NUMBER] in cpu.NEVER_RESTARTED
+        has_failed = (
+            registers[cpu.RESULT] == cpu.EINTR and registers[cpu.SYSCALL_NUMBER] in cpu.NEVER_RESTARTED
+        )
         return SyscallState.of(registers) if has_failed else self.syscall(tid)
 
     def halted_at(self, tid: int) -> tuple[int, int] | None:
@@ -221,7 +217,7 @@ class LiveProcess(Process):
         """
         size = len(cpu.SYSCALL_INSTRUCTION)
         has_called = self.read_some(registers[cpu.PC] - size, size) == cpu.SYSCALL_INSTRUCTION
-        if not has_called or registers[cpu.RESULT] != _EINTR:
+        if not has_called or registers[cpu.RESULT] != cpu.EINTR:
             return None
         if seen and seen == SyscallState.of({**registers, cpu.RESULT: seen.first_argument}):
             return seen
@@ -272,13 +268,6 @@ class LiveProcess(Process):
         # glibc keeps a thread's descriptor, and in it this list, at the top of the stack that it has made.
         top = syscalls.robust_list(tid)
         return range(low, top) if sp < top < high else range(0)
-
-    def waits_for_thread(self, tid: int) -> bool:
-        """Whether a halted thread, if it were resumed, would only go on waiting for another one."""
-        call = self.syscall(tid)
-        return bool(
-            call and call.number == Syscall.FUTEX and not call.arguments[3] and self.is_asleep_in(call)
-        )
 
     def is_asleep_in(self, futex: SyscallState) -> bool:
         """Whether a futex call is a wait whose word has not changed yet."""

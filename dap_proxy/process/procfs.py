@@ -20,6 +20,10 @@ def read(path: str) -> bytes:
         return b""
 
 
+def yama_scope() -> int:
+    return int(read("sys/kernel/yama/ptrace_scope") or 0)
+
+
 class Stat(NamedTuple):
     # The letter that ps shows.
     state: str
@@ -49,6 +53,11 @@ def is_alive(pid: int) -> bool:
 def status(tid: int, field: str) -> list[str]:
     """The words of one line of the status file."""
     return read(f"{tid}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0].decode().split()
+
+
+def is_anothers(pid: int) -> bool:
+    """Whether it belongs to another user, and we are not root."""
+    return bool(os.getuid()) and status(pid, "Uid")[:1] != [str(os.getuid())]
 
 
 class Activity(NamedTuple):

@@ -1,9 +1,7 @@
 """A byte stream over file descriptors, whose writes never wait."""
 
 import asyncio
-import fcntl
 import os
-import termios
 
 import anyio
 import anyio.lowlevel
@@ -104,11 +102,6 @@ class Stream:
                 self._changed.notify()
             else:
                 await self._changed.wait()
-
-    @property
-    def is_unread(self) -> bool:
-        """Whether the peer of a Unix socket has yet to read something that was sent."""
-        return self._out is not None and any(fcntl.ioctl(self._out, termios.TIOCOUTQ, bytes(4)))
 
     async def drained(self) -> None:
         while self._backlog:

@@ -50,8 +50,8 @@ def _is_users_library(code: Code, library: Library) -> bool:
 
 
 def _missing_source(code: Code, library: Library) -> str | None:
-    files = (file for file in library.lines.files() if not usercode.is_library_source(os.path.normpath(file)))
-    return next((it for it in files if not it.endswith(">") and code.sources.local(it) is None), None)
+    files = filter(usercode.is_own_source, library.lines.files())
+    return next((it for it in files if code.sources.local(it) is None), None)
 
 
 def _reason(code: Code, library: Library) -> str | None:

@@ -88,7 +88,7 @@ class Code:
 
     async def load_for_calls(self) -> None:
         """Before anything that may make the debugger call a function in the program."""
-        if self._native.calls_need_program:
+        if self._native.calls_need_program and self._libraries.program:
             await self.load(self._libraries.program)
 
     async def load_again(self) -> None:

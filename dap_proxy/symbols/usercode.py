@@ -115,6 +115,11 @@ def is_library_source(path: str) -> bool:
     return bool(_LIBRARY_SOURCE.search(path) or (path.endswith(".py") and is_installed(path)))
 
 
+def is_own_source(file: str) -> bool:
+    """Of a name in a line table, where `<built-in>` and the like are no files."""
+    return not is_library_source(os.path.normpath(file)) and not file.endswith(">")
+
+
 @functools.lru_cache(maxsize=1 << 14)
 def _is_in_crate_copy(folder: str) -> bool:
     """`cargo vendor` leaves a checksum file in each crate that it copies."""

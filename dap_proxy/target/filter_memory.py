@@ -11,7 +11,7 @@ from dap_proxy.process.live import LiveProcess
 from dap_proxy.target.calls import Calls
 
 _CHUNK_BYTES = 64 << 10
-_MAP_FIXED_NOREPLACE, _MADV_WIPEONFORK = 0x100000, 18
+_MADV_WIPEONFORK = 18
 
 
 class FilterMemory:
@@ -25,18 +25,13 @@ class FilterMemory:
         self._data = range(0)
         self._words = 1
 
-    async def _map(self, tid: int, address: int, size: int, protection: int) -> range:
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | (_MAP_FIXED_NOREPLACE if address else 0)
-        start = await self._calls.syscall(tid, Syscall.MMAP, address, size, protection, flags, -1, 0)
-        return range(start, start + size)
-
     async def switch(self, tid: int) -> int:
         """The address of a word that is 0 wherever no debugger is left to catch a filter's fault.
 
         The kernel clears it in a child. It looks like a trap, so the journal clears it if the proxy dies.
         """
         if not self._data:
-            data = await self._map(tid, 0, PAGE, mmap.PROT_READ | mmap.PROT_WRITE)
+            data = await self._calls.map(tid, PAGE, mmap.PROT_READ | mmap.PROT_WRITE)
             await self._calls.syscall(tid, Syscall.MADVISE, data.start, PAGE, _MADV_WIPEONFORK)
             self._journal.note_lasting_trap(data.start, 0)
             self._process.write(data.start, cpu.TRAP_INSTRUCTION)
@@ -58,10 +53,11 @@ class FilterMemory:
         # The top of a gap, where the kernel would put it too. The heap grows up from the bottom of one.
         tops = [gap.stop - _CHUNK_BYTES for gap in self._process.gaps() if len(gap) >= _CHUNK_BYTES]
         address = min(tops, key=lambda top: abs(top - site), default=0)
-        if abs(address - site) >= reach:
-            raise UserError("There is no free memory near the breakpoint.")
-        self._free_code.append(await self._map(tid, address, _CHUNK_BYTES, mmap.PROT_READ | mmap.PROT_EXEC))
-        return self._free_code[-1]
+        if abs(address - site) < reach:
+            self._free_code.append(free := await self._calls.map_code(tid, _CHUNK_BYTES, address))
+            if free.start == address:
+                return free
+        raise UserError("There is no free memory near the breakpoint.")
 
     def take(self, free: range, code: bytes) -> None:
         if len(code) > len(free):

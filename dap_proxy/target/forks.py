@@ -91,8 +91,7 @@ class Forks:
         self._stub = 0
 
     async def _divert(self, tid: int, sp: int, back: int) -> range:
-        is_restricted = procfs.read("sys/kernel/yama/ptrace_scope") == b"1\n"
-        code = fork_stub.code(back, os.getpid() if is_restricted else 0)
+        code = fork_stub.code(back, os.getpid() if procfs.yama_scope() == 1 else 0)
         self._stub = self._stub or await self._calls.reserve(tid, len(code))
         self._process.write(self._stub, code)
         if cpu.LINK:

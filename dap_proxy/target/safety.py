@@ -42,7 +42,6 @@ class Hazard(enum.Enum):
 class Unsafe(UserError):
     def __init__(self, hazard: Hazard) -> None:
         super().__init__(f"Python cannot run at this stop: {hazard.value}. Step or continue, and try again.")
-        self.hazard = hazard
         self.reason = hazard.value
 
 

@@ -227,7 +227,7 @@ def test_refusals_name_the_cause(new_debug, start):
 
 @pytest.mark.parametrize(("scope", "remedy"), [(1, "prctl"), (2, "ptrace_scope=1"), (3, "reboot")])
 def test_yama_refusal_names_the_setting_and_the_remedy(monkeypatch, scope, remedy):
-    monkeypatch.setattr(ptrace, "yama_scope", lambda: scope)
+    monkeypatch.setattr(ptrace.procfs, "yama_scope", lambda: scope)
     message = str(ptrace.refusal(os.getpid(), PermissionError("Operation not permitted")))
 
     assert f"kernel.yama.ptrace_scope is {scope}" in message

@@ -22,12 +22,17 @@ MOST_BYTES = 1 << 20
 MOST_INSTRUCTIONS = 2000
 
 
+def _sites_in(target: Target, address: int, size: int) -> list[int]:
+    return [site for site in target.sites.addresses() if -len(cpu.TRAP_INSTRUCTION) < site - address < size]
+
+
 def _original(target: Target, address: int, size: int) -> bytes:
     """Memory without the breakpoints in it."""
     data = bytearray(target.process.read_some(address, size))
-    for site in target.sites.addresses():
-        if 0 <= site - address < len(data) and (library := target.libraries.at(site)):
-            data[site - address] = library.elf.read_loaded(site - library.bias, 1)[0]
+    for site in _sites_in(target, address, len(data)):
+        for at, byte in enumerate(target.original_code(site), site - address):
+            if 0 <= at < len(data):
+                data[at] = byte
     return bytes(data)
 
 
@@ -51,7 +56,7 @@ async def write_memory(session: Session, arguments: Arguments) -> Json:
     except (binascii.Error, ValueError) as error:
         raise UserError('"data" must be base64.') from error
     target, address = session.runner.target, arguments.address("memoryReference")
-    if any(0 <= site - address < len(data) for site in target.sites.addresses()):
+    if _sites_in(target, address, len(data)):
         raise UserError("A breakpoint is in that memory. Remove it first.")
     if len(target.live.read_some(address, len(data))) < len(data):
         raise UserError(f"The memory at {address:#x} cannot be written: not all of it is mapped.")

@@ -195,7 +195,7 @@ async def array_page(session: Session, arguments: Arguments) -> Json:
 @requests.handles("setExpression", Needs.STOP, "supportsSetExpression")
 async def set_expression(session: Session, arguments: Arguments) -> Json:
     place = arguments.need("expression", str)
-    session.runner.target.live  # noqa: B018
+    session.runner.target.must_be_live()
     await _evaluate(session, arguments, f"{place} = {arguments.need('value', str)}", "repl")
     variable = await _evaluate(session, arguments, place, "watch")
     return {"value": variable.text, **_details(session, _selected(session, arguments)[0], variable)}
