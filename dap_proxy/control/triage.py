@@ -56,11 +56,7 @@ class Triage:
         return None
 
     async def _hit(self, tid: int) -> Stop | Arrival | None:
-        pc = (await self._target.native.registers(tid))[cpu.PC]
-        if not cpu.TRAP_ADVANCE and self._target.has_fatal_trap(pc):
-            # gdb would take the program's own trap for the breakpoint, and skip it.
-            return await self.event(StopEvent(tid, StopCause.SIGNAL, signal.SIGTRAP))
-        hooks = self._target.sites.hooks_for_hit(tid, pc)
+        hooks = self._target.sites.hooks_for_hit(tid, (await self._target.native.registers(tid))[cpu.PC])
         is_unwatched = self.is_muted or self._agent.safe_point.has_started(tid)
         outcomes = [await hook.on_hit(tid) for hook in hooks if hook.is_routine or not is_unwatched]
         if stops := [outcome for outcome in outcomes if isinstance(outcome, Stop)]:

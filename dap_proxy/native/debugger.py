@@ -43,6 +43,8 @@ class Debugger(abc.ABC):
     reads_symbols = True
     # Whether it can call a function only once it has read the executable's symbols.
     calls_need_program = False
+    # Whether it passes a breakpoint by running a copy of the instruction at the program's entry point.
+    steps_at_entry = False
     # What each thread of the program adds to a run and its stop, even if it is not resumed.
     seconds_a_thread = 0.0
 
@@ -244,6 +246,9 @@ class Debugger(abc.ABC):
     async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
         """Gives a handle. With `tid`, other threads pass. A condition that fails counts as true."""
         return int(await self._ask("insert", address=address, condition=condition, tid=tid))
+
+    def step_in_place(self) -> None:  # noqa: B027
+        """From now on it passes a breakpoint by lifting it, with the other threads halted."""
 
     async def lower(self, frame: FrameRef, text: str, frame_bases: list[list[int]]) -> list[Any] | None:
         """As `inside.lowering.lower`, for a frame at the top of its stack."""

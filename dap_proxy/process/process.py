@@ -7,7 +7,7 @@ from attrs import frozen
 
 from dap_proxy.process.memory import Memory
 
-AT_PHDR, AT_BASE, AT_SYSINFO_EHDR = 3, 7, 33
+AT_PHDR, AT_BASE, AT_ENTRY, AT_SYSINFO_EHDR = 3, 7, 9, 33
 # What the kernel puts after the path of a mapped file that has been replaced or removed.
 DELETED = " (deleted)"
 

@@ -31,8 +31,9 @@ class Hook:
 class Sites:
     """Each site is one breakpoint of the debugger's, or an engaged filter."""
 
-    def __init__(self, native: Debugger, threads: Threads) -> None:
+    def __init__(self, native: Debugger, threads: Threads, has_fatal_trap: Callable[[int], bool]) -> None:
         self._native = native
+        self._has_fatal_trap = has_fatal_trap
         self._threads = threads
         self.filters = Filters(native, threads)
         self._hooks: dict[int, list[Hook]] = {}
@@ -81,6 +82,9 @@ class Sites:
     async def add(self, hook: Hook) -> None:
         """Raises UserError if the debugger rejects the condition."""
         address = hook.address
+        if self._has_fatal_trap(address):
+            # A thread stops there anyway. The debugger would take that trap for its own, and skip it.
+            return
         if self._traps and address in self._traps[0].addresses:
             traps, hook_at = self._traps
             traps.remove([address], self._hooks)

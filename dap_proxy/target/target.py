@@ -16,6 +16,7 @@ from dap_proxy.process.process import Process
 from dap_proxy.symbols.code import Code, kind_of
 from dap_proxy.symbols.observer import Observer
 from dap_proxy.symbols.usercode import Kind
+from dap_proxy.target import entry_page
 from dap_proxy.target.calls import Calls, UntilSignal
 from dap_proxy.target.forks import Forks, is_c_library
 from dap_proxy.target.interrupted import InterruptedCalls
@@ -52,7 +53,7 @@ class Target:
         self.threads = Threads(native, lambda halted: self.interrupted.restart(halted))
         if self.is_live:
             self.threads.before_halt = self.interrupted.note
-        self.sites = Sites(native, self.threads)
+        self.sites = Sites(native, self.threads, self.has_fatal_trap)
         self.loop = RunLoop(native, self.threads, self.sites, lock, changed)
         self.watchers: list[LibraryWatcher] = []
         self._known: list[Library] = []
@@ -160,6 +161,8 @@ class Target:
         for library in gone:
             await self.sites.forget(library.span)
             self.native.partly_read.discard(library)
+        if self.is_live and any(map(is_c_library, new)) and not any(map(is_c_library, before)):
+            await entry_page.unguard(self.native, self.live, self.libraries, self.calls)
         if self.is_live and (gone or any(map(is_c_library, new))):
             await self.native.follow_libraries(self.libraries.change_hook or 0)
         for reason, libraries in (("removed", gone), ("new", new)):

@@ -68,6 +68,24 @@ def test_host_that_starts_its_interpreter_twice(debug, version):
     assert debug.output() == "host got 22\n" * 2
 
 
+@pytest.mark.arm64
+@pytest.mark.parametrize("key", ["executable", "python"])
+def test_host_that_is_built_for_branch_target_identification(debug, key, tmp_path):
+    """The C library here is built without, so the breakpoint is on no landing pad."""
+    python = toolchain.interpreter("3.12")
+    prefix = python.resolve().parents[1]
+    flags = ["-mbranch-protection=standard", "-nostartfiles", "-Wl,-z,force-bti", f"-Wl,-rpath,{prefix}/lib"]
+    flags += [f"-I{toolchain.python_include(python)}", f"{prefix}/lib/libpython3.12.so"]
+    program = toolchain.executable("host", Source("processes/bti_host.cpp"), flags=flags) / "host"
+    keys = {"python": None, key: program, "env": {"PYTHONHOME": str(prefix)}}
+    (script := tmp_path / "ask.py").write_text("import os; os.getppid(); print('done')")
+    debug.launch(*[None] * (key == "executable"), script, **keys, breakpoints=["getppid"])
+
+    assert "getppid" in debug.wait_stop().frame.name
+    assert debug.finish() == 0
+    assert debug.output() == "done\n"
+
+
 def stops_in_both_languages(debug, first):
     assert first.where == "family.py:work"
     assert debug.resume().where == "core.cpp:compute_call"

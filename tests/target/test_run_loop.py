@@ -24,7 +24,7 @@ class Scene(Goal):
         changed = Signal()
         self.native = ScriptedDebugger(changed, dict(enumerate(scripts, start=1)))
         self.threads = Threads(self.native, lambda tids: anyio.lowlevel.checkpoint())
-        self.sites = Sites(self.native, self.threads)
+        self.sites = Sites(self.native, self.threads, lambda address: False)
         self.loop = RunLoop(self.native, self.threads, self.sites, Lock(changed), changed)
         self.chores, self._only, self._tids = [], only, range(1, len(scripts) + 1)
 

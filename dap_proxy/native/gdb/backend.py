@@ -35,7 +35,7 @@ _SEARCHES_INDEX_ONLY = 16
 
 class Gdb(Debugger):
     name = "gdb"
-    knows_fortran = True
+    knows_fortran = steps_at_entry = True
     calls_need_program = cpu.GDB_RETURNS_TO_ENTRY
 
     def _reset(self) -> None:
@@ -342,10 +342,13 @@ class Gdb(Debugger):
     async def insert(self, address: int, condition: str = "", tid: int = 0) -> int:
         if self._memory and self._memory.read_some(address, 1) in cpu.VECTOR_PREFIXES:
             # To pass a breakpoint gdb runs a copy of its instruction, and it relocates some of these wrongly.
-            self._talk.post("-gdb-set displaced-stepping off")
+            self.step_in_place()
         handle = await super().insert(address, condition, tid)
         self._addresses[handle] = address
         return handle
+
+    def step_in_place(self) -> None:
+        self._talk.post("-gdb-set displaced-stepping off")
 
     async def remove(self, handle: int) -> None:
         self._addresses.pop(handle, None)
