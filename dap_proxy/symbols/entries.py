@@ -33,7 +33,9 @@ def _body(rows: Sequence[Row]) -> Sequence[Row]:
     """A function's rows without the prologue, during which its arguments are not yet readable."""
     first = rows[0]
     start = next((row for row in rows if row.ends_prologue), None)
-    if start is None:
+    # For Numba on arm64, LLVM puts the mark before the arguments are stored, on no column of the first line.
+    is_early = start and start is not first and start.line == first.line and not start.column
+    if start is None or is_early:
         # gcc marks nothing. It gives the prologue, stack protector included, the line of the opening brace.
         later = [row for row in rows if row[1:3] != first[1:3]]
         only_closing_brace = len({row[1:3] for row in later}) < 2

@@ -38,6 +38,7 @@ def test_operators_forward_backward_and_on_a_thread(debug):
     assert debug.output() == toolchain.undebugged(PROGRAM, python=python)
 
 
+@pytest.mark.x86_64
 def test_a_kernels_nan_on_a_worker_and_python_in_its_breakpoints(debug):
     python, flags = toolchain.frameworks_python(), [*torch_flags(), "-fopenmp"]
     built = str(toolchain.extension("root_op", KERNEL, python=python, flags=flags) / "root_op.so")

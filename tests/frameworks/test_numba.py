@@ -31,6 +31,7 @@ def test_step_into_from_python(debug):
     debug.run_to(PROGRAM.at("second"), PROGRAM, **KEYS)
 
     assert debug.step_in().where == "with_numba.py:total"
+    assert debug.locals()["count"] == "4"
 
 
 def test_a_breakpoint_says_that_it_needs_debug_information(debug):
