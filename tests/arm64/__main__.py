@@ -51,7 +51,8 @@ def _cross_compile(folder: str, name: str, *arguments: str) -> subprocess.Comple
         f"-L{SYSTEM}/usr/lib/aarch64-linux-gnu",
     ]
     own += [f"-ffile-prefix-map={SYSTEM}=", "-ffile-prefix-map=/usr/aarch64-linux-gnu=/usr"]
-    moved = [it.replace("/usr/", f"{SYSTEM}/usr/") if it[2:].startswith("/usr/") else it for it in arguments]
+    given = [it for it in arguments if it != "-march=native"]
+    moved = [it.replace("/usr/", f"{SYSTEM}/usr/") if it[2:].startswith("/usr/") else it for it in given]
     return subprocess.run([*compiler, *own, *moved], cwd=folder, capture_output=True, text=True)
 
 

@@ -80,12 +80,14 @@ def _compile(*arguments: Path | str) -> None:
     subprocess.run([python, "-m", "compileall", "-qq", r"-x/tests?/", *arguments], check=False)
 
 
-def _install(folder: Path, *wanted: str) -> Path:
+def _install(folder: Path, *wanted: str, without_dependencies: str = "") -> Path:
     """Makes a virtual environment on Debian's Python, and gives its folder of packages."""
     packages = folder / "lib/python3.11/site-packages"
     options = [f"--platform=manylinux{each}_aarch64" for each in ("_2_34", "_2_28", "_2_27", "2014")]
     options += ["--python-version=3.11", "--only-binary=:all:", "--no-compile", f"--target={packages}"]
     run(sys.executable, "-m", "pip", "install", *options, *wanted)
+    if without_dependencies:
+        run(sys.executable, "-m", "pip", "install", *options, "--no-deps", without_dependencies)
     (folder / "pyvenv.cfg").write_text("home = /usr/bin\ninclude-system-site-packages = false\n")
     (folder / "bin").mkdir()
     for name in ("python", "python3"):
@@ -138,6 +140,12 @@ def kernel(flavour: str) -> Path:
     return _once(WORK / f"linux-{flavour}", _build_kernel if flavour == "64k" else fill)
 
 
+def _fill_frameworks(folder: Path) -> None:
+    """Newer PyTorch for arm64 needs gigabytes of CUDA. pip would add x86-64's dependencies to this one."""
+    for_torch = ("filelock", "fsspec", "jinja2", "networkx", "setuptools", "sympy", "typing-extensions")
+    _install(folder, "apache-tvm", "numpy", *for_torch, without_dependencies="torch==2.9.1")
+
+
 def prepare(with_frameworks: bool) -> None:
     _once(SYSTEM, _fill_system)
     # The checkout may have moved, or share its .build with another.
@@ -145,8 +153,5 @@ def prepare(with_frameworks: bool) -> None:
         link.write_text(str(ROOT))
     _once(WORK / "pythons", _fill_interpreters)
     if with_frameworks:
-        # The newest PyTorch for arm64 on PyPI needs gigabytes of CUDA.
-        _once(
-            WORK / "frameworks", lambda at: _install(at, "torch==2.9.1", "apache-tvm", "numpy", "setuptools")
-        )
+        _once(WORK / "frameworks", _fill_frameworks)
         _once(WORK / "numba", lambda at: _install(at, "numba"))
