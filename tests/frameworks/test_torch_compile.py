@@ -11,6 +11,8 @@ COMPILED = Source("frameworks/compiled.py")
 CACHE = toolchain.BUILD / "cache/inductor"
 ENV = {
     "TORCHINDUCTOR_CACHE_DIR": str(CACHE),
+    # Its precompiled headers go there, and the arm64 guest's compiler sees only the cache.
+    "TMPDIR": str(CACHE.parent),
     "TORCHINDUCTOR_DEBUG_SYMBOL": "1",
     # Compiling in the program's own process starts no workers to debug.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
