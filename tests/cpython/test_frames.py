@@ -11,6 +11,7 @@ from pystack.engine import get_process_threads
 from dap_proxy.arch import cpu
 from dap_proxy.process.ptrace import registers
 from tests.cpython.test_child import Child, every_python, rows, thread_of
+from tests.harness import toolchain
 
 PLACES = """
     class Outer:
@@ -129,6 +130,8 @@ def test_the_caller_stays_in_place_through_an_evaluator_entry(python: str) -> No
         assert ptrace(attach, child.pid, 0, 0) == 0
         os.kill(child.pid, signal.SIGCONT)
         names, at_entry, misplaced = [], [], 0
+        # There the link to the older frames is only in a register for six instructions.
+        links_early = toolchain.IS_ARM and child.version == (3, 14)
         while "finished" not in names:
             os.waitpid(child.pid, 0)
             frames = interpreter.frames(thread)
@@ -136,6 +139,7 @@ def test_the_caller_stays_in_place_through_an_evaluator_entry(python: str) -> No
             assert names in (
                 [],
                 ["<module>"],
+                *[["callback"]] * links_early,
                 *([top, "<module>"] for top in ("stop", "callback", "finished")),
             )
             misplaced += not frames or frames[-1].anchor != module.anchor
@@ -145,7 +149,7 @@ def test_the_caller_stays_in_place_through_an_evaluator_entry(python: str) -> No
                 assert ptrace(single_step, child.pid, 0, 0) == 0
     assert at_entry[0] == [("<module>", module.anchor)]
     # To 3.12, a new CFrame hides the older ones for the few instructions before it is filled in.
-    assert misplaced <= (64 if child.version <= (3, 12) else 0)
+    assert misplaced <= (64 if child.version <= (3, 12) else 6 * links_early)
 
 
 @every_python

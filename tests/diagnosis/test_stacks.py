@@ -147,8 +147,9 @@ def test_looking_breaks_off_no_system_call(timeout, unwindable):
         report_when(is_polling, process.pid)
         before = procfs.activity(process.pid)
         report_when(is_polling, process.pid)
-        # Only a thread that /proc does not tell enough about is woken at all.
-        assert (procfs.activity(process.pid) == before) == bool(unwindable and not cpu.LINK)
+        # Only a thread that /proc does not tell enough about is woken at all. On arm64, epoll_wait
+        # saves the frame pointer.
+        assert (procfs.activity(process.pid) == before) == bool(timeout < 0 if cpu.LINK else unwindable)
         assert procfs.status(process.pid, "TracerPid") == ["0"]
         assert process.communicate("x")[0] == "0\n"
 

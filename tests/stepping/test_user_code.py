@@ -2,6 +2,7 @@
 
 import pytest
 
+from dap_proxy.arch import cpu
 from dap_proxy.errors import UserError
 from dap_proxy.symbols import usercode
 from dap_proxy.symbols.choices import Choices
@@ -20,8 +21,8 @@ def write(path, text=""):
 @pytest.mark.parametrize(
     ("path", "exports", "kind"),
     [
-        ("/usr/lib/libc.so.6", ["GLIBC_2.2.5"], Kind.SYSTEM),
-        ("/usr/lib/libutil.so.1", ["GLIBC_2.2.5"], Kind.SYSTEM),
+        ("/usr/lib/libc.so.6", [cpu.GLIBC_VERSION], Kind.SYSTEM),
+        ("/usr/lib/libutil.so.1", [cpu.GLIBC_VERSION], Kind.SYSTEM),
         ("/home/me/build/libutil.so.1", ["split"], Kind.THIRD_PARTY),
         ("/home/me/build/libffi.so", ["call"], Kind.THIRD_PARTY),
         ("/home/me/build/libstd.so", [], Kind.THIRD_PARTY),
