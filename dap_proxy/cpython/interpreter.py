@@ -78,7 +78,7 @@ class Interpreter:
 
         To 3.12 the evaluator links a CFrame a few instructions before it fills it in. A thread frozen just
         there may show no frames (3.11, 3.12), or anchors that are one entry too deep (3.10). For arm64, gcc
-        orders the stores of 3.14's entry frame alike, and such a thread lacks its older frames.
+        orders the stores of later entry frames alike, and such a thread lacks its older frames.
         """
         self._heap.refresh()
         return StackWalk(self._heap, thread.address).frames()

@@ -131,7 +131,7 @@ def test_the_caller_stays_in_place_through_an_evaluator_entry(python: str) -> No
         os.kill(child.pid, signal.SIGCONT)
         names, at_entry, misplaced = [], [], 0
         # There the link to the older frames is only in a register for six instructions.
-        links_early = toolchain.IS_ARM and child.version == (3, 14)
+        links_early = toolchain.IS_ARM and child.version >= (3, 13)
         while "finished" not in names:
             os.waitpid(child.pid, 0)
             frames = interpreter.frames(thread)
