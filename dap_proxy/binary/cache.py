@@ -9,7 +9,7 @@ from typing import Any
 
 from dap_proxy.binary.elf import Elf
 
-_FORMAT = 6
+_FORMAT = 7
 # Searching the symbols of a smaller file is about as quick as asking here.
 LARGE_FILE = 8 << 20
 

@@ -191,14 +191,17 @@ class Elf:
             self._kept[name] = self._contents(name)
         return self._kept[name]
 
-    def string(self, name: str, offset: int) -> bytes:
-        """One entry of a string table, without reading the others."""
+    def part(self, name: str, offset: int, size: int) -> bytes:
+        """Some of a section, without reading the rest unless it is packed."""
         section = self.sections.get(name)
-        if section and not section.is_compressed and name not in self._kept and offset < section.size:
-            text, end, _ = self.read(section.offset + offset, PAGE).partition(b"\0")
-            if end:
-                return text
-        return Cursor(self.data(name), offset).string()
+        if section and not section.is_compressed and name not in self._kept:
+            return self.read(section.offset + offset, max(0, min(size, section.size - offset)))
+        return self.data(name)[offset : offset + size]
+
+    def string(self, name: str, offset: int) -> bytes:
+        """One entry of a string table."""
+        text, end, _ = self.part(name, offset, PAGE).partition(b"\0")
+        return text if end else Cursor(self.data(name), offset).string()
 
     def mentions(self, name: str, *texts: bytes) -> bool:
         """Whether a section holds any of these. Unlike `data`, this keeps only packed sections in memory."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from dap_proxy.arch import cpu
 from dap_proxy.binary.cursor import Cursor
-from dap_proxy.binary.elf import BadElf, Elf
-from dap_proxy.binary.forms import build_folders, read_form
+from dap_proxy.binary.elf import Elf
+from dap_proxy.binary.forms import DAMAGE, build_folders, read_form
 
 _HIGHEST_BYTE = (1 << cpu.ADDRESS_BITS - 40) - 1
 _SET_ADDRESS = re.compile(rb"\x00\x09\x02(?!\x00{8})(.{5}[\x00-\x%x])\x00\x00" % _HIGHEST_BYTE, re.DOTALL)
@@ -21,8 +21,6 @@ _BEGINNING = re.compile(
     rb"(?:[\x03\x04\x05\x0c][\x80-\xff]*[\x00-\x7f]|[\x06\x07\x0a\x0b]|\x00\x02\x04.)*\x00\x09\x02", re.DOTALL
 )
 _PATH, _FOLDER = 1, 2
-# What decoding a damaged table raises. The damaged part then counts as absent.
-_DAMAGE = (BadElf, LookupError, ValueError, ArithmeticError)
 
 
 class Row(NamedTuple):
@@ -58,7 +56,7 @@ class _Unit:
 
     @cached_property
     def files(self) -> list[str]:
-        with contextlib.suppress(*_DAMAGE):
+        with contextlib.suppress(*DAMAGE):
             return self._read_files()
         return []
 
@@ -156,7 +154,7 @@ class LineTable:
     @cached_property
     def _units(self) -> list[_Unit]:
         units: list[_Unit] = []
-        with contextlib.suppress(*_DAMAGE):
+        with contextlib.suppress(*DAMAGE):
             while (offset := units[-1].end if units else 0) < len(self.data):
                 units.append(_Unit(self, offset))
         return units
@@ -183,7 +181,7 @@ class LineTable:
         return [address for address, _ in pairs], [at for _, at in pairs]
 
     def _sequence(self, at: int) -> list[Row]:
-        with contextlib.suppress(*_DAMAGE):
+        with contextlib.suppress(*DAMAGE):
             return self._decode(at)
         return []
 

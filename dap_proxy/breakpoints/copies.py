@@ -4,10 +4,12 @@ An optimiser copies a line into several paths, and peels and unrolls loops. But 
 line, as in a `for` or a macro, have addresses of their own too. The function's jumps tell the two apart.
 """
 
+import collections
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from dap_proxy.arch import flow
+from dap_proxy.binary.inlined import InlinedCall
 from dap_proxy.binary.lines import Row
 from dap_proxy.process.libraries import Library
 
@@ -104,3 +106,27 @@ def beginnings(
             if is_other_call or is_new_run:
                 found.add(copy)
     return {_into_loop(graph, rows, site, sites, elsewhere) for site in found} if is_clangs else found
+
+
+def _first_inside(graph: _Graph, arrivals: Mapping[int, int], entry: int, code: Collection[int]) -> int:
+    """A call's first own instruction, if every path from its entry leads there and no other path does."""
+    at = entry
+    while at not in code:
+        at, *others = graph.get(at) or [entry]
+        if others or at == entry or arrivals[at] > 1:
+            return entry
+    return at
+
+
+def call_beginnings(library: Library, parts: Sequence[range], calls: Sequence[InlinedCall]) -> set[int]:
+    """The addresses with which these inlined calls in one function may begin."""
+    graph = _graph(library, parts)
+    arrivals = collections.Counter(goal for goals in graph.values() for goal in goals)
+    code = {at for call in calls for span in call.code for at in library.moved(span)}
+    entries = {(call.entry + library.bias, call.line) for call in calls}
+    statements = [row for part in parts for row in library.rows(part) if row.is_statement]
+    marks = {(row.file, row.line, row.column) for row in statements if (row.address, row.line) in entries}
+    marked = {row.address for row in statements if (row.file, row.line, row.column) in marks}
+    # A template's other instances have the same mark, and so has each statement of a macro's function.
+    copies = _reached(graph, [parts[0].start], marked) & marked & code
+    return {_first_inside(graph, arrivals, entry, code) for entry, _ in entries} | copies

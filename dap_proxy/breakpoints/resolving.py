@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from attrs import frozen
 
 from dap_proxy.arch import cpu, flow
-from dap_proxy.binary import cache, classes, names
+from dap_proxy.binary import cache, classes, inlined, names
 from dap_proxy.binary.lines import Row
 from dap_proxy.breakpoints import copies
 from dap_proxy.breakpoints.table import BreakpointKind, BreakpointSpec
@@ -284,6 +284,30 @@ async def _function(target: Target, library: Library, name: str) -> list[Binding
     return [binding for each in c_names for binding in await _native_function(target, library, each)]
 
 
+async def _at_entries(target: Target, library: Library, name: str, found: list[int]) -> list[int]:
+    """For an inlined call a debugger gives its lowest address, which may be in a late or a rare part."""
+    chains = dict(zip(found, await target.native.describe(found), strict=True))
+    offsets = [
+        address - library.bias
+        for address, chain in chains.items()
+        if len(chain) > 1 or (chain and not names.is_named(chain[0].function, name))
+    ]
+    around, kept = inlined.calls_around(library.elf.debug_file, offsets), []
+    functions: dict[tuple[range, ...], list[inlined.InlinedCall]] = {}
+    for address, chain in chains.items():
+        calls = around.get(offset := address - library.bias, [])
+        pairs = zip(chain[-2::-1], (call for call in calls if call.holds(offset)), strict=False)
+        own = [call for place, call in pairs if call.entry and names.is_named(place.function, name)]
+        # lldb's address may be that of an empty range, which gcc puts at the entry.
+        if own := own or [call for call in calls if not call.holds(offset)][:1]:
+            functions.setdefault(tuple(library.function_parts(address)), []).extend(own)
+        else:
+            kept.append(address)
+    return kept + [
+        it for parts, own in functions.items() for it in copies.call_beginnings(library, parts, own)
+    ]
+
+
 async def _native_function(target: Target, library: Library, name: str) -> list[Binding]:
     starts, procedures = _functions_named(library, name)
     if not target.code.has_user_code(library):
@@ -297,17 +321,19 @@ async def _native_function(target: Target, library: Library, name: str) -> list[
     debug, (*scopes, last) = library.elf.debug_file, [word.encode() for word in names.words(name)]
     # The function may exist only inlined. Split DWARF keeps its names in other files.
     is_unsure = ".debug_gnu_pubnames" in debug.sections or ".debug_str" not in debug.sections
+    # The name of a template's instance goes on with its arguments.
     needles = [
-        word + end
-        for word, end in [(last, b"\0"), *((each, b"") for each in scopes)]
+        [word + end for end in ends]
+        for word, ends in [(last, [b"\0", b"<"]), *((each, [b""]) for each in scopes)]
         if len(word) > _INLINE_NAME
     ]
-    if not (starts or is_unsure or all(debug.mentions(".debug_str", needle) for needle in needles)):
+    if not (starts or is_unsure or all(debug.mentions(".debug_str", *any_of) for any_of in needles)):
         return []
 
     async def resolver() -> list[int]:
         await target.code.load_names(library)
-        return await target.native.resolve_function(library, name)
+        found = await target.native.resolve_function(library, name)
+        return await _at_entries(target, library, name, found) if library.is_optimized else found
 
     found = await _ask(target, library, [name], resolver)
     bindings = [

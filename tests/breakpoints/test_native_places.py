@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from dap_proxy.binary import inlined
 from dap_proxy.binary.elf import Elf
 from dap_proxy.binary.lines import LineTable
 from tests.harness import toolchain
@@ -14,6 +15,7 @@ from tests.harness.story import Breakpoint
 VISITS = Source("breakpoints/visits.cpp")
 COPIES = Source("breakpoints/copies.cpp")
 OPTIMISED = Source("breakpoints/optimised.cpp")
+INLINED = Source("breakpoints/inlined.cpp")
 
 
 def test_a_library_from_memory(debug):
@@ -76,3 +78,40 @@ def test_an_optimised_line_table_has_the_statements_that_readelf_finds():
     found = {(row.line, row.address) for row in rows if row.is_statement and row.file == str(OPTIMISED.path)}
     assert found == {(int(line), int(address, 16)) for line, address in expected}
     assert found
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("halved", ["5", "2", "1"]),
+        ("checked", ["5", "8", "13"]),
+        ("checked<unsigned int>", ["8"]),
+        ("talk", ["5"]),
+    ],
+    ids=["turned_loop", "template", "instance", "macro"],
+)
+def test_a_function_breakpoint_stops_where_each_inlined_call_begins(debug, name, values):
+    call(debug, library(INLINED, toolchain.GCC_O2), "total(5, 8)", name)
+
+    for value in values:
+        frame = (debug.resume() if debug.stop else debug.wait_stop()).frame
+        assert frame.name.startswith(name)
+        assert frame.place.line - INLINED.at(name.partition("<")[0]).line in (0, 1)
+        assert debug.locals()["value"] == value
+    assert debug.finish() == 0
+
+
+@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-gz", "-flto"])
+def test_the_inlined_calls_around_each_address_are_those_that_binutils_finds(tmp_path, flags):
+    path = str(tmp_path / "inlined.so")
+    toolchain.run(*toolchain.GCC_O2.command, flags, "-shared", INLINED, "-o", path)
+    elf = Elf(path)
+    addresses = {row.address for row in LineTable(elf).rows(range(1 << 32))}
+    chains = toolchain.run("addr2line", "-aip", "-e", path, *map(hex, sorted(addresses))).split("0x")[1:]
+
+    calls = inlined.calls_around(elf, addresses)
+
+    depths = [sum(call.holds(it) for call in calls[it]) for it in sorted(addresses)]
+    assert depths == [it.count("(inlined by)") for it in chains]
+    declared = 0 if flags == "-flto" else INLINED.at("checked").line
+    assert declared in {call.line for each in calls.values() for call in each if call.entry}

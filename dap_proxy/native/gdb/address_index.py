@@ -6,8 +6,8 @@ With it gdb reads a unit when it first meets an address in it, instead of scanni
 import itertools
 import struct
 
-from dap_proxy.binary.cursor import Cursor
 from dap_proxy.binary.elf import Elf
+from dap_proxy.binary.forms import unit_code
 
 _VERSION = 8
 # gdb rejects an index whose hash table has no slots.
@@ -33,7 +33,7 @@ def address_index(elf: Elf) -> bytes | None:
             return None
         units[offset] = length + 4
         offset += length + 4
-    owners = _owners(elf.data(".debug_aranges"), {offset: index for index, offset in enumerate(units)})
+    owners = _owners(unit_code(elf), list(units))
     if not owners:
         return None
     runs = [(next(addresses), unit) for unit, addresses in itertools.groupby(sorted(owners), owners.get)]
@@ -50,19 +50,12 @@ def first_address(index: bytes) -> int:
     return int(struct.unpack_from("<Q", index, struct.unpack_from("<I", index, 12)[0])[0])
 
 
-def _owners(aranges: bytes, indexes: dict[int, int]) -> dict[int, int] | None:
-    """The unit that each stretch of code starts in. None unless every unit is listed, as gcc lists them."""
-    cursor, listed = Cursor(aranges), {}
-    while cursor.at < len(aranges):
-        start, (end, _) = cursor.at, cursor.unit()
-        unit = indexes.get(int.from_bytes(cursor.take(6)[2:], "little"))
-        listed[unit] = memoryview(aranges)[start + 16 : end].cast("Q")[::2]
-        cursor.at = end
-    if listed.keys() != set(indexes.values()):
+def _owners(listed: dict[int, memoryview], units: list[int]) -> dict[int, int] | None:
+    """The first unit that lists each start of code. None unless every unit is listed, as gcc lists them."""
+    if listed.keys() != set(units):
         return None
     owners: dict[int, int] = {}
-    # Every unit that has a copy of an inline function lists the address of the first one's.
-    for index in reversed(indexes.values()):
-        owners.update(zip(listed[index], itertools.repeat(index)))
+    for index, unit in reversed(list(enumerate(units))):
+        owners.update(zip(listed[unit][::2], itertools.repeat(index)))
     owners.pop(0, None)
     return owners

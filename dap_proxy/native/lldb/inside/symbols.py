@@ -76,7 +76,12 @@ def resolve_function(target: lldb.SBTarget, module: lldb.SBModule, name: str) ->
     made = target.BreakpointCreateByName(
         name, lldb.eFunctionNameTypeAuto, _only(module), lldb.SBFileSpecList()
     )
-    return sorted({_hot_entry(target, address, name) for address in _addresses(target, made)})
+    found = _addresses(target, made)
+    if name.isidentifier():
+        # gcc gives a static template no mangled name, and lldb then knows it only with its arguments.
+        made = target.BreakpointCreateByRegex(f"^{name}<[^(]*>$", _only(module), lldb.SBFileSpecList())
+        found += _addresses(target, made)
+    return sorted({_hot_entry(target, address, name) for address in found})
 
 
 def file_path(file: lldb.SBFileSpec) -> str:
