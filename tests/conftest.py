@@ -76,6 +76,12 @@ def pytest_runtest_makereport(item: pytest.Item):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory: pytest.TempPathFactory) -> None:
+    """Answers that an earlier state of the code has stored would hide its faults."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def adopt(request: pytest.FixtureRequest) -> Iterator[Callable[[Client], Client]]:
     """Takes a client, reports on it if the test fails, and closes it with all its checks."""
