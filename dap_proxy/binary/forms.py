@@ -93,7 +93,8 @@ def unit_code(elf: Elf) -> dict[int, memoryview]:
     while cursor.at < len(cursor.data):
         start, (end, _) = cursor.at, cursor.unit()
         unit = int.from_bytes(cursor.take(6)[2:], "little")
-        listed[unit] = memoryview(cursor.data)[start + 16 : end].cast("Q")
+        pairs = memoryview(cursor.data)[start + 16 : end]
+        listed[unit] = pairs[: len(pairs) & ~15].cast("Q")
         cursor.at = end
     return listed
 

@@ -107,7 +107,7 @@ def calls_around(elf: Elf, addresses: Collection[int]) -> dict[int, list[Inlined
     found: dict[int, list[InlinedCall]] = {address: [] for address in addresses}
     left = sorted(found)
     for offset, listed in unit_code(elf).items() if left else ():
-        code = [range(start, start + size) for start, size in zip(listed[::2], listed[1::2], strict=False)]
+        code = [range(start, start + size) for start, size in zip(listed[::2], listed[1::2], strict=True)]
         if own := set(_inside(code, left)):
             left = [address for address in left if address not in own]
             with contextlib.suppress(*DAMAGE):

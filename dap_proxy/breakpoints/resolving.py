@@ -298,8 +298,10 @@ async def _at_entries(target: Target, library: Library, name: str, found: list[i
         calls = around.get(offset := address - library.bias, [])
         pairs = zip(chain[-2::-1], (call for call in calls if call.holds(offset)), strict=False)
         own = [call for place, call in pairs if call.entry and names.is_named(place.function, name)]
-        # lldb's address may be that of an empty range, which gcc puts at the entry.
-        if own := own or [call for call in calls if not call.holds(offset)][:1]:
+        if not any(names.is_named(place.function, name) for place in chain):
+            # lldb's address may be that of an empty range, which gcc puts at the entry.
+            own = [call for call in calls if not call.holds(offset)][:1]
+        if own:
             functions.setdefault(tuple(library.function_parts(address)), []).extend(own)
         else:
             kept.append(address)
