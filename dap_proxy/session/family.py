@@ -4,8 +4,13 @@ import contextlib
 import glob
 import os
 import signal
+import time
 from collections.abc import Iterable
 from pathlib import Path
+
+_LONGEST_EXEC = 0.5
+# vsize, startcode, env_start and env_end in /proc/PID/stat, after the name. An exec sets startcode last.
+_IMAGE_FIELDS = (20, 23, 47, 48)
 
 
 def _read(path: str) -> bytes:
@@ -15,10 +20,22 @@ def _read(path: str) -> bytes:
         return b""
 
 
+def _environment(pid: int) -> bytes:
+    """Linux shows none while a process is amid an exec, so this waits for that to end."""
+    deadline = time.monotonic() + _LONGEST_EXEC
+    while not (found := _read(f"/proc/{pid}/environ")) and time.monotonic() < deadline:
+        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        size, code, start, end = (int(fields[index]) for index in _IMAGE_FIELDS) if fields else (0,) * 4
+        if not size or (code and start == end):
+            break
+        time.sleep(0.001)
+    return found
+
+
 def _marked(address: str) -> list[int]:
     """A daemon has left its parent and its group, but still has the session's address in its environment."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    return [pid for pid in pids if address.encode() in _read(f"/proc/{pid}/environ")]
+    return [pid for pid in pids if address.encode() in _environment(pid)]
 
 
 def send(pids: Iterable[int], number: int) -> None:

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from dap_proxy.session import family
 from tests.harness import toolchain
 from tests.harness.children import Children
 from tests.harness.client import TIMEOUT
@@ -142,6 +143,15 @@ def test_a_daemon_of_the_programs_ends_too(debug, launch, tmp_path, request_name
     debug.client.request(request_name)
 
     assert wait_gone(int((tmp_path / "daemon.txt").read_text()))
+
+
+def test_a_daemon_is_found_amid_an_exec(tmp_path):
+    (script := tmp_path / "again.sh").write_text('exec /bin/sh "$0"')
+    with subprocess.Popen(["/bin/sh", script], env={"ADDRESS": str(tmp_path)}) as daemon:
+        try:
+            assert all(family.members([], f"ADDRESS={tmp_path}") == {daemon.pid} for _ in range(300))
+        finally:
+            daemon.kill()
 
 
 def test_an_attached_program_runs_on(debug):
