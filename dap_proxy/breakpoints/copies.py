@@ -1,4 +1,4 @@
-"""Which of a line's addresses in one function get a breakpoint, so that each run of the line stops once.
+"""Which addresses in one function get a breakpoint, so that each run of a line or inlined call stops once.
 
 An optimiser copies a line into several paths, and peels and unrolls loops. But the later statements of a
 line, as in a `for` or a macro, have addresses of their own too. The function's jumps tell the two apart.

@@ -301,8 +301,8 @@ async def _at_entries(target: Target, library: Library, name: str, found: list[i
         if not any(names.is_named(place.function, name) for place in chain):
             # lldb's address may be that of an empty range, which gcc puts at the entry.
             own = [call for call in calls if not call.holds(offset)][:1]
-        if own:
-            functions.setdefault(tuple(library.function_parts(address)), []).extend(own)
+        if own and (parts := tuple(library.function_parts(address))):
+            functions.setdefault(parts, []).extend(own)
         else:
             kept.append(address)
     return kept + [

@@ -21,14 +21,15 @@ def _read(path: str) -> bytes:
 
 
 def _environment(pid: int) -> bytes:
-    """Linux shows none while a process is amid an exec, so this waits for that to end."""
-    deadline = time.monotonic() + _LONGEST_EXEC
-    while not (found := _read(f"/proc/{pid}/environ")) and time.monotonic() < deadline:
-        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-        size, code, start, end = (int(fields[index]) for index in _IMAGE_FIELDS) if fields else (0,) * 4
-        if not size or (code and start == end):
-            break
-        time.sleep(0.001)
+    """Linux shows none while a process is amid an exec, and only a tracer is told when that ends."""
+    found, deadline = b"", time.monotonic() + _LONGEST_EXEC
+    with contextlib.suppress(OSError):
+        while not (found := Path(f"/proc/{pid}/environ").read_bytes()) and time.monotonic() < deadline:
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            size, code, start, end = (int(fields[index]) for index in _IMAGE_FIELDS)
+            if not size or (code and start == end):
+                break
+            time.sleep(0.001)
     return found
 
 
